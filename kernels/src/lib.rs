@@ -14,6 +14,7 @@ mod cpu;
 mod cuda;
 mod device;
 mod error;
+mod mapped;
 pub mod ops;
 
 pub use array::{Array, DType, Dims, Element, Scalar};
@@ -23,3 +24,4 @@ pub use cuda::Recording;
 pub use device::{Device, Memory, Precision};
 pub use error::{Error, Result};
 pub use half::bf16;
+pub use mapped::Mapped;
