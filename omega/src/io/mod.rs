@@ -1,10 +1,11 @@
 //! Reading and writing files. An error names the file, and a failed load or save changes nothing.
 
-mod atomic;
+pub(crate) mod atomic;
 mod idx;
 mod tensors;
 mod weights;
 
+pub use atomic::write_file;
 pub use idx::{read_idx, read_idx_dyn};
 pub use tensors::{load_tensors, save_tensors};
 pub use weights::Weights;

@@ -8,7 +8,7 @@ use omega_kernels::Array;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use super::atomic;
+use super::write_file;
 use crate::{DType, Device, DynTensor, Error, Result};
 
 const TYPES: [(DType, Dtype); 7] = [
@@ -48,8 +48,7 @@ fn save(path: &Path, tensors: Vec<(&String, &DynTensor)>) -> Result<()> {
             return Err(Error::format(path, format!("cannot be written: the name `{name}` is taken")));
         }
     }
-    atomic::replace(path, &safetensors::serialize(views, None).map_err(refuse)?)
-        .map_err(|cause| Error::io(path, cause))
+    write_file(path, safetensors::serialize(views, None).map_err(refuse)?)
 }
 
 /// Reads every tensor of a safetensors file onto the CPU. `f16` is widened to `f32`.
