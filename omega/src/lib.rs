@@ -27,14 +27,17 @@
 // The macros name this crate as `::omega`, and it uses them itself.
 extern crate self as omega;
 
+pub mod data;
 mod error;
 pub mod io;
 pub mod loss;
+pub mod models;
 pub mod module;
 pub mod nn;
 pub mod ops;
 pub mod optim;
 pub mod prelude;
+mod random;
 pub mod shape;
 mod step_graph;
 pub mod tape;
@@ -47,6 +50,7 @@ pub use module::{Buffer, Ctx, Init, Initializer, Layer, Module, Param};
 pub use omega_kernels::ops::random::Key;
 pub use omega_kernels::{DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level};
 pub use omega_macros::{dim, model, network, shape};
+pub use random::Random;
 pub use shape::{At, Batch, Const, Dim, Dyn, Height, Last, Named, One, Over, Seq, Shape, Times, Width};
 pub use step_graph::{StepGraph, Tensors};
 pub use tape::Gradients;

@@ -1,5 +1,6 @@
 //! What most programs need: `use omega::prelude::*;`.
 
+pub use crate::data::Dataset;
 pub use crate::io::Weights;
 pub use crate::loss::{self, bce_with_logits, cross_entropy, mse};
 pub use crate::module::{Buffer, Ctx, Fan, Init, Initializer, Layer, Module, Param};

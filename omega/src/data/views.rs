@@ -1,0 +1,81 @@
+//! Data sets made from another.
+
+use std::sync::Arc;
+
+use super::{Dataset, Samples};
+use crate::{Result, Tensors};
+
+/// Some rows of a data set. See [`Dataset::subset`] and [`Dataset::split`].
+#[derive(Debug)]
+pub struct Subset<D> {
+    whole: Arc<D>,
+    rows: Arc<[usize]>,
+}
+
+impl<D: Dataset> Subset<D> {
+    #[track_caller]
+    pub(super) fn new(whole: Arc<D>, rows: Vec<usize>) -> Self {
+        if let Some(row) = rows.iter().find(|&&row| row >= whole.len()) {
+            panic!("subset: there is no row {row} among {} examples", whole.len());
+        }
+        Self { whole, rows: rows.into() }
+    }
+
+    /// Which rows of the whole data set these are.
+    pub fn rows(&self) -> &[usize] {
+        &self.rows
+    }
+
+    /// The data set that the rows are from.
+    pub fn whole(&self) -> &D {
+        &self.whole
+    }
+}
+
+impl<D> Clone for Subset<D> {
+    fn clone(&self) -> Self {
+        Self { whole: Arc::clone(&self.whole), rows: Arc::clone(&self.rows) }
+    }
+}
+
+impl<D: Dataset> Dataset for Subset<D> {
+    type Batch = D::Batch;
+
+    fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn batch(&self, samples: &Samples) -> Result<D::Batch> {
+        self.whole.batch(&samples.with_rows(samples.rows().iter().map(|&row| self.rows[row])))
+    }
+}
+
+/// A data set whose batches pass through a function. See [`Dataset::map`].
+#[derive(Clone, Debug)]
+pub struct Map<D, F> {
+    source: D,
+    change: F,
+}
+
+impl<D, F> Map<D, F> {
+    pub(super) fn new(source: D, change: F) -> Self {
+        Self { source, change }
+    }
+}
+
+impl<D, B, F> Dataset for Map<D, F>
+where
+    D: Dataset,
+    B: Tensors + Send + 'static,
+    F: Fn(D::Batch, &Samples) -> B + Send + Sync + 'static,
+{
+    type Batch = B;
+
+    fn len(&self) -> usize {
+        self.source.len()
+    }
+
+    fn batch(&self, samples: &Samples) -> Result<B> {
+        Ok((self.change)(self.source.batch(&samples.next_stage())?, samples))
+    }
+}

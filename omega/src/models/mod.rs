@@ -1,0 +1,1 @@
+//! Ready-made models. They use only the public API, so each can be copied and changed.
