@@ -20,6 +20,7 @@ mod in_memory;
 mod loader;
 mod prefetch;
 mod samples;
+pub mod text;
 mod views;
 
 pub use dataset::{Dataset, split_rows};

@@ -3,9 +3,11 @@
 pub(crate) mod atomic;
 mod idx;
 mod tensors;
+pub(crate) mod text;
 mod weights;
 
 pub use atomic::write_file;
 pub use idx::{read_idx, read_idx_dyn};
 pub use tensors::{load_tensors, save_tensors};
+pub use text::read_text;
 pub use weights::Weights;

@@ -1,0 +1,119 @@
+//! The file that keeps encoded rows. docs/text.md describes it.
+
+use std::fs::File;
+use std::hash::Hasher;
+use std::io::{Seek, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytemuck::cast_slice;
+use omega_kernels::Mapped;
+use twox_hash::XxHash64;
+
+use super::corpus::Store;
+use super::{Corpus, Texts, Tokenizer};
+use crate::io::atomic::replace;
+use crate::{Error, Result};
+
+const MAGIC: u64 = u64::from_le_bytes(*b"OMEGAIDS");
+const VERSION: u64 = 1;
+
+/// The magic, the version, the key, the number of ids, the number of rows, and a CRC-32 of all that follows.
+type Header = [u64; 6];
+const HEADER_BYTES: usize = size_of::<Header>();
+
+/// How much of the file is in memory at a time while it is checked.
+const CHECKED_BYTES: usize = 1 << 24;
+
+pub(super) fn open_or_build(tokenizer: &Tokenizer, texts: &dyn Texts, folder: &Path) -> Result<Corpus> {
+    let mut hasher = XxHash64::with_seed(tokenizer.fingerprint());
+    texts.visit(&mut |rows| {
+        hash_rows(&mut hasher, rows);
+        Ok(())
+    })?;
+    let key = hasher.finish();
+    let path = folder.join(format!("{key:016x}.ids"));
+    if let Some(cached) = Cached::open(&path, key) {
+        return Ok(Corpus::new(Arc::new(cached), tokenizer.pad(), true));
+    }
+    build(tokenizer, texts, &path, key)?;
+    let built = Cached::open(&path, key);
+    let built =
+        built.ok_or_else(|| Error::format(&path, "the cache that was just written cannot be read"))?;
+    Ok(Corpus::new(Arc::new(built), tokenizer.pad(), false))
+}
+
+fn hash_rows(hasher: &mut XxHash64, rows: &[&str]) {
+    for row in rows {
+        hasher.write(row.as_bytes());
+        // No UTF-8 text holds this byte.
+        hasher.write(&[0xff]);
+    }
+}
+
+fn build(tokenizer: &Tokenizer, texts: &dyn Texts, path: &Path, key: u64) -> Result<()> {
+    let failed = |cause| Error::io(path, cause);
+    replace(path, |file| {
+        file.write_all(&[0; HEADER_BYTES]).map_err(failed)?;
+        let mut checksum = crc32fast::Hasher::new();
+        let mut write = |bytes: &[u8]| {
+            checksum.update(bytes);
+            file.write_all(bytes).map_err(failed)
+        };
+        let (mut hasher, mut ends, mut count) = (XxHash64::with_seed(tokenizer.fingerprint()), Vec::new(), 0);
+        texts.visit(&mut |rows| {
+            hash_rows(&mut hasher, rows);
+            let encoded = tokenizer.encode_block(rows, ends.len())?;
+            for ids in &encoded {
+                count += ids.len() as u64;
+                ends.push(count);
+            }
+            write(cast_slice(&encoded.concat()))
+        })?;
+        if hasher.finish() != key {
+            return Err(Error::Invalid("the text changed while it was being encoded".into()));
+        }
+        write(&[0; 4][..count as usize % 2 * 4])?;
+        write(cast_slice(&ends))?;
+        let header: Header = [MAGIC, VERSION, key, count, ends.len() as u64, checksum.finalize().into()];
+        file.rewind().and_then(|()| file.write_all(cast_slice(&header))).map_err(failed)
+    })
+}
+
+struct Cached {
+    bytes: Mapped,
+    ids: Range<usize>,
+}
+
+impl Cached {
+    /// `None` for a file that is missing, of another version, for other data, or damaged.
+    fn open(path: &Path, key: u64) -> Option<Self> {
+        let bytes = Mapped::new(&File::open(path).ok()?).ok()?;
+        let [magic, version, found_key, count, rows, checksum]: Header =
+            bytemuck::pod_read_unaligned(bytes.get(..HEADER_BYTES)?);
+        let len = count.div_ceil(2).checked_add(rows)?.checked_mul(8)?;
+        if (magic, version, found_key, len) != (MAGIC, VERSION, key, (bytes.len() - HEADER_BYTES) as u64) {
+            return None;
+        }
+        let mut found_checksum = crc32fast::Hasher::new();
+        for start in (0..bytes.len()).step_by(CHECKED_BYTES) {
+            let end = bytes.len().min(start + CHECKED_BYTES);
+            found_checksum.update(&bytes[start.max(HEADER_BYTES)..end]);
+            bytes.release(start..end);
+        }
+        let cached = Self { bytes, ids: HEADER_BYTES..HEADER_BYTES + count as usize * 4 };
+        let ends_fit = cached.ends().last().copied().unwrap_or(0) == count;
+        (u64::from(found_checksum.finalize()) == checksum && ends_fit).then_some(cached)
+    }
+}
+
+impl Store for Cached {
+    fn ids(&self) -> &[u32] {
+        cast_slice(&self.bytes[self.ids.clone()])
+    }
+
+    fn ends(&self) -> &[u64] {
+        cast_slice(&self.bytes[self.ids.end.next_multiple_of(8)..])
+    }
+}

@@ -1,0 +1,148 @@
+//! Rows of different lengths as batches.
+
+use std::sync::Arc;
+
+use super::{Corpus, IGNORED, Ids, Mask};
+use crate::data::{Dataset, Samples};
+use crate::{Batch, Element, Error, Result, Seq, Tensor};
+
+/// A data set of `(ids, mask)`, in which each batch is as long as its longest row. See [`Corpus::padded`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Padded {
+    corpus: Corpus,
+    pad: u32,
+    len: Option<usize>,
+    is_on_left: bool,
+}
+
+impl Padded {
+    pub(super) fn new(corpus: Corpus, pad: u32) -> Self {
+        Self { corpus, pad, len: None, is_on_left: false }
+    }
+
+    /// Pads or cuts every row to this length, so that all batches have one shape.
+    ///
+    /// [`Tokenizer::with_max_len`](super::Tokenizer::with_max_len) cuts without losing the end token.
+    #[track_caller]
+    pub fn to_len(self, len: usize) -> Self {
+        assert!(len > 0, "to_len: the length must be at least 1");
+        Self { len: Some(len), ..self }
+    }
+
+    /// Puts the padding before the tokens, so that all rows end together.
+    pub fn on_left(self) -> Self {
+        Self { is_on_left: true, ..self }
+    }
+
+    /// Adds a class for each row.
+    pub fn labelled(self, labels: Vec<u32>) -> Result<Labelled> {
+        check_count("labels", labels.len(), self.corpus.len())?;
+        Ok(Labelled { rows: self, labels: labels.into() })
+    }
+
+    /// Makes each token the target of the one before it, for a language model.
+    pub fn next_tokens(self) -> NextTokens {
+        NextTokens { rows: self, prompts: None }
+    }
+
+    /// A tensor of `value(row, position)` for the first `kept(row)` positions of each row, and of `filler` elsewhere.
+    fn fill<E: Element>(
+        &self,
+        samples: &Samples,
+        kept: &dyn Fn(usize) -> usize,
+        filler: E,
+        value: &dyn Fn(usize, usize) -> E,
+    ) -> Result<Tensor<(Batch, Seq), E>> {
+        let rows = samples.rows();
+        // A batch of empty rows still gets one position, since layers that pool need one.
+        let len = self.len.unwrap_or_else(|| rows.iter().map(|&row| kept(row)).fold(1, usize::max));
+        let mut values = vec![filler; rows.len() * len];
+        for (line, &row) in values.chunks_mut(len).zip(rows) {
+            let kept = kept(row).min(len);
+            let start = if self.is_on_left { len - kept } else { 0 };
+            for (position, cell) in line[start..start + kept].iter_mut().enumerate() {
+                *cell = value(row, position);
+            }
+        }
+        Tensor::from_vec(values, &[rows.len(), len])
+    }
+}
+
+fn check_count(what: &str, count: usize, rows: usize) -> Result<()> {
+    if count == rows {
+        Ok(())
+    } else {
+        Err(Error::Invalid(format!("there are {count} {what} for {rows} rows")))
+    }
+}
+
+impl Dataset for Padded {
+    type Batch = (Ids, Mask);
+
+    fn len(&self) -> usize {
+        self.corpus.len()
+    }
+
+    fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
+        let kept = |row| self.corpus.row(row).len();
+        let ids = self.fill(samples, &kept, self.pad, &|row, position| self.corpus.row(row)[position])?;
+        Ok((ids, self.fill(samples, &kept, false, &|_, _| true)?))
+    }
+}
+
+/// A data set of `((ids, mask), labels)`. See [`Padded::labelled`].
+#[derive(Clone, Debug)]
+pub struct Labelled {
+    rows: Padded,
+    labels: Arc<[u32]>,
+}
+
+impl Dataset for Labelled {
+    type Batch = ((Ids, Mask), Tensor<(Batch,), u32>);
+
+    fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
+        let labels = samples.rows().iter().map(|&row| self.labels[row]).collect();
+        Ok((self.rows.batch(samples)?, Tensor::from_vec(labels, &[samples.rows().len()])?))
+    }
+}
+
+/// A data set of `(ids, targets)`, in which the target of padding is [`IGNORED`]. See [`Padded::next_tokens`].
+///
+/// There is no mask, because a causal model never looks at padding that comes after the tokens.
+#[derive(Clone, Debug)]
+pub struct NextTokens {
+    rows: Padded,
+    prompts: Option<Arc<[usize]>>,
+}
+
+impl NextTokens {
+    /// Makes no target of the first `lens[row]` tokens of each row, so that only the reply is learned.
+    pub fn after_prompts(self, lens: Vec<usize>) -> Result<Self> {
+        check_count("prompts", lens.len(), self.len())?;
+        Ok(Self { prompts: Some(lens.into()), ..self })
+    }
+}
+
+impl Dataset for NextTokens {
+    type Batch = (Ids, Ids);
+
+    fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
+        let Padded { corpus, pad, .. } = &self.rows;
+        let kept = |row| corpus.row(row).len().saturating_sub(1);
+        let target = |row: usize, position: usize| match &self.prompts {
+            Some(prompts) if position + 1 < prompts[row] => IGNORED,
+            _ => corpus.row(row)[position + 1],
+        };
+        let ids = self.rows.fill(samples, &kept, *pad, &|row, position| corpus.row(row)[position])?;
+        Ok((ids, self.rows.fill(samples, &kept, IGNORED, &target)?))
+    }
+}

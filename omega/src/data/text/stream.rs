@@ -1,0 +1,113 @@
+//! One long sequence of ids, and the windows that a language model sees of it.
+
+use std::ops::Range;
+
+use super::{Corpus, IGNORED, Ids};
+use crate::data::{Dataset, Samples};
+use crate::{Error, Result, Tensor};
+
+/// One long sequence of ids. Clones and parts share them. See [`Corpus::stream`].
+#[derive(Clone, Debug)]
+pub struct Stream {
+    corpus: Corpus,
+    range: Range<usize>,
+}
+
+impl Stream {
+    pub(super) fn new(corpus: Corpus) -> Self {
+        Self { range: 0..corpus.ids().len(), corpus }
+    }
+
+    /// The ids.
+    pub fn ids(&self) -> &[u32] {
+        &self.corpus.ids()[self.range.clone()]
+    }
+
+    /// The first `share` of the ids, rounded down, and the rest.
+    #[track_caller]
+    pub fn split(&self, share: f64) -> (Self, Self) {
+        assert!((0.0..=1.0).contains(&share), "split: the share {share} must be from 0 to 1");
+        let middle = self.range.start + (self.range.len() as f64 * share) as usize;
+        let part = |range| Self { corpus: self.corpus.clone(), range };
+        (part(self.range.start..middle), part(middle..self.range.end))
+    }
+
+    /// Windows that follow one another, so that every id but the first is a target exactly once.
+    ///
+    /// Where the last window runs past the end, its targets are [`IGNORED`].
+    pub fn windows(&self, len: usize) -> Result<Windows> {
+        self.check(len, 2)?;
+        Ok(Windows {
+            stream: self.clone(),
+            len,
+            count: (self.range.len() - 1).div_ceil(len),
+            is_random: false,
+        })
+    }
+
+    /// Whole windows at random places, drawn anew in each epoch of a shuffled loader. An epoch has as many as would
+    /// fit side by side.
+    pub fn random_windows(&self, len: usize) -> Result<Windows> {
+        self.check(len, len.saturating_add(1))?;
+        Ok(Windows { stream: self.clone(), len, count: (self.range.len() - 1) / len, is_random: true })
+    }
+
+    fn check(&self, len: usize, needed: usize) -> Result<()> {
+        match self.range.len() {
+            _ if len == 0 => Err(Error::Invalid("a window must have at least one token".into())),
+            found if found < needed => Err(Error::Invalid(format!(
+                "windows of {len} need a text of at least {needed} tokens, but this has {found}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl From<Vec<u32>> for Stream {
+    fn from(ids: Vec<u32>) -> Self {
+        Self::new(Corpus::from_iter([ids]))
+    }
+}
+
+/// A data set of `(ids, the ids one place later)`. See [`Stream::windows`] and [`Stream::random_windows`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Windows {
+    stream: Stream,
+    len: usize,
+    count: usize,
+    is_random: bool,
+}
+
+impl Windows {
+    /// Makes an epoch of random windows this many, or keeps at most this many of consecutive ones.
+    pub fn count(self, count: usize) -> Self {
+        Self { count: if self.is_random { count } else { count.min(self.count) }, ..self }
+    }
+
+    /// Leaves out a last window that runs past the end, so that no target is [`IGNORED`].
+    pub fn drop_last(self) -> Self {
+        let whole = (self.stream.range.len() - 1) / self.len;
+        if self.is_random { self } else { self.count(whole) }
+    }
+}
+
+impl Dataset for Windows {
+    type Batch = (Ids, Ids);
+
+    fn len(&self) -> usize {
+        self.count
+    }
+
+    fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
+        let (all, len, rows) = (self.stream.ids(), self.len, samples.rows());
+        let (mut ids, mut targets) = (vec![0; rows.len() * len], vec![IGNORED; rows.len() * len]);
+        for ((ids, targets), &row) in ids.chunks_mut(len).zip(targets.chunks_mut(len)).zip(rows) {
+            let start = if self.is_random { samples.random(row).below(all.len() - len) } else { row * len };
+            let kept = len.min(all.len() - 1 - start);
+            ids[..kept].copy_from_slice(&all[start..][..kept]);
+            targets[..kept].copy_from_slice(&all[start + 1..][..kept]);
+        }
+        Ok((Tensor::from_vec(ids, &[rows.len(), len])?, Tensor::from_vec(targets, &[rows.len(), len])?))
+    }
+}
