@@ -5,6 +5,8 @@ mod idx;
 mod tensors;
 pub(crate) mod text;
 mod weights;
+pub(crate) mod tensors;
+pub(crate) mod weights;
 
 pub use atomic::write_file;
 pub use idx::{read_idx, read_idx_dyn};

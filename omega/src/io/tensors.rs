@@ -1,14 +1,17 @@
 //! Named tensors in a safetensors file.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use omega_kernels::Array;
-use safetensors::tensor::TensorView;
+use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use super::write_file;
+use super::atomic;
 use crate::{DType, Device, DynTensor, Error, Result};
 
 const TYPES: [(DType, Dtype); 7] = [
@@ -32,23 +35,47 @@ pub fn save_tensors<'a>(
 }
 
 fn save(path: &Path, tensors: Vec<(&String, &DynTensor)>) -> Result<()> {
-    let refuse = |error: SafeTensorError| Error::format(path, format!("cannot be written: {error}"));
-    let contents =
-        tensors.iter().map(|(_, tensor)| tensor.array.to_bytes()).collect::<Result<Vec<_>, _>>()?;
-    let mut views = BTreeMap::new();
-    for ((name, tensor), bytes) in tensors.into_iter().zip(&contents) {
+    atomic::replace(path, |file| {
+        encode(path, tensors, None, &mut |bytes| {
+            file.write_all(bytes).map_err(|cause| Error::io(path, cause))
+        })
+    })
+}
+
+/// Hands `write` the header and then each tensor's bytes, so that only one tensor is copied at a time.
+///
+/// The metadata is one entry at most, since several would come in an order that changes from run to run.
+pub(crate) fn encode(
+    path: &Path,
+    tensors: Vec<(&String, &DynTensor)>,
+    metadata: Option<(&str, &str)>,
+    write: &mut dyn FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let refuse = |problem: &dyn Display| Error::format(path, format!("cannot be written: {problem}"));
+    let (mut ordered, mut names) = (Vec::new(), BTreeSet::from(["__metadata__"]));
+    for (name, tensor) in tensors {
         let Some(&(_, stored)) = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) else {
-            return Err(Error::format(
-                path,
-                format!("`{name}` holds {}, which cannot be stored", tensor.dtype()),
-            ));
+            return Err(refuse(&format!("`{name}` holds {}", tensor.dtype())));
         };
-        let view = TensorView::new(stored, tensor.dims().to_vec(), bytes).map_err(refuse)?;
-        if name == "__metadata__" || views.insert(name, view).is_some() {
-            return Err(Error::format(path, format!("cannot be written: the name `{name}` is taken")));
+        if !names.insert(name) {
+            return Err(refuse(&format!("the name `{name}` is taken")));
         }
+        ordered.push((stored, name, tensor));
     }
-    write_file(path, safetensors::serialize(views, None).map_err(refuse)?)
+    // The widest types first, so that every tensor is aligned.
+    ordered.sort_by_key(|&(stored, name, _)| (Reverse(stored), name));
+    let mut end = 0;
+    let entries = ordered.iter().map(|&(dtype, name, tensor)| {
+        let start = end;
+        end += tensor.len() * dtype.bitsize() / 8;
+        (name.clone(), TensorInfo { dtype, shape: tensor.dims().to_vec(), data_offsets: (start, end) })
+    });
+    let metadata = metadata.map(|(key, value)| [(key.to_owned(), value.to_owned())].into());
+    let header = Metadata::new(metadata, entries.collect()).map_err(|error| refuse(&error))?;
+    let mut header = serde_json::to_vec(&header).map_err(|error| refuse(&error))?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    write(&[&(header.len() as u64).to_le_bytes()[..], &header].concat())?;
+    ordered.iter().try_for_each(|(_, _, tensor)| write(&tensor.array.to_bytes()?))
 }
 
 /// Reads every tensor of a safetensors file onto the CPU. `f16` is widened to `f32`.
@@ -57,9 +84,13 @@ pub fn load_tensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynTensor
 }
 
 fn load(path: &Path) -> Result<BTreeMap<String, DynTensor>> {
-    let bytes = fs::read(path).map_err(|cause| Error::io(path, cause))?;
+    decode_all(path, &fs::read(path).map_err(|cause| Error::io(path, cause))?)
+}
+
+/// The tensors in `bytes`, which errors will say are from `path`.
+pub(crate) fn decode_all(path: &Path, bytes: &[u8]) -> Result<BTreeMap<String, DynTensor>> {
     let file =
-        SafeTensors::deserialize(&bytes).map_err(|error| Error::format(path, explain(&error, &bytes)))?;
+        SafeTensors::deserialize(bytes).map_err(|error| Error::format(path, explain(&error, bytes)))?;
     let named = |(name, view): (&str, TensorView<'_>)| match decode(&view) {
         Ok(tensor) => Ok((name.to_owned(), tensor)),
         Err(error) => Err(Error::format(path, format!("`{name}`: {error}"))),

@@ -21,21 +21,20 @@ pub trait Weights: Module {
     ///
     /// Missing folders are made, and an old file stays whole until the new one is.
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let held = inventory(&|visitor| self.visit(&module::Path::ROOT, visitor));
-        save_tensors(path, held.iter().map(|held| (&held.names[0], &held.value)))
+        save_tensors(path, &state_of(&|visitor| self.visit(&module::Path::ROOT, visitor)))
     }
 
     /// Reads the parameters and buffers onto the devices where they are. The file must hold exactly the
     /// model's, a tied one under any of its names, in any float type. On an error the model is as it was.
     fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        load(path.as_ref(), &|visitor| self.visit(&module::Path::ROOT, visitor))
+        restore(path.as_ref(), load_tensors(&path)?, &|visitor| self.visit(&module::Path::ROOT, visitor))
     }
 }
 
 impl<M: Module> Weights for M {}
 
 /// Visits a model. Passing this on keeps the work out of users' generic code.
-type Walk<'a> = dyn Fn(&mut Visitor<'_>) + 'a;
+pub(crate) type Walk<'a> = dyn Fn(&mut Visitor<'_>) + 'a;
 
 /// One parameter or buffer, with all its names.
 struct Held {
@@ -56,8 +55,13 @@ fn inventory(walk: &Walk<'_>) -> Vec<Held> {
     all
 }
 
-fn load(path: &Path, walk: &Walk<'_>) -> Result<()> {
-    let mut file = load_tensors(path)?;
+/// What [`Weights::save`] writes. Nothing is copied until the model changes.
+pub(crate) fn state_of(walk: &Walk<'_>) -> BTreeMap<String, DynTensor> {
+    inventory(walk).into_iter().map(|mut held| (held.names.swap_remove(0), held.value)).collect()
+}
+
+/// [`Weights::load`] from tensors that errors will say are from `path`.
+pub(crate) fn restore(path: &Path, mut file: BTreeMap<String, DynTensor>, walk: &Walk<'_>) -> Result<()> {
     let (mut matched, mut problems) = (Vec::new(), Vec::new());
     for held in inventory(walk) {
         match take(&mut file, &held) {
