@@ -1,27 +1,13 @@
-//! The example programs, run as a user runs them.
-
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Output};
 
 use omega::io::{load_tensors, read_idx_dyn};
 use omega_examples::fashion_mnist::SHIPPED;
-use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::{report, run};
+
 const FASHION: &str = env!("CARGO_BIN_EXE_fashion");
-const BENCH: &str = env!("CARGO_BIN_EXE_bench");
-
-fn run(program: &str, args: &[&str]) -> Output {
-    Command::new(program).args(args).output().unwrap()
-}
-
-#[track_caller]
-fn report(program: &str, args: &[&str]) -> Value {
-    let output = run(program, args);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).expect("standard output is one JSON line")
-}
 
 /// The first `count` shipped images of each split, unpacked.
 fn slice(count: usize) -> TempDir {
@@ -75,35 +61,4 @@ fn fashion_names_the_file_that_is_wrong() {
         assert_eq!(output.status.code(), Some(1));
         assert!(message.contains("t10k-labels-idx1-ubyte") && message.contains(cause), "{message}");
     }
-}
-
-#[test]
-fn bench_reports_one_line() {
-    for workload in ["tiny", "mlp", "lstm"] {
-        let report = report(BENCH, &[workload, "--seconds", "0"]);
-        assert_eq!(report["workload"], workload);
-        assert!(report["median_ms"].is_number());
-        assert_eq!(report["peak_rss_mb"].is_number(), cfg!(target_os = "linux"));
-    }
-}
-
-#[test]
-fn every_program_has_the_common_flags() {
-    for program in [FASHION, BENCH] {
-        let help = String::from_utf8(run(program, &["--help"]).stdout).unwrap();
-        assert!(["--seed", "--json", "--device"].iter().all(|flag| help.contains(flag)), "{help}");
-    }
-}
-
-#[test]
-fn a_gradient_penalty_holds_the_critic_to_the_true_distance() {
-    let report = report(env!("CARGO_BIN_EXE_gradient_penalty"), &["--json", "--steps", "150"]);
-    assert!((report["distance"].as_f64().unwrap() - 2.0).abs() < 0.25, "{report}");
-    assert!((report["mean_slope"].as_f64().unwrap() - 1.0).abs() < 0.1, "{report}");
-}
-
-#[test]
-fn a_network_solves_the_oscillators_equation() {
-    let report = report(env!("CARGO_BIN_EXE_oscillator"), &["--json", "--steps", "1000"]);
-    assert!(report["max_error"].as_f64().unwrap() < 0.05, "{report}");
 }

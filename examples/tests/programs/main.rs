@@ -1,0 +1,28 @@
+//! The example programs, run as a user runs them.
+
+mod bench;
+mod derivatives;
+mod fashion;
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+fn run(program: &str, args: &[&str]) -> Output {
+    Command::new(program).args(args).output().unwrap()
+}
+
+#[track_caller]
+fn report(program: &str, args: &[&str]) -> Value {
+    let output = run(program, args);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).expect("standard output is one JSON line")
+}
+
+#[test]
+fn every_program_has_the_common_flags() {
+    for program in [env!("CARGO_BIN_EXE_fashion"), env!("CARGO_BIN_EXE_bench")] {
+        let help = String::from_utf8(run(program, &["--help"]).stdout).unwrap();
+        assert!(["--seed", "--json", "--device"].iter().all(|flag| help.contains(flag)), "{help}");
+    }
+}
