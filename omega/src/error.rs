@@ -27,6 +27,19 @@ pub enum Error {
         /// What was found, and what was expected.
         problem: String,
     },
+    /// Training met a number that is infinite or NaN.
+    #[non_exhaustive]
+    NotFinite {
+        /// The step, counted from 1.
+        step: u64,
+        /// What it was, such as `the loss is NaN`.
+        what: String,
+    },
+    /// Ctrl-C or a request to terminate ended a run, after a checkpoint was saved.
+    Interrupted {
+        /// How many steps were done.
+        step: u64,
+    },
 }
 
 impl Error {
@@ -45,6 +58,14 @@ impl fmt::Display for Error {
             Self::Invalid(text) | Self::Device(text) => f.write_str(text),
             Self::Io { path, cause } => write!(f, "{}: {cause}", path.display()),
             Self::Format { path, problem } => write!(f, "{}: {problem}", path.display()),
+            Self::NotFinite { step, what } => write!(
+                f,
+                "training stopped at step {step}: {what}; try a lower learning rate or clipping, or look for the \
+                 cause with `Ctx::with_nan_check`"
+            ),
+            Self::Interrupted { step } => {
+                write!(f, "interrupted after step {step}; the run can be resumed from its checkpoint")
+            }
         }
     }
 }

@@ -20,7 +20,7 @@ mod distance;
 mod losses;
 mod scores;
 
-pub use classes::{ClassWeights, CrossEntropy, Nll, cross_entropy, nll};
+pub use classes::{ClassWeights, CrossEntropy, IGNORE, Nll, cross_entropy, nll};
 pub use distance::{Cosine, Huber, KlDiv, L1, Mse, cosine, huber, kl_div, l1, mse};
 pub use losses::Losses;
 pub use scores::{BceWithLogits, Hinge, bce_with_logits, hinge};
