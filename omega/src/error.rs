@@ -13,6 +13,8 @@ pub enum Error {
     Invalid(String),
     /// A device is missing, full or failed.
     Device(String),
+    /// Another replica failed, or the replicas do not agree.
+    Replica(String),
     /// The system could not read or write a file.
     Io {
         /// The file.
@@ -55,7 +57,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Invalid(text) | Self::Device(text) => f.write_str(text),
+            Self::Invalid(text) | Self::Device(text) | Self::Replica(text) => f.write_str(text),
             Self::Io { path, cause } => write!(f, "{}: {cause}", path.display()),
             Self::Format { path, problem } => write!(f, "{}: {problem}", path.display()),
             Self::NotFinite { step, what } => write!(

@@ -36,6 +36,7 @@ pub mod module;
 pub mod nn;
 pub mod ops;
 pub mod optim;
+pub mod parallel;
 pub mod prelude;
 mod random;
 pub mod shape;

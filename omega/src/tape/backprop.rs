@@ -62,13 +62,19 @@ impl<'a> Backprop<'a> {
     /// The gradients of a loss with one element.
     #[track_caller]
     pub fn run(self, loss: &DynTensor) -> Gradients {
+        self.run_weighted(loss, 1.0)
+    }
+
+    /// The gradients of `weight` times a loss with one element.
+    #[track_caller]
+    pub(crate) fn run_weighted(self, loss: &DynTensor, weight: f32) -> Gradients {
         assert!(
             loss.len() == 1,
             "backward: the loss must have one element, but has the shape {:?}; reduce it, or call `backward_with`",
             loss.dims()
         );
         assert_tracked("backward: the loss", loss);
-        self.run_from(&[(loss, &loss.ones_like())])
+        self.run_from(&[(loss, &loss.full_like(weight))])
     }
 
     /// The gradients, given several outputs and the gradient of each. Outputs that are not tracked add nothing.
@@ -309,6 +315,12 @@ impl Entry<'_> {
 }
 
 impl DynTensor {
+    /// The leaves that a backward pass from here can reach.
+    pub(crate) fn leaves(&self) -> Vec<LeafId> {
+        let nodes = Plan::new(&[(self, self)], 0).0.into_iter().map(|entry| entry.node);
+        nodes.filter(|node| node.origin.is_none()).map(|node| LeafId(node.order)).collect()
+    }
+
     /// The gradient of this one-element tensor for every leaf that it depends on.
     #[track_caller]
     pub fn backward(&self) -> Gradients {

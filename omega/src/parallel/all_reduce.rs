@@ -1,0 +1,59 @@
+//! Summing a row of gradients over the replicas.
+//!
+//! Each number is added up in the order of the ranks. So its bits depend neither on who adds it, nor on the size of
+//! its bucket, nor on whether the replicas are threads or processes.
+
+use std::sync::Arc;
+
+use omega_kernels::ops::elementwise::binary;
+use omega_kernels::ops::functions::Binary;
+use omega_kernels::ops::moves::{Block, concat};
+use omega_kernels::{Array, Device};
+
+use super::bucket::Row;
+use super::group::{Group, Parcel};
+use crate::Result;
+
+/// Up to this many numbers, a second round of messages costs more than sending each replica everything.
+const SHORT_ROW: usize = 4096;
+
+impl Group {
+    pub(super) fn all_reduce(&self, label: &str, row: Row) -> Result<Row> {
+        let (device, len, count) = (row.values.device(), row.values.len(), self.count);
+        let own = row.values.to_device(Device::CPU)?;
+        // Otherwise each sums one stretch and passes it on, so that it sends under twice the row however many there are.
+        let all_sum_all = count == 2 || len <= SHORT_ROW;
+        let stretch = |rank: usize| {
+            let (start, end) =
+                if all_sum_all { (0, len) } else { (len * rank / count, len * (rank + 1) / count) };
+            own.narrow(0, start, end - start)
+        };
+        let stretches = (0..count).map(stretch).collect::<Result<Vec<_>, _>>()?;
+        let bytes: Arc<[u8]> = row.present.into();
+        let terms = self.exchange(label, |rank| Parcel {
+            bytes: Arc::clone(&bytes),
+            values: Some(stretches[rank].clone()),
+        })?;
+        let mut values = sum(&rows(&terms))?;
+        if !all_sum_all {
+            let own = Parcel { values: Some(values), ..Parcel::default() };
+            values = concat(&rows(&self.exchange(label, |_| own.clone())?), 0)?;
+        }
+        Ok(Row { values: values.to_device(device)?, present: present_anywhere(&terms) })
+    }
+}
+
+fn rows(parcels: &[Parcel]) -> Vec<&Array> {
+    parcels.iter().filter_map(|parcel| parcel.values.as_ref()).collect()
+}
+
+fn sum(terms: &[&Array]) -> Result<Array> {
+    let mut sum = binary(Binary::Add, terms[0].into(), terms[1].into())?;
+    terms[2..].iter().try_for_each(|term| sum.add_block(&Block::at(&[0]), term))?;
+    Ok(sum)
+}
+
+fn present_anywhere(parcels: &[Parcel]) -> Vec<u8> {
+    let any = |at: usize| parcels.iter().fold(0, |any, parcel| any | parcel.bytes[at]);
+    (0..parcels[0].bytes.len()).map(any).collect()
+}

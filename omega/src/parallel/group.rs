@@ -1,0 +1,167 @@
+//! The one step that every collective is made of: each replica sends a parcel to each other, and takes one from each.
+//!
+//! A parcel carries the name of its collective, and a replica that ends says farewell. So one that waits always
+//! learns why the parcel that it wants will never come.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use omega_kernels::Array;
+
+use crate::{Error, Result};
+
+/// What one replica gives another in an exchange.
+#[derive(Clone, Default)]
+pub(super) struct Parcel {
+    pub bytes: Arc<[u8]>,
+    /// A row of `f32` on the CPU, which threads hand over without a copy.
+    pub values: Option<Array>,
+}
+
+impl From<&[u8]> for Parcel {
+    fn from(bytes: &[u8]) -> Self {
+        Self { bytes: bytes.into(), values: None }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Letter {
+    /// A part in the collective that the text describes.
+    Part(Arc<str>, Parcel),
+    /// The sender's last letter, with the cause if the job has failed.
+    Farewell(Option<String>),
+}
+
+/// The letters that one replica has been sent.
+pub(super) struct Mailbox {
+    contents: Mutex<Contents>,
+    changed: Condvar,
+}
+
+struct Contents {
+    /// By sender.
+    queues: Vec<VecDeque<Letter>>,
+    /// Why no exchange can succeed any more.
+    failure: Option<String>,
+}
+
+impl Mailbox {
+    pub fn new(count: usize) -> Arc<Self> {
+        let contents = Contents { queues: vec![VecDeque::new(); count], failure: None };
+        Arc::new(Self { contents: contents.into(), changed: Condvar::new() })
+    }
+
+    pub fn deliver(&self, sender: usize, letter: Letter) {
+        self.lock().queues[sender].push_back(letter);
+        self.changed.notify_all();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Contents {
+    /// A replica that has left and has no parcel waiting, with the cause that it gave.
+    fn gone(&self) -> Option<(usize, &Option<String>)> {
+        let farewells = self.queues.iter().enumerate().filter_map(|(rank, queue)| match queue.front()? {
+            Letter::Farewell(cause) => Some((rank, cause)),
+            Letter::Part(..) => None,
+        });
+        farewells.min_by_key(|(_, cause)| cause.is_none())
+    }
+
+    fn missing(&self) -> Option<usize> {
+        self.queues.iter().position(VecDeque::is_empty)
+    }
+}
+
+/// Sends each letter to the replica with its number, and does not wait.
+pub(super) type Post = Box<dyn Fn(Vec<(usize, Letter)>) + Send + Sync>;
+
+/// One replica's place among the others.
+pub(super) struct Group {
+    pub rank: usize,
+    pub count: usize,
+    /// Its number among those on the same machine.
+    pub local_rank: usize,
+    /// How long it waits for another that is alive.
+    pub timeout: Duration,
+    pub mailbox: Arc<Mailbox>,
+    pub post: Post,
+}
+
+impl Group {
+    pub fn alone() -> Self {
+        let (mailbox, post) = (Mailbox::new(1), Box::new(drop));
+        Self { rank: 0, count: 1, local_rank: 0, timeout: Duration::ZERO, mailbox, post }
+    }
+
+    /// Gives every replica its `parcel`, and returns theirs by rank. `label` completes "is in ..", and must be
+    /// the same on all.
+    pub fn exchange(&self, label: &str, parcel: impl Fn(usize) -> Parcel) -> Result<Vec<Parcel>> {
+        if let Some(failure) = self.failure() {
+            return Err(Error::Replica(failure));
+        }
+        let shared: Arc<str> = label.into();
+        let letter = |rank| Letter::Part(Arc::clone(&shared), parcel(rank));
+        self.send(letter);
+        self.mailbox.deliver(self.rank, letter(self.rank));
+        self.collect(label).map_err(|cause| self.fail(cause))
+    }
+
+    fn collect(&self, label: &str) -> Result<Vec<Parcel>, String> {
+        let waits =
+            |mail: &mut Contents| mail.failure.is_none() && mail.gone().is_none() && mail.missing().is_some();
+        let waited = self.mailbox.changed.wait_timeout_while(self.mailbox.lock(), self.timeout, waits);
+        let (mut mail, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let this = self.rank;
+        if let Some(failure) = &mail.failure {
+            return Err(failure.clone());
+        }
+        if let Some((rank, cause)) = mail.gone() {
+            let left = || format!("replica {rank} has returned, but replica {this} waits for it in {label}");
+            return Err(cause.clone().unwrap_or_else(left));
+        }
+        if let Some(rank) = mail.missing() {
+            return Err(format!(
+                "replica {this} has waited {:?} for replica {rank} in {label}; if that is to be expected, \
+                 raise OMEGA_REPLICA_TIMEOUT",
+                self.timeout
+            ));
+        }
+        let open = |(rank, queue): (usize, &mut VecDeque<Letter>)| match queue.pop_front() {
+            Some(Letter::Part(theirs, parcel)) if *theirs == *label => Ok(parcel),
+            Some(Letter::Part(theirs, _)) => Err(format!(
+                "the replicas are out of step: replica {this} is in {label}, but replica {rank} is in {theirs}"
+            )),
+            _ => unreachable!("every replica has a parcel waiting"),
+        };
+        mail.queues.iter_mut().enumerate().map(open).collect()
+    }
+
+    fn send(&self, letter: impl Fn(usize) -> Letter) {
+        // Each starts with its neighbour, so that not all send to replica 0 at once.
+        let others = (self.rank + 1..self.count).chain(0..self.rank);
+        (self.post)(others.map(|rank| (rank, letter(rank))).collect());
+    }
+
+    /// What has broken this replica's exchanges, if anything has.
+    pub fn failure(&self) -> Option<String> {
+        self.mailbox.lock().failure.clone()
+    }
+
+    /// Makes every exchange from now on fail with the first cause given, and returns that.
+    pub fn fail(&self, cause: String) -> Error {
+        let first = self.mailbox.lock().failure.get_or_insert(cause).clone();
+        self.mailbox.changed.notify_all();
+        Error::Replica(first)
+    }
+
+    /// Tells the others that no more will come from here.
+    pub fn leave(&self, cause: Option<String>) {
+        self.fail(format!("replica {} was used after its function returned", self.rank));
+        self.send(|_| Letter::Farewell(cause.clone()));
+    }
+}

@@ -1,0 +1,92 @@
+//! Checking that the replicas have one model, and giving them one set of values.
+
+use omega_kernels::Array;
+
+use super::Replica;
+use super::group::{Group, Parcel};
+use crate::module::State;
+use crate::{Device, DynTensor, Module, Result};
+
+/// Small tensors travel together, until they make this many bytes.
+const MESSAGE_BYTES: usize = 16 << 20;
+
+impl Replica {
+    /// Gives every replica's parameters, frozen ones too, the values of replica 0's.
+    pub fn broadcast_params(&self, model: &impl Module) -> Result<()> {
+        let params = model.named_params();
+        let named: Vec<_> = params.iter().map(|(name, param)| (name.as_str(), State::Param(param))).collect();
+        self.0.broadcast_state("`broadcast_params`", &named)
+    }
+
+    /// Gives every replica's buffers, such as batch norm's running averages, the values of replica 0's.
+    pub fn broadcast_buffers(&self, model: &impl Module) -> Result<()> {
+        let buffers = model.named_buffers();
+        let named: Vec<_> =
+            buffers.iter().map(|(name, buffer)| (name.as_str(), State::Buffer(buffer))).collect();
+        self.0.broadcast_state("`broadcast_buffers`", &named)
+    }
+}
+
+impl Group {
+    fn broadcast_state(&self, label: &str, named: &[(&str, State<'_>)]) -> Result<()> {
+        if self.count == 1 {
+            return Ok(());
+        }
+        let describe = |(name, state): &(&str, State<'_>)| {
+            let value = state.value();
+            format!("`{name}` {:?} of {}", value.dims(), value.dtype())
+        };
+        self.agree_on_model(label, &named.iter().map(describe).collect::<Vec<_>>())?;
+        let (mut waiting, mut bytes) = (Vec::new(), 0);
+        for (at, &(_, state)) in named.iter().enumerate() {
+            waiting.push(state);
+            bytes += byte_len(&state.value());
+            if bytes >= MESSAGE_BYTES || at + 1 == named.len() {
+                self.broadcast_values(label, &waiting)?;
+                (waiting, bytes) = (Vec::new(), 0);
+            }
+        }
+        Ok(())
+    }
+
+    fn broadcast_values(&self, label: &str, states: &[State<'_>]) -> Result<()> {
+        let bytes = self.bytes_of_first(label, || {
+            let parts = states.iter().map(|state| state.value().array.to_bytes());
+            Ok(parts.collect::<Result<Vec<_>, _>>()?.concat())
+        })?;
+        if self.rank == 0 {
+            return Ok(());
+        }
+        let mut rest = &*bytes;
+        for state in states {
+            let old = state.value();
+            let own = rest.split_off(..byte_len(&old)).expect("the replicas agree on the sizes");
+            state.set(&DynTensor::from_array(Array::from_bytes(
+                own,
+                old.dims(),
+                old.dtype(),
+                Device::CPU,
+            )?))?;
+        }
+        Ok(())
+    }
+
+    /// Fails on every replica unless all describe the same tensors, and names the first that differs.
+    pub(super) fn agree_on_model(&self, label: &str, tensors: &[String]) -> Result<()> {
+        let own = Parcel::from(tensors.join("\n").as_bytes());
+        let parcels = self.exchange(label, |_| own.clone())?;
+        let Some(rank) = parcels.iter().position(|parcel| parcel.bytes != parcels[0].bytes) else {
+            return Ok(());
+        };
+        let texts = [0, rank].map(|rank| String::from_utf8_lossy(&parcels[rank].bytes));
+        let [first, other] = texts.each_ref().map(|text| text.lines().chain(["nothing more"]));
+        let (first, other) = first.zip(other).find(|(first, other)| first != other).unwrap_or_default();
+        Err(self.fail(format!(
+            "the replicas' models differ: replica 0 has {first} where replica {rank} has {other}"
+        )))
+    }
+}
+
+fn byte_len(tensor: &DynTensor) -> usize {
+    tensor.len() * tensor.dtype().size()
+}
