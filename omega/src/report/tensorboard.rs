@@ -1,0 +1,123 @@
+//! TensorBoard's event files: protocol buffers in TFRecord frames.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::History;
+use crate::io::write_file;
+use crate::{Error, Result};
+
+const PREFIX: &str = "events.out.tfevents.";
+const SUFFIX: &str = ".omega";
+const BETWEEN_FLUSHES: Duration = Duration::from_secs(1);
+
+/// Writes a run's numbers where `tensorboard --logdir FOLDER` shows them.
+///
+/// A folder holds one run, so give each run its own.
+pub struct TensorBoard {
+    path: PathBuf,
+    file: BufWriter<File>,
+    flushed: Instant,
+}
+
+impl TensorBoard {
+    /// Starts an event file that holds `so_far`, and then removes those that omega wrote to `folder` before.
+    ///
+    /// A resumed run passes the history of its checkpoint, and so shows each step once.
+    pub fn create(folder: impl AsRef<Path>, so_far: &History) -> Result<Self> {
+        Self::create_in(folder.as_ref(), so_far)
+    }
+
+    fn create_in(folder: &Path, so_far: &History) -> Result<Self> {
+        let mut records = framed(&event(0, FILE_VERSION, b"brain.Event:2"));
+        // This makes a TensorBoard that is already running forget what the older files told it.
+        records.extend(framed(&event(0, SESSION_LOG, &SESSION_START)));
+        for name in so_far.names() {
+            records.extend(so_far.series(name).iter().flat_map(|&(step, value)| scalar(name, step, value)));
+        }
+        // It also reads only files whose names sort after the last that it has seen.
+        let older = event_files(folder);
+        let number = older.iter().map(|(number, _)| number.saturating_add(1)).fold(now().as_secs(), u64::max);
+        let path = folder.join(format!("{PREFIX}{number}{SUFFIX}"));
+        write_file(&path, records)?;
+        for (_, old) in older.iter().filter(|(_, old)| *old != path) {
+            fs::remove_file(old).map_err(|cause| Error::io(old, cause))?;
+        }
+        let file = File::options().append(true).open(&path).map_err(|cause| Error::io(&path, cause))?;
+        Ok(Self { path, file: BufWriter::new(file), flushed: Instant::now() })
+    }
+
+    /// Adds a point to a series. Points are written out about once a second, and when this value is dropped.
+    pub fn scalar(&mut self, name: &str, step: u64, value: f64) -> Result<()> {
+        self.file.write_all(&scalar(name, step, value)).map_err(|cause| Error::io(&self.path, cause))?;
+        if self.flushed.elapsed() < BETWEEN_FLUSHES { Ok(()) } else { self.flush() }
+    }
+
+    /// Writes out the points that are still waiting.
+    pub fn flush(&mut self) -> Result<()> {
+        self.flushed = Instant::now();
+        self.file.flush().map_err(|cause| Error::io(&self.path, cause))
+    }
+}
+
+/// omega's own event files in `folder`, with the numbers in their names.
+fn event_files(folder: &Path) -> Vec<(u64, PathBuf)> {
+    let numbered = |entry: fs::DirEntry| {
+        let number = entry.file_name().to_str()?.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?.parse().ok()?;
+        Some((number, entry.path()))
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(numbered).collect()
+}
+
+fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+// A field's key is its number, shifted over its wire type.
+const WALL_TIME: u8 = 1 << 3 | 1;
+const STEP: u8 = 2 << 3;
+const FILE_VERSION: u8 = 3 << 3 | 2;
+const SUMMARY: u8 = 5 << 3 | 2;
+const SESSION_LOG: u8 = 7 << 3 | 2;
+const SESSION_START: [u8; 2] = [1 << 3, 1];
+const SUMMARY_VALUE: u8 = 1 << 3 | 2;
+const TAG: u8 = 1 << 3 | 2;
+const SIMPLE_VALUE: u8 = 2 << 3 | 5;
+
+fn scalar(name: &str, step: u64, value: f64) -> Vec<u8> {
+    let tagged = [&field(TAG, name.as_bytes())[..], &[SIMPLE_VALUE], &(value as f32).to_le_bytes()].concat();
+    framed(&event(step, SUMMARY, &field(SUMMARY_VALUE, &tagged)))
+}
+
+fn event(step: u64, key: u8, content: &[u8]) -> Vec<u8> {
+    let time = now().as_secs_f64().to_le_bytes();
+    [&[WALL_TIME][..], &time, &[STEP], &varint(step), &field(key, content)].concat()
+}
+
+fn field(key: u8, content: &[u8]) -> Vec<u8> {
+    [&[key][..], &varint(content.len() as u64), content].concat()
+}
+
+fn varint(mut number: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+    bytes
+}
+
+fn framed(event: &[u8]) -> Vec<u8> {
+    let length = (event.len() as u64).to_le_bytes();
+    [&length[..], &checksum(&length), event, &checksum(event)].concat()
+}
+
+/// TFRecord's masked CRC-32C.
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    let shift = |crc: u32, _| (crc >> 1) ^ (0x82f6_3b78 * (crc & 1));
+    let crc = !bytes.iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u32::from(byte), shift));
+    crc.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
