@@ -4,12 +4,15 @@ pub(crate) mod atomic;
 mod idx;
 mod tensors;
 pub(crate) mod text;
+mod transfer;
 mod weights;
 pub(crate) mod tensors;
+mod transfer;
 pub(crate) mod weights;
 
 pub use atomic::write_file;
 pub use idx::{read_idx, read_idx_dyn};
 pub use tensors::{load_tensors, save_tensors};
 pub use text::read_text;
+pub use transfer::{Skipped, Transfer, Transferred};
 pub use weights::Weights;

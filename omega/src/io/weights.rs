@@ -3,14 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{load_tensors, save_tensors};
+use super::{Transfer, load_tensors, save_tensors};
 use crate::module::{self, Visitor};
-use crate::{DynTensor, Error, Module, Result};
-
-/// PyTorch's batch norms save this count, which omega's do not need.
-const OPTIONAL: &str = "num_batches_tracked";
-/// An error lists at most this many problems.
-const LISTED: usize = 8;
+use crate::{DynTensor, Module, Result};
 
 /// Saving and loading, for every [`Module`].
 ///
@@ -26,6 +21,8 @@ pub trait Weights: Module {
 
     /// Reads the parameters and buffers onto the devices where they are. The file must hold exactly the
     /// model's, a tied one under any of its names, in any float type. On an error the model is as it was.
+    ///
+    /// A [`Transfer`] loads a part, or renames.
     fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
         restore(path.as_ref(), load_tensors(&path)?, &|visitor| self.visit(&module::Path::ROOT, visitor))
     }
@@ -37,13 +34,13 @@ impl<M: Module> Weights for M {}
 pub(crate) type Walk<'a> = dyn Fn(&mut Visitor<'_>) + 'a;
 
 /// One parameter or buffer, with all its names.
-struct Held {
-    identity: usize,
-    names: Vec<String>,
-    value: DynTensor,
+pub(crate) struct Held {
+    pub identity: usize,
+    pub names: Vec<String>,
+    pub value: DynTensor,
 }
 
-fn inventory(walk: &Walk<'_>) -> Vec<Held> {
+pub(crate) fn inventory(walk: &Walk<'_>) -> Vec<Held> {
     let (mut all, mut positions) = (Vec::new(), BTreeMap::new());
     walk(&mut |path, state| {
         let at = *positions.entry(state.identity()).or_insert(all.len());
@@ -61,57 +58,6 @@ pub(crate) fn state_of(walk: &Walk<'_>) -> BTreeMap<String, DynTensor> {
 }
 
 /// [`Weights::load`] from tensors that errors will say are from `path`.
-pub(crate) fn restore(path: &Path, mut file: BTreeMap<String, DynTensor>, walk: &Walk<'_>) -> Result<()> {
-    let (mut matched, mut problems) = (Vec::new(), Vec::new());
-    for held in inventory(walk) {
-        match take(&mut file, &held) {
-            Ok(value) => matched.push((held, value)),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    let unknown = file.keys().filter(|name| name.rsplit('.').next() != Some(OPTIONAL));
-    problems.extend(unknown.map(|name| format!("`{name}` is in the file but not in the model")));
-    if !problems.is_empty() {
-        if problems.len() > LISTED {
-            problems[LISTED] = format!("and {} more", problems.len() - LISTED);
-            problems.truncate(LISTED + 1);
-        }
-        return Err(Error::format(path, format!("does not fit the model: {}", problems.join("; "))));
-    }
-    // Everything is on its device and in its layout before the first write, so running out of memory changes nothing.
-    let mut staged = BTreeMap::new();
-    for (mut held, value) in matched {
-        held.value.array.assign(&value.array.cast(held.value.dtype())?.to_device(held.value.device())?)?;
-        staged.insert(held.identity, held.value);
-    }
-    let mut outcome = Ok(());
-    walk(&mut |_, state| {
-        if let (Ok(()), Some(value)) = (&outcome, staged.remove(&state.identity())) {
-            outcome = state.set(&value);
-        }
-    });
-    outcome
-}
-
-/// Takes all of `held`'s names out of `file`, and gives their value or what is wrong.
-fn take(file: &mut BTreeMap<String, DynTensor>, held: &Held) -> Result<DynTensor, String> {
-    let found: Vec<_> = held.names.iter().filter_map(|name| file.remove_entry(name)).collect();
-    let (dims, dtype) = (held.value.dims(), held.value.dtype());
-    for (name, value) in &found {
-        if value.dims() != dims {
-            return Err(format!("`{name}` is {:?} in the file but {dims:?} in the model", value.dims()));
-        }
-        if value.dtype() != dtype && !(value.dtype().is_float() && dtype.is_float()) {
-            return Err(format!("`{name}` holds {} in the file but {dtype} in the model", value.dtype()));
-        }
-    }
-    let Some(((name, value), others)) = found.split_first() else {
-        return Err(format!("`{}` is missing from the file", held.names[0]));
-    };
-    match others.iter().find(|(_, other)| other.array.to_bytes().ok() != value.array.to_bytes().ok()) {
-        Some((other, _)) => {
-            Err(format!("`{name}` and `{other}` are tied in the model but differ in the file"))
-        }
-        None => Ok(value.clone()),
-    }
+pub(crate) fn restore(path: &Path, file: BTreeMap<String, DynTensor>, walk: &Walk<'_>) -> Result<()> {
+    Transfer::from_tensors(file).read_from(path).write(walk).map(drop)
 }

@@ -96,42 +96,52 @@ impl<S: LogitsFor<T>, T: Shape> Target<S, T> for u32 {}
 impl<S: SameShape<T>, T: Shape> Target<S, T> for bool {}
 impl<S: SameShape<T>, T: Shape, F: Float> Target<S, T> for F {}
 
-/// Lends a metric, so that its owner can read more than its value afterwards.
-impl<M: Metric + ?Sized> Metric for &mut M {
-    fn name(&self) -> String {
-        M::name(self)
-    }
+macro_rules! pointers {
+    ($($(#[$doc:meta])* $pointer:ty;)+) => {$(
+        $(#[$doc])*
+        impl<M: Metric + ?Sized> Metric for $pointer {
+            fn name(&self) -> String {
+                M::name(self)
+            }
 
-    fn update(&mut self, output: &DynTensor, target: &DynTensor) {
-        M::update(self, output, target);
-    }
+            fn update(&mut self, output: &DynTensor, target: &DynTensor) {
+                M::update(self, output, target);
+            }
 
-    fn value(&self) -> f64 {
-        M::value(self)
-    }
+            fn value(&self) -> f64 {
+                M::value(self)
+            }
 
-    fn reset(&mut self) {
-        M::reset(self);
-    }
+            fn reset(&mut self) {
+                M::reset(self);
+            }
 
-    fn higher_is_better(&self) -> bool {
-        M::higher_is_better(self)
-    }
+            fn higher_is_better(&self) -> bool {
+                M::higher_is_better(self)
+            }
 
-    fn tally(&self) -> Vec<f64> {
-        M::tally(self)
-    }
+            fn tally(&self) -> Vec<f64> {
+                M::tally(self)
+            }
 
-    fn merge(&mut self, tally: &[f64]) {
-        M::merge(self, tally);
-    }
+            fn merge(&mut self, tally: &[f64]) {
+                M::merge(self, tally);
+            }
+        }
+    )+};
+}
+
+pointers! {
+    /// Lends a metric, so that its owner can read more than its value afterwards.
+    &mut M;
+    Box<M>;
 }
 
 /// Gives metrics with an `ignore` field the method that sets it.
 macro_rules! ignoring {
     ($($metric:ty),+) => {$(
         impl $metric {
-            /// Leaves out the items with this label, such as padding. It need not be a class.
+            /// Leaves out the items with this label, as well as those with [`IGNORE`](crate::loss::IGNORE).
             pub fn ignore(mut self, label: u32) -> Self {
                 self.ignore = Some(label);
                 self

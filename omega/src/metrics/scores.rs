@@ -1,5 +1,6 @@
 //! Checks a batch, and brings to the host what a metric needs of it.
 
+use crate::loss::IGNORE;
 use crate::{DType, DynTensor};
 
 #[track_caller]
@@ -58,7 +59,7 @@ impl Scores {
         let classes = logits.size(1);
         let mut labels = Vec::with_capacity(target.len());
         for label in numbers(target) {
-            if ignore.is_some_and(|ignore| f64::from(ignore) == label) {
+            if [IGNORE, ignore.unwrap_or(IGNORE)].map(f64::from).contains(&label) {
                 labels.push(None);
                 continue;
             }
