@@ -45,6 +45,7 @@ pub mod shape;
 mod step_graph;
 pub mod tape;
 mod tensor;
+pub mod train;
 
 pub use error::{Error, Result};
 #[doc(hidden)]

@@ -116,6 +116,14 @@ impl<B: Tensors> Loader<B> {
     }
 }
 
+impl<X, Y> Loader<(X, Y)> {
+    /// The same batches without their targets.
+    pub fn inputs(&self) -> Loader<X> {
+        // A batch is put together from the first of its tensors.
+        Loader { feed: self.feed.clone(), batch: PhantomData }
+    }
+}
+
 impl<B: Tensors> IntoIterator for &Loader<B> {
     type Item = Result<B>;
     type IntoIter = Batches<B>;
@@ -165,6 +173,13 @@ impl<B> fmt::Debug for Loader<B> {
 impl Feed {
     pub fn len(&self) -> usize {
         if self.drops_last { self.examples / self.size } else { self.examples.div_ceil(self.size) }
+    }
+
+    pub fn why_empty(&self) -> String {
+        match self.examples {
+            0 => "the data set is empty".into(),
+            few => format!("`drop_last` leaves out all {few} examples, since a batch holds {}", self.size),
+        }
     }
 
     /// Where this shard's part of a batch lies in the epoch's order.

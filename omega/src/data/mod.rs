@@ -26,5 +26,6 @@ mod views;
 pub use dataset::{Dataset, split_rows};
 pub use in_memory::{InMemory, Rows};
 pub use loader::{Batches, Loader};
+pub(crate) use loader::{Epoch, Feed};
 pub use samples::Samples;
 pub use views::{Map, Subset};

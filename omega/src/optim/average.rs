@@ -47,6 +47,11 @@ impl<M: Module> WeightAverage<M> {
         self.is_started = true;
     }
 
+    /// The share of itself that it keeps in each update.
+    pub fn decay(&self) -> f64 {
+        self.decay
+    }
+
     /// The averaged model, to predict with or to save.
     pub fn model(&self) -> &M {
         &self.average

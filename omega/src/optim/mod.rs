@@ -26,6 +26,7 @@ mod engine;
 mod gradients;
 mod group;
 mod muon;
+mod pair;
 mod plateau;
 mod schedule;
 mod sgd;
@@ -38,6 +39,7 @@ pub use average::WeightAverage;
 pub use gradients::{clip_grad_norm, clip_grad_value, grad_norm, params_without_grad};
 pub use group::Group;
 pub use muon::Muon;
+pub use pair::Pair;
 pub use plateau::Plateau;
 pub use schedule::{
     CosineLr, ExponentialLr, LinearLr, MultiStepLr, OneCycle, PolynomialLr, Schedule, StepLr, Then,
@@ -68,6 +70,41 @@ pub trait Optimizer {
     /// Replaces what it remembers with an earlier [`state`](Self::state). If that does not fit this optimizer
     /// and `model`, nothing changes.
     fn load_state(&mut self, model: &impl Module, state: BTreeMap<String, DynTensor>) -> Result<()>;
+
+    /// This optimizer and `other` as one, where each takes `only` some parameters. The pair's learning rate is this
+    /// one's, and the other's keeps its ratio to that.
+    #[track_caller]
+    fn and<Other: Optimizer>(self, other: Other) -> Pair<Self, Other>
+    where
+        Self: Sized,
+    {
+        Pair::new(self, other)
+    }
+}
+
+/// Lends an optimizer, as to a trainer.
+impl<O: Optimizer> Optimizer for &mut O {
+    #[track_caller]
+    fn step(&mut self, model: &mut impl Module, grads: &Gradients) {
+        O::step(self, model, grads);
+    }
+
+    fn lr(&self) -> f64 {
+        O::lr(self)
+    }
+
+    #[track_caller]
+    fn set_lr(&mut self, lr: f64) {
+        O::set_lr(self, lr);
+    }
+
+    fn state(&self) -> BTreeMap<String, DynTensor> {
+        O::state(self)
+    }
+
+    fn load_state(&mut self, model: &impl Module, state: BTreeMap<String, DynTensor>) -> Result<()> {
+        O::load_state(self, model, state)
+    }
 }
 
 /// Refuses a setting outside `allowed`, or one that is NaN.

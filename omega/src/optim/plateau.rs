@@ -71,6 +71,16 @@ impl Plateau {
         Self { min_lr, ..self }
     }
 
+    /// What it remembers, for a checkpoint.
+    pub fn state(&self) -> [f64; 4] {
+        [self.lr, self.best, self.stalled_for as f64, self.cooling_for as f64]
+    }
+
+    /// The same settings with an earlier [`state`](Self::state).
+    pub fn with_state(&self, [lr, best, stalled_for, cooling_for]: [f64; 4]) -> Self {
+        Self { lr, best, stalled_for: stalled_for as usize, cooling_for: cooling_for as usize, ..*self }
+    }
+
     /// Takes the latest score, and gives the rate to use from now on.
     pub fn observe(&mut self, score: impl Into<f64>) -> f64 {
         let (score, bar) = (score.into(), self.best * (1.0 - self.direction * self.threshold));

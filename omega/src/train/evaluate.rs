@@ -1,0 +1,108 @@
+//! Measuring a model on a data set.
+
+use std::fmt;
+use std::ops::Index;
+
+use super::learner::{Learner, rows};
+use super::settings::Settings;
+use crate::data::Feed;
+use crate::tape::Cut;
+use crate::{Ctx, DType, Device, DynTensor, Error, Result};
+
+/// The mean loss and each metric over a data set: `scores["loss"]`, `scores["accuracy"]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scores(Vec<(String, f64)>);
+
+impl Scores {
+    /// The mean loss.
+    pub fn loss(&self) -> f64 {
+        self.0[0].1
+    }
+
+    /// The score of this name.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.iter().find(|&(other, _)| other == name).map(|(_, value)| value)
+    }
+
+    /// Each name and value: the loss, and then the metrics in the order that they were added.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), *value))
+    }
+}
+
+impl Index<&str> for Scores {
+    type Output = f64;
+
+    #[track_caller]
+    fn index(&self, name: &str) -> &f64 {
+        match self.0.iter().find(|(other, _)| other == name) {
+            Some((_, value)) => value,
+            None => panic!("there is no score named `{name}` among {self}"),
+        }
+    }
+}
+
+impl fmt::Display for Scores {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each: Vec<_> = self.iter().map(|(name, value)| format!("{name} {}", brief(value))).collect();
+        f.write_str(&each.join(", "))
+    }
+}
+
+/// Four decimals, or an exponent where those would hide the value.
+pub(super) fn brief(value: f64) -> String {
+    if value == 0.0 || (1e-3..1e6).contains(&value.abs()) {
+        format!("{value:.4}")
+    } else {
+        format!("{value:.3e}")
+    }
+}
+
+pub(super) fn moved(batch: &[DynTensor], device: Device) -> Vec<DynTensor> {
+    batch.iter().map(|tensor| tensor.to(device)).collect()
+}
+
+/// The value of a loss. This waits for the device.
+pub(super) fn read(loss: &DynTensor) -> f64 {
+    if loss.dtype() == DType::F32 { loss.item::<f32>().into() } else { loss.cast(DType::F64).item() }
+}
+
+/// Each replica measures its part of every batch, and all get the same scores.
+pub(super) fn evaluate(learner: &dyn Learner, settings: &mut Settings<'_>, feed: &Feed) -> Result<Scores> {
+    if feed.len() == 0 {
+        return Err(Error::Invalid(format!("there is no batch to evaluate: {}", feed.why_empty())));
+    }
+    let (cx, device, mut totals) = (settings.apply(Ctx::eval().no_grad()), learner.device(), [0.0; 2]);
+    settings.metrics.iter_mut().for_each(|metric| metric.reset());
+    for batch in settings.shard(feed).epoch(0, 0) {
+        let batch = batch?;
+        let weight = if rows(&batch) == 0.0 { 0.0 } else { learner.weight(&batch) };
+        if weight == 0.0 {
+            continue;
+        }
+        let results = {
+            let _cut = Cut::here();
+            learner.pass(&moved(&batch, device), &cx)
+        };
+        totals = [totals[0] + read(&results[0]) * weight, totals[1] + weight];
+        for metric in &mut settings.metrics {
+            let [_, output, target] = &results[..] else {
+                panic!(
+                    "metric: `{}` needs the trainer's function to return `(loss, output, target)`",
+                    metric.name()
+                );
+            };
+            metric.update(output, target);
+        }
+    }
+    if settings.replica.count() > 1 {
+        settings.replica.sum(&mut totals)?;
+        for metric in &mut settings.metrics {
+            let tallies = settings.replica.gather(bytemuck::cast_slice(&metric.tally()))?;
+            metric.reset();
+            tallies.iter().for_each(|tally| metric.merge(&bytemuck::pod_collect_to_vec(tally)));
+        }
+    }
+    let metrics = settings.metrics.iter().map(|metric| (metric.name(), metric.value()));
+    Ok(Scores([("loss".into(), totals[0] / totals[1])].into_iter().chain(metrics).collect()))
+}
