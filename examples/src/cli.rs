@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use omega::Device;
+use omega::{Device, Error};
 use serde_json::Value;
 
 /// The flags of every example.
@@ -31,7 +31,8 @@ impl Common {
             Ok(report) => println!("{report}"),
             Err(error) => {
                 eprintln!("error: {error}");
-                return ExitCode::FAILURE;
+                // Shells expect 130 of a program that Ctrl-C ended.
+                return ExitCode::from(if matches!(error, Error::Interrupted { .. }) { 130 } else { 1 });
             }
         }
         ExitCode::SUCCESS

@@ -1,8 +1,8 @@
-//! What the example programs share: their flags, their progress bar and their data.
+//! What the example programs share: their flags and their data.
 
 mod cli;
 pub mod fashion_mnist;
-mod progress;
+mod training;
 
 pub use cli::Common;
-pub use progress::Progress;
+pub use training::Training;

@@ -5,16 +5,16 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
+use clap::builder::RangedU64ValueParser;
+use omega::metrics::{Accuracy, ConfusionMatrix, Metric};
 use omega::optim::OneCycle;
 use omega::prelude::*;
-use omega_examples::fashion_mnist::{CLASSES, SHIPPED, Split};
-use omega_examples::{Common, Progress};
+use omega_examples::fashion_mnist::{self, CLASSES, NAMES, SHIPPED, normalise};
+use omega_examples::{Common, Training};
 use serde_json::{Value, json};
 
 const BATCH: usize = 128;
 const PEAK_LR: f64 = 3e-3;
-/// Reading the loss waits for a GPU, so the bar shows it only this often.
-const STEPS_PER_READING: usize = 10;
 
 network! {
     struct ConvBlock<const IN: usize, const OUT: usize> {
@@ -40,11 +40,10 @@ struct Args {
     #[arg(long, value_name = "DIR", default_value = SHIPPED, hide_default_value = true)]
     data: PathBuf,
     /// Passes over the training images
-    #[arg(long, default_value_t = 5)]
-    epochs: u32,
-    /// A folder to write model.safetensors to
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
+    epochs: usize,
+    #[command(flatten)]
+    training: Training,
     #[command(flatten)]
     common: Common,
 }
@@ -56,59 +55,38 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> omega::Result<Value> {
     let Common { seed, device, .. } = args.common;
-    let (train_set, test_set) = (Split::train(&args.data, device)?, Split::test(&args.data, device)?);
+    let train = fashion_mnist::train(&args.data)?.map(normalise).batches(BATCH).shuffled(seed);
+    let test = fashion_mnist::test(&args.data)?.map(normalise).batches(BATCH);
     let mut model: Classifier = Init::seed(seed).device(device).build()?;
-    if let Some(folder) = &args.out {
-        // Before training, so that a folder that cannot be made costs nothing.
-        std::fs::create_dir_all(folder).map_err(|cause| omega::Error::Io { path: folder.clone(), cause })?;
-    }
 
     let start = Instant::now();
-    train(&mut model, &train_set, args);
-    device.synchronize()?;
+    let history = args
+        .training
+        .apply(Trainer::new(&mut model, AdamW::new(PEAK_LR).weight_decay(0.05), cross_entropy))
+        .epochs(args.epochs)
+        .schedule(OneCycle::new(PEAK_LR, args.epochs * train.len()))
+        .metric(Accuracy::new())
+        // Only for the curves: nothing is chosen by the test images.
+        .validate(&test)
+        .fit(&train)?;
     let seconds = start.elapsed().as_secs_f64();
 
-    if let Some(folder) = &args.out {
-        model.save(folder.join("model.safetensors"))?;
+    if let Some(out) = &args.training.out {
+        model.save(out.join("model.safetensors"))?;
+        args.training.save_history(&history)?;
+        history.plot(&["val_accuracy"]).save(out.join("accuracy.svg"))?;
+        let mut confusion = ConfusionMatrix::new().class_names(NAMES);
+        for batch in &test {
+            let (images, labels) = batch?;
+            confusion.add(&model.predict(images.to(device)), &labels.to(device));
+        }
+        confusion.plot().save(out.join("confusion.svg"))?;
     }
     Ok(json!({
-        "test_accuracy": accuracy(&model, &test_set),
+        "test_accuracy": history.last("val_accuracy"),
         "train_seconds": (seconds * 100.0).round() / 100.0,
-        "train_images": train_set.count(),
-        "test_images": test_set.count(),
+        "train_images": train.examples(),
+        "test_images": test.examples(),
         "device": device.to_string(),
     }))
-}
-
-fn train(model: &mut Classifier, data: &Split, args: &Args) {
-    let Args { epochs, common: Common { seed, device, .. }, .. } = *args;
-    let steps = epochs as usize * data.count().div_ceil(BATCH);
-    let (schedule, progress) = (OneCycle::new(PEAK_LR, steps), Progress::new(steps));
-    let mut optimizer = AdamW::new(PEAK_LR).weight_decay(0.05);
-    let mut step = 0;
-    for epoch in 1..=epochs {
-        let mut total = Tensor::scalar(0.0).to(device);
-        for rows in data.batches(BATCH, Some(Key { seed, stream: epoch.into() })) {
-            let (images, labels) = data.get(&rows);
-            let loss = cross_entropy(&model.forward(images, &Ctx::train_step(seed, step)), &labels);
-            optimizer.set_lr(schedule.lr(step));
-            optimizer.step(model, &loss.backward());
-
-            total += loss.detach() * rows.len() as f32;
-            if step % STEPS_PER_READING == 0 {
-                progress.status(format!("loss {:.3}", loss.item()));
-            }
-            progress.advance();
-            step += 1;
-        }
-        progress.line(&format!("epoch {epoch}/{epochs}: loss {:.4}", total.item() / data.count() as f32));
-    }
-}
-
-fn accuracy(model: &Classifier, data: &Split) -> f64 {
-    let right = data.batches(BATCH, None).map(|rows| {
-        let (images, labels) = data.get(&rows);
-        model.predict(images).argmax(Last).eq(labels).cast::<u32>().sum_all().item()
-    });
-    f64::from(right.sum::<u32>()) / data.count() as f64
 }
