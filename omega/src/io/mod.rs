@@ -2,11 +2,8 @@
 
 pub(crate) mod atomic;
 mod idx;
-mod tensors;
-pub(crate) mod text;
-mod transfer;
-mod weights;
 pub(crate) mod tensors;
+pub(crate) mod text;
 mod transfer;
 pub(crate) mod weights;
 
