@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Loader, Map, Samples, Subset};
+use super::{Loader, Map, Samples, Subset, Zip};
 use crate::{Key, Random, Result, Tensors};
 
 /// Apart from the streams of plain seeds and of the loader, so that one seed can serve them all.
@@ -54,6 +54,16 @@ pub trait Dataset: Send + Sync + 'static {
     {
         let (parts, whole) = (split_rows(self.len(), shares, seed), Arc::new(self));
         parts.map(|rows| Subset::new(Arc::clone(&whole), rows))
+    }
+
+    /// Pairs each example with the one in the same row of `other`. It is an error unless the two are equally long.
+    ///
+    /// Both get the same random numbers, so a picture and its mask can be cropped alike.
+    fn zip<Other: Dataset>(self, other: Other) -> Result<Zip<Self, Other>>
+    where
+        Self: Sized,
+    {
+        Zip::new(self, other)
     }
 
     /// Changes each batch as it is made, on the loader's workers.

@@ -28,4 +28,4 @@ pub use in_memory::{InMemory, Rows};
 pub use loader::{Batches, Loader};
 pub(crate) use loader::{Epoch, Feed};
 pub use samples::Samples;
-pub use views::{Map, Subset};
+pub use views::{Map, Subset, Zip};

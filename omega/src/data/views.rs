@@ -1,9 +1,9 @@
-//! Data sets made from another.
+//! Data sets made from others.
 
 use std::sync::Arc;
 
 use super::{Dataset, Samples};
-use crate::{Result, Tensors};
+use crate::{Error, Result, Tensors};
 
 /// Some rows of a data set. See [`Dataset::subset`] and [`Dataset::split`].
 #[derive(Debug)]
@@ -77,5 +77,30 @@ where
 
     fn batch(&self, samples: &Samples) -> Result<B> {
         Ok((self.change)(self.source.batch(&samples.next_stage())?, samples))
+    }
+}
+
+/// Two data sets side by side. See [`Dataset::zip`].
+#[derive(Clone, Debug)]
+pub struct Zip<A, B>(A, B);
+
+impl<A: Dataset, B: Dataset> Zip<A, B> {
+    pub(super) fn new(first: A, second: B) -> Result<Self> {
+        match (first.len(), second.len()) {
+            (one, other) if one == other => Ok(Self(first, second)),
+            (one, other) => Err(Error::Invalid(format!("cannot pair {one} examples with {other}"))),
+        }
+    }
+}
+
+impl<A: Dataset, B: Dataset> Dataset for Zip<A, B> {
+    type Batch = (A::Batch, B::Batch);
+
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
+        Ok((self.0.batch(samples)?, self.1.batch(samples)?))
     }
 }

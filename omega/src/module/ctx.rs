@@ -106,6 +106,10 @@ impl Ctx {
         Self { reports: Some(Arc::default()), ..self.clone() }
     }
 
+    pub(crate) fn is_collecting(&self) -> bool {
+        self.reports.is_some()
+    }
+
     /// Hands a by-product of a layer, such as a further loss, to whoever is [`collecting`](Self::collecting).
     pub fn report(&self, value: impl Any + Send) {
         if let Some(reports) = &self.reports {

@@ -83,10 +83,29 @@ pub(super) struct Parts<'a, M, B> {
 
 impl<'a, M: Module, B: Tensors + 'a> Parts<'a, M, B> {
     pub fn new(model: &'a mut M, optimizer: impl Optimizer + 'a, objective: Objective<'a, M, B>) -> Self {
-        let shared = Rc::clone(&objective);
-        let loss: Loss<'a, M, B> = Box::new(move |model, batch, cx| shared(model, batch, cx).swap_remove(0));
-        let (optimizer, graph) = (Box::new(optimizer), StepGraph::new(loss));
+        let (optimizer, graph) = (Box::new(optimizer), Self::graph_of(Rc::clone(&objective)));
         Self { model, weigh: Box::new(rows), callbacks: Vec::new(), optimizer, objective, graph }
+    }
+
+    fn graph_of(objective: Objective<'a, M, B>) -> StepGraph<M, B, DynTensor, Loss<'a, M, B>> {
+        StepGraph::new(Box::new(move |model: &M, batch: &B, cx: &Ctx| {
+            objective(model, batch, cx).swap_remove(0)
+        }))
+    }
+
+    pub fn add_to_training_loss(&mut self, term: impl Fn(&M, &Ctx) -> DynTensor + 'a) {
+        let plain = Rc::clone(&self.objective);
+        self.objective = Rc::new(move |model: &M, batch: &B, cx: &Ctx| {
+            if !cx.is_train() {
+                return plain(model, batch, cx);
+            }
+            // Several terms share one pass's reports.
+            let cx = if cx.is_collecting() { cx.clone() } else { cx.collecting() };
+            let mut results = plain(model, batch, &cx);
+            results[0] += term(model, &cx);
+            results
+        });
+        self.graph = Self::graph_of(Rc::clone(&self.objective));
     }
 }
 

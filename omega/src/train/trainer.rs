@@ -150,6 +150,13 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
         self
     }
 
+    /// Adds `term` to the loss in training, and not in evaluation. It runs after the model, in a pass that is
+    /// [collecting](Ctx::collecting), so it can be a penalty on weights or on what layers report.
+    pub fn extra_loss(mut self, term: impl Fn(&M, &Ctx) -> Tensor<()> + 'a) -> Self {
+        self.parts.add_to_training_loss(move |model, cx| term(model, cx).into_dyn());
+        self
+    }
+
     /// Scales each step's gradients down to this norm, and records the norm from before as `grad_norm`.
     pub fn clip_norm(mut self, limit: f64) -> Self {
         self.settings.clip.norm = Some(limit);
