@@ -1,6 +1,10 @@
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
+use omega::Random;
 use omega::io::{load_tensors, read_idx_dyn};
 use omega_examples::fashion_mnist::SHIPPED;
 use tempfile::TempDir;
@@ -61,4 +65,82 @@ fn fashion_names_the_file_that_is_wrong() {
         assert_eq!(output.status.code(), Some(1));
         assert!(message.contains("t10k-labels-idx1-ubyte") && message.contains(cause), "{message}");
     }
+}
+
+/// Every file under `folder`, with its contents.
+fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut all = BTreeMap::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = PathBuf::from(entry.file_name());
+        match fs::read(entry.path()) {
+            Ok(bytes) => drop(all.insert(name, bytes)),
+            Err(_) => {
+                all.extend(files(&entry.path()).into_iter().map(|(path, bytes)| (name.join(path), bytes)))
+            }
+        }
+    }
+    all
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name().into_string().unwrap())
+        .collect()
+}
+
+fn partial_files(folder: &Path) -> Vec<String> {
+    names_in(folder).into_iter().filter(|name| name.ends_with(".partial")).collect()
+}
+
+/// `OMEGA_TEST_KILLS=100 cargo test --release killed -- --nocapture` is the long form, on all the shipped images.
+#[test]
+fn fashion_killed_at_any_moment_writes_the_same_bits() {
+    let long_form = std::env::var("OMEGA_TEST_KILLS").ok().map(|kills| kills.parse().unwrap());
+    let (scratch, wanted) = (slice(300), long_form.unwrap_or(6));
+    let data = if long_form.is_some() { Path::new(SHIPPED) } else { scratch.path() };
+    let start = |out: &Path| {
+        let mut command = Command::new(FASHION);
+        command.args(["--checkpoint-every", "3", "--resume", "--out"]).arg(out).arg("--data").arg(data);
+        command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+    };
+    let (straight, clock) = (scratch.path().join("straight"), Instant::now());
+    assert!(start(&straight).wait().unwrap().success());
+    let (longest_life, expected) = (clock.elapsed() * 3 / wanted, files(&straight));
+    assert!(expected.contains_key(Path::new("model.safetensors")));
+
+    let (mut random, mut kills, mut in_a_write, mut runs) = (Random::new(0), 0, 0, 0);
+    while kills < wanted {
+        runs += 1;
+        let out = scratch.path().join(format!("killed-{runs}"));
+        let checkpoints = out.join("checkpoints");
+        loop {
+            let (left_over, mut child) = (partial_files(&checkpoints), start(&out));
+            let is_writing = || partial_files(&checkpoints).iter().any(|name| !left_over.contains(name));
+            if kills < wanted {
+                std::thread::sleep(longest_life.mul_f64(random.uniform()));
+                // Every other kill waits for a write.
+                while kills % 2 == 0 && !is_writing() && child.try_wait().unwrap().is_none() {
+                    std::thread::sleep(Duration::from_micros(200));
+                }
+                child.kill().unwrap();
+            }
+            let status = child.wait().unwrap();
+            if status.success() {
+                break;
+            }
+            assert!(
+                kills < wanted && (cfg!(windows) || status.code().is_none()),
+                "the run failed with {status}"
+            );
+            assert!(partial_files(&checkpoints).len() <= 1 && names_in(&checkpoints).len() <= 4);
+            (kills, in_a_write) = (kills + 1, in_a_write + u32::from(is_writing()));
+        }
+        let found = files(&out);
+        assert_eq!(Vec::from_iter(found.keys()), Vec::from_iter(expected.keys()));
+        assert!(found == expected, "run {runs} wrote other bits");
+    }
+    println!("{kills} kills in {runs} runs, {in_a_write} of them during a write");
 }
