@@ -32,4 +32,7 @@ mod manual {
 
     #[doc = include_str!("../../docs/files.md")]
     struct Files;
+
+    #[doc = include_str!("../../docs/training.md")]
+    struct Training;
 }
