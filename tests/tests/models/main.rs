@@ -1,0 +1,3 @@
+//! The ready-made models.
+
+mod vision;

@@ -1,0 +1,106 @@
+//! The image classifiers against torchvision's, whose results `tools/vision_models.py` stored.
+
+use omega::models::resnet::Depth18;
+use omega::models::vgg::{Features11, Features16};
+use omega::models::*;
+use omega::module::Path;
+use omega::prelude::*;
+use safetensors::SafeTensors;
+
+const PERIOD: usize = 10007;
+
+type Images<const CHANNELS: usize> = Tensor<shape![Batch, CHANNELS, Height, Width]>;
+
+/// The tool's formula.
+fn noise(name: &str, dims: &[usize]) -> DynTensor {
+    let start: usize = name.bytes().enumerate().map(|(at, byte)| (at + 1) * usize::from(byte)).sum();
+    let period =
+        (start..start + PERIOD).map(|at| ((at.pow(3) % PERIOD) as f64 * 2.0 / PERIOD as f64 - 1.0) as f32);
+    let count: usize = dims.iter().product();
+    let mut values = period.take(count).collect::<Vec<_>>().repeat(count.div_ceil(PERIOD));
+    values.truncate(count);
+    DynTensor::from_vec(values, dims).unwrap()
+}
+
+fn value(name: &str, dims: &[usize]) -> DynTensor {
+    if dims.len() > 1 {
+        return noise(name, dims) * (5.0 / dims[1..].iter().product::<usize>() as f32).sqrt();
+    }
+    noise(name, dims) / 8.0 + f32::from(name.ends_with("weight") || name.ends_with("running_var"))
+}
+
+fn stored(name: &str) -> Vec<f32> {
+    let file = SafeTensors::deserialize(include_bytes!("stored/vision.safetensors")).unwrap();
+    file.tensor(name).unwrap().data().as_chunks().0.iter().map(|&x| f32::from_le_bytes(x)).collect()
+}
+
+#[track_caller]
+fn assert_close(found: &[f32], expected: &[f32], allowed: impl Fn(f32) -> f32) {
+    let is_close = found.iter().zip(expected).all(|(a, &b)| (a - b).abs() <= allowed(b));
+    assert!(found.len() == expected.len() && is_close, "{found:?} is not {expected:?}");
+}
+
+#[track_caller]
+fn check<const CHANNELS: usize, M>(name: &str, model: M, [batch, height, width]: [usize; 3])
+where
+    M: Layer<Images<CHANNELS>, Out = Tensor<shape![Batch, 5]>>,
+{
+    model.visit(&Path::ROOT, &mut |path, state| {
+        state.set(&value(&path.to_string(), state.value().dims())).unwrap()
+    });
+    let images: Images<CHANNELS> = noise("images", &[batch, CHANNELS, height, width]).into_typed().unwrap();
+    let expected = stored(&format!("{name}/logits"));
+    let largest = expected.iter().fold(0.0f32, |largest, logit| largest.max(logit.abs()));
+    let logits = model.forward(images.clone(), &Ctx::eval());
+    for logits in [&logits, &model.predict(images)] {
+        assert_close(&logits.to_vec(), &expected, |_| 1e-4 * largest);
+    }
+    let grads = logits.backward_with(&noise("upstream", &[batch, 5]).into_typed().unwrap());
+    let params = model.named_params();
+    let norms: Vec<f32> =
+        params.iter().map(|(_, param)| grads.get(param).unwrap().norm_all().item()).collect();
+    assert_close(&norms, &stored(&format!("{name}/norms")), |norm| 1e-3 * norm);
+}
+
+#[test]
+fn resnets_compute_what_torchvisions_do() {
+    check::<3, _>("resnet18", ResNet18::<5>::new(), [2, 40, 36]);
+    check::<3, _>("resnet34", ResNet34::<5>::new(), [1, 32, 32]);
+    check::<3, _>("resnet50", ResNet50::<5>::new(), [1, 40, 36]);
+    check::<1, _>("cifar_resnet", CifarResNet::<Depth18, 5, 1>::new(), [1, 16, 16]);
+}
+
+#[test]
+fn vggs_compute_what_torchvisions_do() {
+    check::<3, _>("vgg11", VggOf::<Features11, Const<5>, 7, Const<25088>, 8>::new(), [1, 32, 64]);
+    check::<3, _>("cifar_vgg16", CifarVgg::<Features16, 5>::new(), [1, 32, 32]);
+}
+
+#[test]
+fn alexnets_compute_what_torchvisions_do() {
+    check::<3, _>("alexnet", AlexNetOf::<Const<5>, 3, 11, 4, 6, Const<9216>, 8>::new(), [1, 63, 95]);
+    check::<3, _>("cifar_alexnet", CifarAlexNet::<5>::new(), [1, 32, 32]);
+}
+
+#[test]
+fn the_conv_net_computes_what_its_twin_in_pytorch_does() {
+    type Small = ConvNetOf<Const<5>, 2, 4, 6, 8>;
+    check::<2, Small>("conv_net", Init::seed(0).build_with(Small::options().depth(3)).unwrap(), [2, 9, 12]);
+}
+
+dims!(Classes);
+
+network! {
+    struct Photos: [Batch, 3, 224, 224] -> [Batch, 7] { ConvNet<7> }
+}
+
+#[test]
+fn sizes_may_be_fixed_and_classes_may_be_known_only_at_run_time() {
+    let model: ResNetOf<Depth18, Classes> = Init::seed(0).size(Classes, 3).build().unwrap();
+    assert_eq!(model.predict(Tensor::<shape![Batch, 3, 224, 224]>::zeros(&[1])).dims(), [1, 3]);
+    assert_eq!(Photos::new().predict(Tensor::zeros(&[1])).dims(), [1, 7]);
+
+    // The full-size models only have to compile: building their weights would take seconds.
+    fn takes_photos<M: Layer<Tensor<shape![Batch, 3, 224, 224]>, Out = Tensor<shape![Batch, 1000]>>>() {}
+    let _ = [takes_photos::<Vgg11>, takes_photos::<Vgg16>, takes_photos::<AlexNet>, takes_photos::<ResNet50>];
+}
