@@ -56,6 +56,8 @@ pub enum Entry {
     Field(Box<Field>),
     /// Entries in braces with no name. Their fields belong to the struct around them.
     Sequence(Vec<Entry>),
+    /// Like a `Sequence`, but its activations are made again in the backward pass.
+    Recompute(Span, Vec<Entry>),
     Branches(Branches),
     Part(Box<Part>),
 }

@@ -42,6 +42,7 @@ pub fn dim(input: TokenStream) -> TokenStream {
 /// | `add { a, b, { c, d } }` | Branches that get the same input and are added |
 /// | `concat(1) { a, b, { c, d } }` | Branches that are joined along an axis |
 /// | `stack: repeat 3 { .. }` | Three copies of the layers, each with its own weights |
+/// | `recompute { .. }` | Layers whose activations are not kept, but made again in the backward pass |
 /// | `features: { .. }` | Layers grouped under one name |
 ///
 /// The signature, `struct Net: [Batch, 784] -> [Batch, 10]`, may be left out; the network then takes

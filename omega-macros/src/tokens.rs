@@ -1,6 +1,6 @@
 //! Questions about tokens and types that more than one stage asks.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::visit_mut::{self, VisitMut};
 use syn::{GenericArgument, GenericParam, Generics, Ident, Type};
@@ -12,6 +12,26 @@ pub fn mentions(tokens: impl ToTokens, names: &[&Ident]) -> bool {
         TokenTree::Group(group) => mentions(group.stream(), names),
         _ => false,
     })
+}
+
+/// `tokens` with `receiver` in place of each `self` that does not start a path.
+pub fn with_receiver(tokens: TokenStream, receiver: &Ident) -> TokenStream {
+    let mut tokens: Vec<_> = tokens.into_iter().collect();
+    for at in 0..tokens.len() {
+        let starts_path = matches!(tokens.get(at + 1), Some(TokenTree::Punct(next)) if next.as_char() == ':');
+        match &tokens[at] {
+            TokenTree::Ident(ident) if ident == "self" && !starts_path => {
+                tokens[at] = receiver.clone().into()
+            }
+            TokenTree::Group(group) => {
+                let mut changed = Group::new(group.delimiter(), with_receiver(group.stream(), receiver));
+                changed.set_span(group.span());
+                tokens[at] = changed.into();
+            }
+            _ => {}
+        }
+    }
+    tokens.into_iter().collect()
 }
 
 /// A type as a person would write it.

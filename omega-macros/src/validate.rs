@@ -31,9 +31,9 @@ pub fn model(model: &Model) -> Result<()> {
 fn has_layer(entry: &Entry) -> bool {
     match entry {
         Entry::Field(field) => !matches!(field.value, Value::Plain(_)),
-        Entry::Sequence(entries) | Entry::Branches(Branches { branches: entries, .. }) => {
-            entries.iter().any(has_layer)
-        }
+        Entry::Sequence(entries)
+        | Entry::Recompute(_, entries)
+        | Entry::Branches(Branches { branches: entries, .. }) => entries.iter().any(has_layer),
         Entry::Part(part) => part.entries.iter().any(has_layer),
     }
 }
@@ -65,7 +65,12 @@ impl Checker<'_> {
                 names.extend(&field.name);
                 self.field(field)
             }
-            Entry::Sequence(entries) => entries.iter().try_for_each(|entry| self.entry(entry, names)),
+            Entry::Recompute(span, _) if !has_layer(entry) => {
+                Err(Error::new(*span, "this block needs at least one layer"))
+            }
+            Entry::Sequence(entries) | Entry::Recompute(_, entries) => {
+                entries.iter().try_for_each(|entry| self.entry(entry, names))
+            }
             Entry::Branches(Branches { span, join, branches }) => {
                 let complaint = match join {
                     Join::Residual if !has_layer(&branches[0]) => "a `residual` needs at least one layer",

@@ -9,4 +9,4 @@ pub use crate::ops::{Interpolation, PoolPadding, Rotary};
 pub use crate::optim::{Adam, AdamW, Optimizer, Schedule, Sgd};
 pub use crate::shape::{At, Batch, Const, Dim, Dyn, Height, Last, One, Seq, Shape, Width};
 pub use crate::train::Trainer;
-pub use crate::{Device, DynTensor, Gradients, Key, Tensor, dim, dims, model, network, shape};
+pub use crate::{Device, DynTensor, Gradients, Key, Tensor, dim, dims, model, network, recompute, shape};

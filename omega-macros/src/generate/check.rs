@@ -304,7 +304,7 @@ fn collect_layers<'a>(entries: &'a [Entry], layers: &mut Vec<&'a Type>) {
         match entry {
             Entry::Field(field) if matches!(field.value, Value::Plain(_)) => {}
             Entry::Field(field) => layers.push(&field.ty),
-            Entry::Sequence(entries) => collect_layers(entries, layers),
+            Entry::Sequence(entries) | Entry::Recompute(_, entries) => collect_layers(entries, layers),
             Entry::Branches(branches) => collect_layers(&branches.branches, layers),
             Entry::Part(part) => collect_layers(&part.entries, layers),
         }

@@ -9,7 +9,7 @@ use super::module::module_generics;
 use super::plan::{Node, Plan, Slot, Struct};
 use super::{local, private};
 use crate::ast::{Join, Model};
-use crate::tokens::{Parameters, mentions};
+use crate::tokens::{Parameters, mentions, with_receiver};
 
 pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> Option<TokenStream> {
     let network =
@@ -45,6 +45,12 @@ impl Network<'_> {
                 let branches = branches.iter().map(|branch| Self::nodes(branch, runner));
                 quote!(#private::Node::Branches(#join, &[#(#branches),*]))
             }
+            Node::Recompute(inner) => {
+                let [copy, x, cx, tail] = ["copy", "x", "cx", "tail"].map(local);
+                let inner = with_receiver(Self::nodes(inner, runner), &copy);
+                let layers = quote!(|#copy, #x, #cx, #tail| #private::run_chain(#inner, #x, #cx, #tail));
+                quote!(#private::Node::Layer(&#private::recomputed::<Self>(self, #layers)))
+            }
         });
         quote!(&[#(#nodes),*])
     }
@@ -60,6 +66,10 @@ impl Network<'_> {
             Node::Branches(join, branches) => {
                 let branches = branches.iter().map(|branch| self.rule(branch));
                 quote!(("", &#private::Rule::Branches(#join, &[#(#branches),*])))
+            }
+            Node::Recompute(inner) => {
+                let inner = self.rule(inner);
+                quote!(("", &#inner))
             }
         });
         quote!(#private::Rule::Chain(&[#(#links),*]))
@@ -262,6 +272,7 @@ impl TypedChain<'_> {
                     };
                     ends.into_iter().reduce(join).unwrap_or(current)
                 }
+                Node::Recompute(inner) => self.follow(inner, current),
             };
         }
         current

@@ -86,6 +86,9 @@ pub fn module_generics(model: &Model, plan: &Plan) -> Generics {
         if slots().any(is_field) {
             generics.make_where_clause().predicates.push(parse_quote!(#name: ::omega::Module));
         }
+        if plan.recomputes {
+            generics.make_where_clause().predicates.push(parse_quote!(#name: 'static));
+        }
     }
     generics
 }

@@ -17,6 +17,8 @@ pub struct Plan<'a> {
     pub checks: TokenStream,
     /// The outcome of the check, if the fields run in order.
     pub verdict: Option<Verdict>,
+    /// Whether it has a `recompute` block, for which the tape keeps a copy of the model.
+    pub recomputes: bool,
 }
 
 pub struct Struct<'a> {
@@ -49,11 +51,13 @@ pub enum Node<'a> {
     /// The slot at this index.
     Layer(usize),
     Branches(&'a Join, Vec<Vec<Node<'a>>>),
+    Recompute(Vec<Node<'a>>),
 }
 
 impl<'a> Plan<'a> {
     pub fn new(model: &'a Model) -> Self {
-        let mut planner = Planner { model, checker: Checker::new(model), structs: Vec::new() };
+        let mut planner =
+            Planner { model, checker: Checker::new(model), structs: Vec::new(), recomputes: false };
         let mut wire = model.settings.chain.map(|_| planner.checker.start());
         let mut planned = planner.lay_out(model.header.name.clone(), &model.entries, &mut wire);
         planned.is_part = false;
@@ -61,7 +65,12 @@ impl<'a> Plan<'a> {
             model.signature.as_ref().map(|both| (both.input.to_type(), both.output.to_type()));
         let verdict = wire.map(|wire| planner.checker.finish(&wire));
         planner.structs.push(planned);
-        Self { structs: planner.structs, checks: planner.checker.items, verdict }
+        Self {
+            structs: planner.structs,
+            checks: planner.checker.items,
+            verdict,
+            recomputes: planner.recomputes,
+        }
     }
 }
 
@@ -69,6 +78,7 @@ struct Planner<'a> {
     model: &'a Model,
     checker: Checker<'a>,
     structs: Vec<Struct<'a>>,
+    recomputes: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -98,6 +108,12 @@ impl<'a> Planner<'a> {
             }
             Entry::Sequence(entries) => {
                 entries.iter().for_each(|entry| self.entry(entry, slots, order, wire))
+            }
+            Entry::Recompute(_, entries) => {
+                let mut inner = Vec::new();
+                entries.iter().for_each(|entry| self.entry(entry, slots, &mut inner, wire));
+                order.push(Node::Recompute(inner));
+                self.recomputes = true;
             }
             Entry::Branches(Branches { span, join, branches }) => {
                 let (mut ends, mut orders) = (Vec::new(), Vec::new());

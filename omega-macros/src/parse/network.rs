@@ -16,6 +16,7 @@ mod keyword {
     syn::custom_keyword!(add);
     syn::custom_keyword!(concat);
     syn::custom_keyword!(of);
+    syn::custom_keyword!(recompute);
     syn::custom_keyword!(repeat);
     syn::custom_keyword!(residual);
     syn::custom_keyword!(Last);
@@ -149,9 +150,9 @@ impl Entries<'_> {
         while !input.is_empty() {
             entries.push(self.entry(input)?);
             if input.peek(Brace) {
-                return Err(
-                    input.error("the blocks are `residual`, `add`, `concat(axis)` and `repeat count`")
-                );
+                return Err(input.error(
+                    "the blocks are `residual`, `add`, `concat(axis)`, `repeat count` and `recompute`",
+                ));
             }
             if !input.is_empty() && input.parse::<Option<Token![,]>>()?.is_none() {
                 return Err(input.error("expected a comma between two layers"));
@@ -191,6 +192,8 @@ impl Entries<'_> {
         let span = input.span();
         let (join, branches) = if input.peek(Brace) {
             return Ok(Some(Entry::Sequence(self.block(input)?)));
+        } else if input.parse::<Option<keyword::recompute>>()?.is_some() {
+            return Ok(Some(Entry::Recompute(span, self.block(input)?)));
         } else if input.parse::<Option<keyword::residual>>()?.is_some() {
             let body = self.block(input)?;
             let shortcut = input.parse::<Option<Token![+]>>()?.map(|_| self.block(input)).transpose()?;

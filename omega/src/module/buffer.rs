@@ -36,6 +36,11 @@ impl DynBuffer {
         self.0.write()
     }
 
+    /// Whether a layer is to update this buffer in the pass.
+    pub(crate) fn changes_in(&self, cx: &Ctx) -> bool {
+        self.0.changes_in(cx)
+    }
+
     /// A number that each write raises.
     pub fn version(&self) -> u64 {
         self.0.version()
@@ -64,7 +69,7 @@ impl<S: Shape, E: Element> Buffer<S, E> {
     /// Updates take turns, so passes on several threads lose none. Reading meanwhile gives the old value.
     #[track_caller]
     pub fn update(&self, cx: &Ctx, next: impl FnOnce(Tensor<S, E>) -> Tensor<S, E>) {
-        if !cx.updates_buffers() {
+        if !self.0.changes_in(cx) {
             return;
         }
         let _turn = self.0.0.take_turn();

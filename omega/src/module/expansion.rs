@@ -10,6 +10,7 @@ pub use super::run::{
 };
 use super::{Buffer, Ctx, Init, Module, Param};
 use crate::DynTensor;
+pub use crate::recompute::recomputed;
 use crate::shape::Shape;
 pub use crate::shape::{Form, Text};
 pub use crate::{__facts as facts, __forward_by_stage as forward_by_stage};

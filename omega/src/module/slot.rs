@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread::{self, ThreadId};
 
-use super::State;
+use super::{Ctx, State};
 use crate::tape::Leaf;
 use crate::{Device, DynTensor, Result};
 
@@ -19,6 +19,8 @@ pub(crate) struct Slot {
     replacer: Mutex<Option<ThreadId>>,
     turn_ended: Condvar,
     is_channels_last: bool,
+    /// Set in a private copy for a replay, which must see its buffers change as the first run did.
+    changes_in_replay: bool,
     pub(super) leaf: Leaf,
     pub(super) is_frozen: AtomicBool,
 }
@@ -36,16 +38,26 @@ impl Drop for Turn<'_> {
 impl Slot {
     /// `value` must already be laid out as `is_channels_last` says.
     pub(super) fn new(value: DynTensor, is_channels_last: bool, is_frozen: bool) -> Arc<Self> {
+        Arc::new(Self::unshared(value, is_channels_last, is_frozen))
+    }
+
+    fn unshared(value: DynTensor, is_channels_last: bool, is_frozen: bool) -> Self {
         let version = NEXT_VERSION.fetch_add(1, Relaxed).into();
-        Arc::new(Self {
+        Self {
             value: value.into(),
             version,
             replacer: Mutex::default(),
             turn_ended: Condvar::new(),
             is_channels_last,
+            changes_in_replay: false,
             leaf: Leaf::new(),
             is_frozen: is_frozen.into(),
-        })
+        }
+    }
+
+    /// Whether a layer's update of this buffer takes effect in the pass.
+    pub(super) fn changes_in(&self, cx: &Ctx) -> bool {
+        cx.updates_buffers() || self.changes_in_replay
     }
 
     // A panic under the lock leaves a whole tensor behind, so poisoning means nothing here.
@@ -144,13 +156,27 @@ impl<'a> State<'a> {
 
 /// The parameters and buffers that one [`duplicate`](crate::Module::duplicate) has copied so far.
 #[derive(Default)]
-pub struct Copies(HashMap<usize, Arc<Slot>>);
+pub struct Copies {
+    made: HashMap<usize, Arc<Slot>>,
+    /// The pass that the copy is to replay, if that is its purpose.
+    replayed: Option<Ctx>,
+}
 
 impl Copies {
+    /// For a copy on which a [replay](Ctx::replay) of `cx` does all that `cx` does on the original.
+    pub(crate) fn for_replay(cx: &Ctx) -> Self {
+        Self { replayed: Some(cx.clone()), ..Self::default() }
+    }
+
     pub(super) fn of(&mut self, slot: &Arc<Slot>) -> Arc<Slot> {
-        // Storage is copied when it is first written to.
-        let copy = || Slot::new(slot.read().clone(), slot.is_channels_last, slot.is_frozen.load(Relaxed));
-        Arc::clone(self.0.entry(Arc::as_ptr(slot).addr()).or_insert_with(copy))
+        let copy = || {
+            // Storage is copied when it is first written to.
+            let mut copy =
+                Slot::unshared(slot.read().clone(), slot.is_channels_last, slot.is_frozen.load(Relaxed));
+            copy.changes_in_replay = self.replayed.as_ref().is_some_and(|cx| slot.changes_in(cx));
+            Arc::new(copy)
+        };
+        Arc::clone(self.made.entry(Arc::as_ptr(slot).addr()).or_insert_with(copy))
     }
 }
 

@@ -94,7 +94,7 @@ impl<Channels: Dim, const AXES: usize> BatchNormOf<Channels, AXES> {
         if !cx.is_train() {
             return x.batch_norm_with(&mean.value(), &variance.value(), params, fused);
         }
-        if !cx.updates_buffers() {
+        if !mean.changes_in(cx) {
             return x.batch_norm(params, None, fused);
         }
         let (mean, variance) = (&mut *mean.write(), &mut *variance.write());

@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::BinaryHeap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use omega_kernels::ops::moves::Block;
 use omega_kernels::{Array, Dims};
 
-use super::node::{LeafId, Node, Origin, Saved};
+use super::node::{Kept, LeafId, Node, Origin, Saved};
 use super::op::Share;
 use super::{Backward, Forward, Gradients, KernelResult, Op, apply, nan};
 use crate::error::OrPanic;
@@ -175,15 +175,12 @@ impl<'a> Backprop<'a> {
 
     #[track_caller]
     fn saved_values(&self, origin: &Origin) -> Saved {
-        let mut slot = origin.saved.lock().unwrap_or_else(PoisonError::into_inner);
-        // An op that saved nothing can be passed through again.
-        let saved = if self.keeps_graph || slot.as_ref().is_some_and(Vec::is_empty) {
-            slot.clone()
-        } else {
-            slot.take()
-        };
-        drop(slot);
-        let Some(saved) = saved else {
+        let mut kept = origin.kept();
+        // More than once for a block inside a block.
+        while let Kept::Deferred(block, position) = &*kept {
+            *kept = block.take(*position, origin);
+        }
+        let Kept::Values(saved) = &mut *kept else {
             panic!(
                 "backward: an earlier backward pass freed what `{}`, called at {}, had saved; run that pass with \
                  `Backprop::new().keep_graph()`, or `detach` what is carried over",
@@ -191,6 +188,12 @@ impl<'a> Backprop<'a> {
                 origin.caller
             )
         };
+        // An op that saved nothing can be passed through again.
+        if self.keeps_graph || saved.is_empty() {
+            return saved.clone();
+        }
+        let saved = std::mem::take(saved);
+        *kept = Kept::Freed;
         saved
     }
 

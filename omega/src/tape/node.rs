@@ -2,12 +2,13 @@
 
 use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use omega_kernels::{Array, Dims, Element};
 use smallvec::SmallVec;
 
 use super::Op;
+use super::deferred::Deferred;
 use crate::shape::Shape;
 use crate::tensor::{DynTensor, Float, Mode, Tensor};
 
@@ -22,10 +23,34 @@ pub(crate) struct Node {
 pub(crate) struct Origin {
     pub op: Box<dyn Op>,
     pub inputs: SmallVec<[Edge; 2]>,
-    /// Taken by a backward pass that does not keep the graph.
-    pub saved: Mutex<Option<Saved>>,
+    pub saved: Mutex<Kept>,
     pub mode: Mode,
     pub caller: &'static Location<'static>,
+}
+
+impl Origin {
+    pub fn kept(&self) -> MutexGuard<'_, Kept> {
+        self.saved.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// What has become of the values that an op saved.
+pub(crate) enum Kept {
+    Values(Saved),
+    /// Its block makes them again. The number is the op's position in the block.
+    Deferred(Arc<Deferred>, usize),
+    /// A backward pass that did not keep the graph has taken them.
+    Freed,
+}
+
+impl Kept {
+    pub fn holds_values(&self) -> bool {
+        match self {
+            Self::Values(saved) => !saved.is_empty(),
+            Self::Deferred(..) => true,
+            Self::Freed => false,
+        }
+    }
 }
 
 /// An op's input. An optional one that was left out has no node and no axes.

@@ -9,7 +9,7 @@ use omega_kernels::ops::moves::Block;
 use omega_kernels::{Array, Dims, Precision};
 use smallvec::SmallVec;
 
-use super::node::{Edge, Node, Origin, Role, Saved};
+use super::node::{Edge, Kept, Node, Origin, Role, Saved};
 use super::{Backprop, nan};
 use crate::error::OrPanic;
 use crate::tensor::{DynTensor, Mode};
@@ -76,7 +76,13 @@ fn record(op: Box<dyn Op>, inputs: &[Option<&DynTensor>], saved: Saved, mode: Mo
     let edge =
         |input: &DynTensor| Edge { node: input.live_node().cloned(), dims: Dims::from_slice(input.dims()) };
     let inputs = inputs.iter().map(|input| input.map(edge).unwrap_or_default()).collect();
-    Node::new(Some(Origin { op, inputs, saved: Mutex::new(Some(saved)), mode, caller: Location::caller() }))
+    Node::new(Some(Origin {
+        op,
+        inputs,
+        saved: Mutex::new(Kept::Values(saved)),
+        mode,
+        caller: Location::caller(),
+    }))
 }
 
 /// What an op sees while it runs. Saving does nothing unless the op is being recorded.
