@@ -32,7 +32,7 @@ pub struct Settings {
     pub problem: Option<Expr>,
     pub options: Vec<DeclaredOption>,
     /// Each parameter that is replaced, and the one that it shares.
-    pub ties: Vec<(TokenStream, TokenStream)>,
+    pub ties: Vec<(TokenStream, TokenStream, Option<Expr>)>,
 }
 
 pub struct DeclaredOption {

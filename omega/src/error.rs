@@ -29,6 +29,14 @@ pub enum Error {
         /// What was found, and what was expected.
         problem: String,
     },
+    /// A model is neither in the cache nor to be had from the hub.
+    #[non_exhaustive]
+    Hub {
+        /// The model's name.
+        model: String,
+        /// What went wrong.
+        problem: String,
+    },
     /// Training met a number that is infinite or NaN.
     #[non_exhaustive]
     NotFinite {
@@ -60,6 +68,7 @@ impl fmt::Display for Error {
             Self::Invalid(text) | Self::Device(text) | Self::Replica(text) => f.write_str(text),
             Self::Io { path, cause } => write!(f, "{}: {cause}", path.display()),
             Self::Format { path, problem } => write!(f, "{}: {problem}", path.display()),
+            Self::Hub { model, problem } => write!(f, "{model}: {problem}"),
             Self::NotFinite { step, what } => write!(
                 f,
                 "training stopped at step {step}: {what}; try a lower learning rate or clipping, or look for the \

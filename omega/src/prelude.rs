@@ -3,7 +3,7 @@
 pub use crate::data::Dataset;
 pub use crate::io::Weights;
 pub use crate::loss::{self, bce_with_logits, cross_entropy, mse};
-pub use crate::module::{Buffer, Ctx, Fan, Init, Initializer, Layer, Module, Param};
+pub use crate::module::{Buffer, Ctx, Fan, Init, Initializer, Layer, Module, Param, Past};
 pub use crate::nn::*;
 pub use crate::ops::{Interpolation, PoolPadding, Rotary};
 pub use crate::optim::{Adam, AdamW, Optimizer, Schedule, Sgd};

@@ -205,8 +205,9 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
     let values = planned.slots.iter().map(Slot::first_value);
     let marker = needs_marker(model, planned).then(|| quote!(__marker: ::core::marker::PhantomData));
     let ties = model.settings.ties.iter().filter(|_| !planned.is_part);
-    let ties = ties.map(|(copy, original)| {
-        quote!({
+    let ties = ties.map(|(copy, original, condition)| {
+        let condition = condition.iter();
+        quote!(#(if #condition)* {
             #[allow(unused_imports)]
             use #private::ShareOptional as _;
             #built.#copy = #built.#original.share();

@@ -28,7 +28,7 @@ fn declared_option(input: ParseStream) -> Result<DeclaredOption> {
     parse().map_err(|_: Error| Error::new(at, "an option is declared as `name: Type = default`"))
 }
 
-fn tie(input: ParseStream) -> Result<(TokenStream, TokenStream)> {
+fn tie(input: ParseStream) -> Result<(TokenStream, TokenStream, Option<Expr>)> {
     fn is_place(expr: &Expr) -> bool {
         match expr {
             Expr::Field(field) => is_place(&field.base),
@@ -38,7 +38,8 @@ fn tie(input: ParseStream) -> Result<(TokenStream, TokenStream)> {
     }
     match input.parse()? {
         Expr::Assign(tie) if is_place(&tie.left) && is_place(&tie.right) => {
-            Ok((tie.left.into_token_stream(), tie.right.into_token_stream()))
+            let condition = input.parse::<Option<Token![if]>>()?.map(|_| input.parse()).transpose()?;
+            Ok((tie.left.into_token_stream(), tie.right.into_token_stream(), condition))
         }
         other => Err(Error::new_spanned(other, "a tie is written `head.weight = embed.weight`")),
     }

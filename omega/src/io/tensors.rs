@@ -31,12 +31,16 @@ pub fn save_tensors<'a>(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (&'a String, &'a DynTensor)>,
 ) -> Result<()> {
-    save(path.as_ref(), tensors.into_iter().collect())
+    save(path.as_ref(), tensors.into_iter().collect(), None)
 }
 
-fn save(path: &Path, tensors: Vec<(&String, &DynTensor)>) -> Result<()> {
+pub(crate) fn save(
+    path: &Path,
+    tensors: Vec<(&String, &DynTensor)>,
+    metadata: Option<(&str, &str)>,
+) -> Result<()> {
     atomic::replace(path, |file| {
-        encode(path, tensors, None, &mut |bytes| {
+        encode(path, tensors, metadata, &mut |bytes| {
             file.write_all(bytes).map_err(|cause| Error::io(path, cause))
         })
     })
@@ -98,7 +102,7 @@ pub(crate) fn decode_all(path: &Path, bytes: &[u8]) -> Result<BTreeMap<String, D
     file.iter().map(named).collect()
 }
 
-fn decode(view: &TensorView<'_>) -> Result<DynTensor> {
+pub(crate) fn decode(view: &TensorView<'_>) -> Result<DynTensor> {
     if view.dtype() == Dtype::F16 {
         let halves = view.data().as_chunks().0.iter();
         return DynTensor::from_vec(
@@ -112,7 +116,7 @@ fn decode(view: &TensorView<'_>) -> Result<DynTensor> {
     Ok(DynTensor::from_array(Array::from_bytes(view.data(), view.shape(), dtype, Device::CPU)?))
 }
 
-fn explain(error: &SafeTensorError, bytes: &[u8]) -> String {
+pub(crate) fn explain(error: &SafeTensorError, bytes: &[u8]) -> String {
     let size = bytes.len();
     match error {
         _ if bytes.starts_with(b"PK\x03\x04") => {

@@ -11,8 +11,6 @@ use crate::{DType, DynTensor, Error, Module, Result, module};
 
 /// PyTorch's batch norms save this count, which omega's do not need.
 const OPTIONAL: &str = "num_batches_tracked";
-/// An error lists at most this many problems.
-const LISTED: usize = 8;
 
 /// Parameters and buffers on their way into a model, from another model, a file or a map of tensors.
 ///
@@ -258,16 +256,12 @@ impl Transfer {
     fn judge(&self, report: &Transferred) -> Result<()> {
         let source = if self.file.is_some() { "file" } else { "source" };
         let unasked = report.skipped.iter().filter(|(_, why)| *why != Skipped::Asked);
-        let mut problems: Vec<_> = unasked.map(|(name, why)| why.sentence(name, source)).collect();
+        let problems: Vec<_> = unasked.map(|(name, why)| why.sentence(name, source)).collect();
         if problems.is_empty() || (self.is_lenient && !report.copied.is_empty()) {
             return Ok(());
         }
-        if problems.len() > LISTED {
-            problems[LISTED] = format!("and {} more", problems.len() - LISTED);
-            problems.truncate(LISTED + 1);
-        }
         let verdict = if self.is_lenient { "has nothing that fits" } else { "does not fit" };
-        Err(self.refuse(format!("{verdict} the model: {}", problems.join("; "))))
+        Err(self.refuse(format!("{verdict} the model: {}", super::weights::listed(problems))))
     }
 
     fn refuse(&self, problem: String) -> Error {

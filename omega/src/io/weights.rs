@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Transfer, load_tensors, save_tensors};
 use crate::module::{self, Visitor};
-use crate::{DynTensor, Module, Result};
+use crate::{DynTensor, Error, Module, Result};
 
 /// Saving and loading, for every [`Module`].
 ///
@@ -60,4 +60,19 @@ pub(crate) fn state_of(walk: &Walk<'_>) -> BTreeMap<String, DynTensor> {
 /// [`Weights::load`] from tensors that errors will say are from `path`.
 pub(crate) fn restore(path: &Path, file: BTreeMap<String, DynTensor>, walk: &Walk<'_>) -> Result<()> {
     Transfer::from_tensors(file).read_from(path).write(walk).map(drop)
+}
+
+/// The error for a file whose tensors differ from a model's in these ways.
+pub(crate) fn misfit(path: &Path, problems: Vec<String>) -> Error {
+    Error::format(path, format!("does not fit the model: {}", listed(problems)))
+}
+
+/// The first few problems, and how many more there are.
+pub(super) fn listed(mut problems: Vec<String>) -> String {
+    const LISTED: usize = 8;
+    if problems.len() > LISTED {
+        problems[LISTED] = format!("and {} more", problems.len() - LISTED);
+        problems.truncate(LISTED + 1);
+    }
+    problems.join("; ")
 }

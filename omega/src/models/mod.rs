@@ -1,5 +1,22 @@
 //! Ready-made models. They use only the public API, so each can be copied and changed.
 
+mod bert;
+mod chat;
+mod generation;
+mod gpt2;
+mod instructions;
+mod llama;
+mod lora;
+mod pretrained;
+mod transformers;
 mod vision;
 
+pub use bert::{Bert, BertBase, BertLarge, BertLayer, MiniLm};
+pub use chat::{ChatTemplate, Message, Role};
+pub use generation::{Finish, Generated, Generation, LanguageModel};
+pub use gpt2::{DistilGpt2, Gpt2, Gpt2Body, Gpt2Large, Gpt2Medium, Gpt2Of, Gpt2Small, Gpt2Xl};
+pub use instructions::{Instructions, Replies};
+pub use llama::{Llama, LlamaBody, LlamaOf, SmolLm2Large, SmolLm2Medium, SmolLm2Small};
+pub use lora::Lora;
+pub use pretrained::{Architecture, Config, Hub, Names, Pretrained};
 pub use vision::*;

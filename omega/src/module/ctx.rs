@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::past::{Carried, Continuation};
 use crate::tape::Cut;
 use crate::tensor::Mode;
 use crate::{DynTensor, Key, Precision};
@@ -23,6 +24,7 @@ pub struct Ctx {
     mode: Mode,
     pass: Arc<Pass>,
     reports: Option<Arc<Reports>>,
+    past: Option<Arc<Continuation>>,
 }
 
 type Reports = Mutex<Vec<Box<dyn Any + Send>>>;
@@ -62,6 +64,7 @@ impl Ctx {
             mode: Mode::default(),
             pass,
             reports: None,
+            past: None,
         }
     }
 
@@ -98,7 +101,7 @@ impl Ctx {
     /// [`Buffer`]: crate::Buffer
     pub fn replay(&self) -> Self {
         let pass = Pass { seed: self.pass.seed, keys_taken: self.pass.keys_taken.load(Relaxed).into() };
-        Self { updates_buffers: false, pass: Arc::new(pass), reports: None, ..*self }
+        Self { updates_buffers: false, pass: Arc::new(pass), reports: None, ..self.clone() }
     }
 
     /// The same pass, which keeps what its layers [`report`](Self::report), such as a mixture's routing.
@@ -126,6 +129,22 @@ impl Ctx {
         let mut reports = reports.lock().unwrap_or_else(PoisonError::into_inner);
         let taken = reports.extract_if(.., |report| report.is::<T>());
         taken.filter_map(|report| Some(*report.downcast().ok()?)).collect()
+    }
+
+    pub(super) fn continuing(&self, past: Arc<Continuation>) -> Self {
+        Self { past: Some(past), ..self.clone() }
+    }
+
+    /// Where in its sequence this pass's input starts: the length of the [`Past`](super::Past) that it
+    /// continues, or else 0.
+    pub fn position(&self) -> usize {
+        self.past.as_ref().map_or(0, |past| past.position())
+    }
+
+    /// The calling layer's state, if this pass continues a [`Past`](super::Past). It starts as `T::default()`.
+    #[track_caller]
+    pub fn carried<T: Any + Send + Default>(&self) -> Option<Carried<'_, T>> {
+        Some(self.past.as_ref()?.next_state())
     }
 
     /// Whether this is a training pass.
@@ -168,12 +187,13 @@ impl Ctx {
 /// What a [`StepGraph`](crate::StepGraph) needs to stand in for a pass.
 #[cfg(feature = "cuda")]
 impl Ctx {
-    /// All that a pass depends on, but for the seed. `None` if it collects reports, which a replay would lose.
+    /// All that a pass depends on, but for the seed. `None` if it collects reports or continues a past, which
+    /// a replay would lose.
     pub(crate) fn settings(&self) -> Option<[u64; 6]> {
-        let Self { is_train, is_recording, updates_buffers, mode, ref reports, pass: _ } = *self;
+        let Self { is_train, is_recording, updates_buffers, mode, ref reports, ref past, pass: _ } = *self;
         let Mode { precision, checks_nan } = mode;
         let [a, b, c, d] = [is_train, is_recording, updates_buffers, checks_nan].map(u64::from);
-        reports.is_none().then(|| [a, b, c, d, precision as u64, self.keys_taken()])
+        (reports.is_none() && past.is_none()).then(|| [a, b, c, d, precision as u64, self.keys_taken()])
     }
 
     /// A separate pass that draws the same streams from another seed.

@@ -4,7 +4,7 @@ use super::initializer::Fans;
 use super::slot::placed;
 use super::{Module, ParamOptions};
 use crate::shape::{Dims, Named, Shape};
-use crate::{Device, DynTensor, Error, Key, Result};
+use crate::{DType, Device, DynTensor, Error, Key, Result};
 
 /// Weights take their random streams from here on, so that none is also a dropout's under the same seed.
 const FIRST_STREAM: u64 = 1 << 63;
@@ -25,6 +25,8 @@ pub struct Init {
     keys_taken: u64,
     device: Device,
     sizes: Vec<(&'static str, usize)>,
+    /// Whether parameters get sizes but no room, since a file is about to replace them all.
+    is_blank: bool,
     /// Why the device took no more. What is built afterwards is thrown away.
     failure: Option<Error>,
 }
@@ -45,6 +47,11 @@ impl Init {
         self.sizes.retain(|&(name, _)| name != A::NAME);
         self.sizes.push((A::NAME, size));
         self
+    }
+
+    /// Makes every parameter a view of one zero, which costs neither time nor memory.
+    pub(crate) fn blank(self) -> Self {
+        Self { is_blank: true, ..self }
     }
 
     /// Builds a model. A second call continues the random stream, and so gives other weights.
@@ -99,13 +106,21 @@ impl Init {
 
     #[track_caller]
     pub(super) fn draw_sized(&mut self, dims: &[usize], options: &ParamOptions) -> DynTensor {
+        if self.is_blank {
+            let zero = DynTensor::zeros(&[], DType::F32, Device::CPU);
+            return self.placed(zero, false).broadcast_to(dims);
+        }
         let mut fans = Fans::of(dims);
         if let Some(count) = options.fan_in {
             fans.inputs = count(self);
         }
         // Drawn on the CPU, because devices round `ln` and `cos` differently.
         let value = options.initializer.draw(dims, fans, self.next_key());
-        placed(&value, self.device, options.is_channels_last).unwrap_or_else(|error| {
+        self.placed(value, options.is_channels_last)
+    }
+
+    fn placed(&mut self, value: DynTensor, is_channels_last: bool) -> DynTensor {
+        placed(&value, self.device, is_channels_last).unwrap_or_else(|error| {
             self.failure.get_or_insert(error);
             value
         })

@@ -3,6 +3,7 @@
 //! [`network!`](crate::network) and [`#[model]`](crate::model) write both impls.
 
 mod active;
+mod adapter;
 mod buffer;
 pub(crate) mod check;
 mod containers;
@@ -13,18 +14,21 @@ mod init;
 mod initializer;
 mod layer;
 mod param;
+mod past;
 mod path;
 mod pullback;
 pub(crate) mod run;
 mod slot;
 mod tuples;
 
+pub(crate) use adapter::Adapter;
 pub use buffer::{Buffer, DynBuffer};
 pub use ctx::Ctx;
 pub use init::Init;
 pub use initializer::{Fan, Initializer};
 pub use layer::Layer;
 pub use param::{DynParam, Param, ParamOptions};
+pub use past::{Carried, Past};
 pub use path::{Path, State, Visitor};
 pub use pullback::Differentiable;
 pub use slot::Copies;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, RwLockWriteGuard};
 
 use super::slot::{Slot, bare};
-use super::{Copies, Ctx, Init, Initializer, Module, Path, State, Visitor};
+use super::{Adapter, Copies, Ctx, Init, Initializer, Module, Path, State, Visitor};
 use crate::shape::Shape;
 use crate::tape::{Cut, GradientOf, Leaf};
 use crate::{Device, DynTensor, Gradients, Result, Tensor};
@@ -21,7 +21,16 @@ pub struct DynParam(pub(super) Arc<Slot>);
 
 impl DynParam {
     /// The value for use in a pass: gradients flow back to this parameter if `cx` records them.
+    ///
+    /// It includes the change that a LoRA adapter makes.
     pub fn get(&self, cx: &Ctx) -> DynTensor {
+        match self.adapter() {
+            Some(adapter) => adapter.added_to(self.unadapted(cx), cx),
+            None => self.unadapted(cx),
+        }
+    }
+
+    pub(super) fn unadapted(&self, cx: &Ctx) -> DynTensor {
         let value = cx.stamp(self.value());
         if !cx.is_recording() || self.is_frozen() {
             return value;
@@ -167,6 +176,12 @@ impl<S: Shape> Module for Param<S> {
 
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
         visitor(path, State::Param(&self.0));
+        if let Some(adapter) = self.0.adapter() {
+            for (name, factor) in Adapter::NAMES.into_iter().zip([&adapter.down, &adapter.up]) {
+                // The second handle makes a walk check for ties, as it must if the weight is tied.
+                visitor(&path.field(name), State::Param(&factor.share()));
+            }
+        }
     }
 
     fn duplicate(&self, copies: &mut Copies) -> Self {

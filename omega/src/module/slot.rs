@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread::{self, ThreadId};
 
-use super::{Ctx, State};
+use super::{Adapter, Ctx, State};
 use crate::tape::Leaf;
 use crate::{Device, DynTensor, Result};
 
@@ -21,6 +21,7 @@ pub(crate) struct Slot {
     is_channels_last: bool,
     /// Set in a private copy for a replay, which must see its buffers change as the first run did.
     changes_in_replay: bool,
+    adapter: RwLock<Option<Arc<Adapter>>>,
     pub(super) leaf: Leaf,
     pub(super) is_frozen: AtomicBool,
 }
@@ -50,6 +51,7 @@ impl Slot {
             turn_ended: Condvar::new(),
             is_channels_last,
             changes_in_replay: false,
+            adapter: RwLock::default(),
             leaf: Leaf::new(),
             is_frozen: is_frozen.into(),
         }
@@ -82,6 +84,14 @@ impl Slot {
         let waited = self.turn_ended.wait_while(replacer, |replacer| replacer.is_some());
         *waited.unwrap_or_else(PoisonError::into_inner) = this;
         Turn(self)
+    }
+
+    pub(super) fn adapter(&self) -> Option<Arc<Adapter>> {
+        self.adapter.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn set_adapter(&self, adapter: Option<Adapter>) {
+        *self.adapter.write().unwrap_or_else(PoisonError::into_inner) = adapter.map(Arc::new);
     }
 
     pub(super) fn version(&self) -> u64 {
@@ -169,14 +179,16 @@ impl Copies {
     }
 
     pub(super) fn of(&mut self, slot: &Arc<Slot>) -> Arc<Slot> {
-        let copy = || {
+        let identity = Arc::as_ptr(slot).addr();
+        if !self.made.contains_key(&identity) {
             // Storage is copied when it is first written to.
             let mut copy =
                 Slot::unshared(slot.read().clone(), slot.is_channels_last, slot.is_frozen.load(Relaxed));
             copy.changes_in_replay = self.replayed.as_ref().is_some_and(|cx| slot.changes_in(cx));
-            Arc::new(copy)
-        };
-        Arc::clone(self.made.entry(Arc::as_ptr(slot).addr()).or_insert_with(copy))
+            copy.set_adapter(slot.adapter().map(|adapter| adapter.duplicate(self)));
+            self.made.insert(identity, Arc::new(copy));
+        }
+        Arc::clone(&self.made[&identity])
     }
 }
 

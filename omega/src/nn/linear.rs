@@ -32,10 +32,10 @@ impl<In: Dim, Out: Dim> Stage for LinearOf<In, Out> {
     }
 
     fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        let (weight, bias) = (self.weight.as_dyn().get(cx), optional(&self.bias, cx));
+        let (weight, bias) = (self.weight.as_dyn(), optional(&self.bias, cx));
         match tail.affine {
-            None => x.linear(&weight, bias.as_ref(), tail.rest),
-            Some(_) => tail.apply(x.linear(&weight, bias.as_ref(), Fused::NONE)),
+            None => weight.linear(&x, bias.as_ref(), tail.rest, cx),
+            Some(_) => tail.apply(weight.linear(&x, bias.as_ref(), Fused::NONE, cx)),
         }
     }
 }

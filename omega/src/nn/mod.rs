@@ -53,7 +53,7 @@ pub use resize::{
 pub use softmax::{LogSoftmax, Softmax};
 pub use swiglu::{SwiGlu, SwiGluOf};
 pub use transformer::{
-    Activation, TransformerDecoderLayer, TransformerDecoderLayerOf, TransformerEncoderLayer,
+    Activate, Activation, TransformerDecoderLayer, TransformerDecoderLayerOf, TransformerEncoderLayer,
     TransformerEncoderLayerOf,
 };
 

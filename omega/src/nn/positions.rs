@@ -99,7 +99,7 @@ macro_rules! positions {
             const RULE: Rule = Rule::keeps($outline);
 
             fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-                self.placed(x, 0, cx)
+                self.placed(x, cx.position(), cx)
             }
         }
 

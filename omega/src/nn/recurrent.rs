@@ -340,7 +340,12 @@ impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: us
     );
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        self.stack(cx).run(&x, None, None, cx).0
+        let carried = if WAYS == 1 { cx.carried::<Option<Vec<DynTensor>>>() } else { None };
+        let Some(mut state) = carried else { return self.stack(cx).run(&x, None, None, cx).0 };
+        let parts: Option<Vec<_>> = state.as_ref().map(|parts| parts.iter().collect());
+        let (outputs, ends) = self.stack(cx).run(&x, parts.as_deref(), None, cx);
+        *state = Some(joined_states(&ends));
+        outputs
     }
 }
 

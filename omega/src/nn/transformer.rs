@@ -38,6 +38,46 @@ pub enum Activation {
     Silu,
 }
 
+impl Activation {
+    #[track_caller]
+    fn of(self, x: DynTensor) -> DynTensor {
+        match self {
+            Self::Relu => x.relu(),
+            Self::Gelu => x.gelu(),
+            Self::GeluTanh => x.gelu_tanh(),
+            Self::Silu => x.silu(),
+        }
+    }
+}
+
+/// An activation that an option chooses: `Activate(function = activation)`.
+///
+/// Options: `function = Activation::Relu`.
+#[model]
+#[derive(Debug)]
+pub struct Activate {
+    /// The function.
+    #[option(Activation::Relu)]
+    pub function: Activation,
+}
+
+impl Stage for Activate {
+    const RULE: Rule = Rule::ELEMENTWISE;
+
+    fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
+        self.function.of(x)
+    }
+
+    fn epilogue(&self, _: &Ctx) -> Option<Epilogue<'_>> {
+        (self.function == Activation::Relu).then_some(Epilogue::Relu)
+    }
+}
+
+impl<S: Shape> Layer<Tensor<S>> for Activate {
+    type Out = Tensor<S>;
+    forward_by_stage!(Tensor<S>);
+}
+
 /// How one pass joins a block's parts.
 #[derive(Clone, Copy)]
 struct Wiring<'a> {
@@ -74,12 +114,7 @@ impl Wiring<'_> {
     fn feed_forward(self, x: DynTensor, norm: &impl Stage, up: &impl Stage, down: &impl Stage) -> DynTensor {
         let relu = Fused { residual: None, relu: self.activation == Activation::Relu };
         let hidden = up.run_fused(self.enter(&x, norm), self.cx, Tail { rest: relu, ..Tail::NONE });
-        let hidden = match self.activation {
-            Activation::Relu => hidden,
-            Activation::Gelu => hidden.gelu(),
-            Activation::GeluTanh => hidden.gelu_tanh(),
-            Activation::Silu => hidden.silu(),
-        };
+        let hidden = if relu.relu { hidden } else { self.activation.of(hidden) };
         let output = down.run_fused(dropped(hidden, self.dropout, self.cx), self.cx, self.tail(&x));
         self.leave(x, output, norm)
     }
@@ -162,7 +197,7 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
         cx: &Ctx,
     ) -> Tensor<(B, T, Width)> {
         let _cut = cx.cut();
-        let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref());
+        let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref(), cx);
         Tensor::wrap(self.encode(x.into_dyn(), mask.as_ref(), cache, cx))
     }
 
@@ -214,12 +249,15 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
         memory: &Tensor<(B, M, Width)>,
         mask: Option<&AttentionMask<B, T, T>>,
         memory_mask: Option<&AttentionMask<B, T, M>>,
-        mut cache: Option<&mut KvCache>,
+        cache: Option<&mut KvCache>,
         cx: &Ctx,
     ) -> Tensor<(B, T, Width)> {
         let _cut = cx.cut();
+        let mut carried =
+            if cache.is_none() && self.self_attn.causal { cx.carried::<KvCache>() } else { None };
+        let mut cache = cache.or(carried.as_deref_mut());
         let (x, memory, wiring) = (x.into_dyn(), memory.as_dyn(), self.wiring(cx));
-        let mask = AttentionMask::for_self(mask, &x, cache.as_deref());
+        let mask = AttentionMask::for_self(mask, &x, cache.as_deref(), cx);
         let memory_mask = AttentionMask::checked(memory_mask, &x, memory.size(1));
         let memory = match cache.as_ref().and_then(|cache| cache.memory.clone()) {
             Some(kept) => kept,

@@ -11,11 +11,47 @@ use crate::tensor::{DynTensor, Float, Tensor};
 pub struct Rotary {
     base: f64,
     interleaved: bool,
+    scaling: RotaryScaling,
+}
+
+/// How rotary positions are slowed, to fit a longer context than a model was first trained on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum RotaryScaling {
+    /// They are not.
+    None,
+    /// Every pair turns slower by this factor.
+    Linear(f64),
+    /// As in Llama 3: only the slow pairs are slowed.
+    Llama3 {
+        /// How much slower they turn.
+        factor: f64,
+        /// The first context's length.
+        context: usize,
+        /// A pair that turns fewer times than this within `context` is slowed in full.
+        low: f64,
+        /// One that turns more often than this is left alone. Those between are blended.
+        high: f64,
+    },
+}
+
+impl RotaryScaling {
+    fn of(self, rates: DynTensor) -> DynTensor {
+        match self {
+            Self::None => rates,
+            Self::Linear(factor) => rates / factor,
+            Self::Llama3 { factor, context, low, high } => {
+                let turns = &rates * (context as f64 / std::f64::consts::TAU);
+                let kept = ((turns - low) / (high - low)).clamp(0.0, 1.0);
+                rates * (kept * (1.0 - 1.0 / factor) + 1.0 / factor)
+            }
+        }
+    }
 }
 
 impl Default for Rotary {
     fn default() -> Self {
-        Self { base: 10_000.0, interleaved: false }
+        Self { base: 10_000.0, interleaved: false, scaling: RotaryScaling::None }
     }
 }
 
@@ -34,15 +70,26 @@ impl Rotary {
     pub fn interleaved(self, interleaved: bool) -> Self {
         Self { interleaved, ..self }
     }
+
+    /// Slows the turning, for a longer context.
+    pub fn scaling(self, scaling: RotaryScaling) -> Self {
+        Self { scaling, ..self }
+    }
+
+    /// The base, whether pairs are interleaved, and the scaling.
+    pub fn settings(self) -> (f64, bool, RotaryScaling) {
+        (self.base, self.interleaved, self.scaling)
+    }
 }
 
 /// `[len, width / 2]`, rounded up. They are `f64`, as `f32` would keep few digits of a far position's phase.
 #[track_caller]
-fn angles(op: &str, start: usize, len: usize, width: usize, base: f64, device: Device) -> DynTensor {
+fn angles(op: &str, start: usize, len: usize, width: usize, waves: Rotary, device: Device) -> DynTensor {
+    let Rotary { base, scaling, .. } = waves;
     assert!(base > 0.0, "{op}: the base {base} must be above 0");
     let range = |len| DynTensor::arange(len, DType::F64, device);
     let rates = (range(width.div_ceil(2)) * (-2.0 * base.ln() / width as f64)).exp();
-    (range(len) + start as f64).unsqueeze(1) * rates
+    (range(len) + start as f64).unsqueeze(1) * scaling.of(rates)
 }
 
 impl DynTensor {
@@ -50,7 +97,7 @@ impl DynTensor {
     /// cosine of `position * base^(-2i / width)`.
     #[track_caller]
     pub fn sinusoidal(start: usize, len: usize, width: usize, base: f64, device: Device) -> Self {
-        let angles = angles("sinusoidal", start, len, width, base, device);
+        let angles = angles("sinusoidal", start, len, width, Rotary::new().base(base), device);
         let waves = Self::stack(&[&angles.sin(), &angles.cos()], 2).cast(DType::F32);
         waves.reshape(&[len, width.next_multiple_of(2)]).narrow(1, 0, width)
     }
@@ -59,12 +106,13 @@ impl DynTensor {
     /// counts from `start`.
     #[must_use]
     #[track_caller]
-    pub fn rotary(&self, start: usize, Rotary { base, interleaved }: Rotary) -> Self {
+    pub fn rotary(&self, start: usize, options: Rotary) -> Self {
+        let interleaved = options.interleaved;
         let &[.., len, width] = self.dims() else {
             panic!("rotary: the input {:?} needs an axis of positions and one of features", self.dims())
         };
         assert!(width.is_multiple_of(2), "rotary: the last axis of {:?} must be even", self.dims());
-        let (angles, last) = (angles("rotary", start, len, width, base, self.device()), self.rank() - 1);
+        let (angles, last) = (angles("rotary", start, len, width, options, self.device()), self.rank() - 1);
         let [sin, cos] = [angles.sin(), angles.cos()].map(|wave| wave.cast(self.dtype()));
         let [first, second] = match interleaved && width > 0 {
             true => [0, 1].map(|start| self.slice(last, start, width / 2, 2)),

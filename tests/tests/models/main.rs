@@ -1,3 +1,4 @@
 //! The ready-made models.
 
+mod language;
 mod vision;

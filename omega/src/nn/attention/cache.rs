@@ -2,7 +2,8 @@
 
 use crate::DynTensor;
 
-/// The keys and values that one attention layer has made so far. A model needs one for each such layer.
+/// The keys and values that one attention layer has made so far. A [`Past`](crate::module::Past)
+/// keeps one for each such layer of a model.
 ///
 /// Its room doubles when it is full, so with no tape a step writes only the new positions.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::KvCache;
 use crate::shape::{Extent, Shape, StretchTo, check_broadcast};
-use crate::{DynTensor, Tensor};
+use crate::{Ctx, DynTensor, Tensor};
 
 /// Which keys each query of a batch may see. True means visible, unlike in PyTorch's `MultiheadAttention`.
 #[derive(Clone, Debug)]
@@ -54,8 +54,9 @@ impl<B: Extent, Queries: Extent, Keys: Extent> AttentionMask<B, Queries, Keys> {
         mask: Option<&Self>,
         x: &DynTensor,
         cache: Option<&KvCache>,
+        cx: &Ctx,
     ) -> Option<DynTensor> {
-        Self::checked(mask, x, cache.map_or(0, KvCache::len) + x.size(1))
+        Self::checked(mask, x, cache.map_or(cx.position(), KvCache::len) + x.size(1))
     }
 
     /// The mask for every head, once it is known to fit the queries `x` and this many keys.

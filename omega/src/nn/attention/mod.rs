@@ -84,7 +84,7 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         cx: &Ctx,
     ) -> Tensor<(B, T, Width)> {
         let _cut = cx.cut();
-        let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref());
+        let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref(), cx);
         Tensor::wrap(self.attend(x.as_dyn(), mask.as_ref(), cache, cx, Tail::NONE))
     }
 
@@ -135,14 +135,16 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         cx: &Ctx,
         tail: Tail<'_>,
     ) -> DynTensor {
-        let projected = self.project(x, 0, HEADS + 2 * KEY_HEADS, cx);
+        let mut carried = if cache.is_none() && self.causal { cx.carried::<KvCache>() } else { None };
+        let bias = optional(&self.in_proj_bias, cx);
+        let projected = self.in_proj_weight.as_dyn().linear(x, bias.as_ref(), Fused::NONE, cx);
         let heads = SelfAttention {
             heads: HEADS,
             key_heads: KEY_HEADS,
             rotary: self.rotary,
             options: self.options_for(cx).causal(self.causal),
         };
-        self.out_proj.run_fused(heads.mix(&projected, mask, cache), cx, tail)
+        self.out_proj.run_fused(heads.mix(&projected, mask, cache.or(carried.as_deref_mut())), cx, tail)
     }
 
     #[track_caller]

@@ -1,0 +1,138 @@
+//! BERT, and the sentence encoders that are made from it.
+
+use omega::data::text::{Ids, Mask};
+use omega::prelude::*;
+
+const NORMAL: Initializer = Initializer::Normal(0.02);
+const ZEROS: Initializer = Initializer::Zeros;
+
+/// The sizes of `sentence-transformers/all-MiniLM-L6-v2`.
+pub type MiniLm = Bert<30_522, 512, 384, 1536, 12, 6>;
+/// The sizes of `google-bert/bert-base-uncased`.
+pub type BertBase = Bert<30_522, 512, 768, 3072, 12, 12>;
+/// The sizes of `google-bert/bert-large-uncased`.
+pub type BertLarge = Bert<30_522, 512, 1024, 4096, 16, 24>;
+
+type Features<const D: usize> = Tensor<shape![Batch, Seq, D]>;
+
+/// BERT: from tokens, and a mask that is false on padding, to features for each position.
+///
+/// Options: `activation = Activation::Gelu`, `eps = 1e-12`, `dropout = 0.0`, `attention_dropout = 0.0` and
+/// `pooler = true`.
+#[model(
+    require(DEPTH > 0),
+    options(
+        activation: Activation = Activation::Gelu,
+        eps: f32 = 1e-12,
+        dropout: f32 = 0.0,
+        attention_dropout: f32 = 0.0,
+        pooler: bool = true,
+    ),
+)]
+pub struct Bert<
+    const VOCAB: usize,
+    const CONTEXT: usize,
+    const D: usize,
+    const HIDDEN: usize,
+    const HEADS: usize,
+    const DEPTH: usize,
+> {
+    /// A vector for each token.
+    #[init(init = NORMAL)]
+    pub words: Embedding<VOCAB, D>,
+    /// One for each position.
+    pub positions: LearnedPositions<CONTEXT, D>,
+    /// One for each text of a pair.
+    #[init(init = NORMAL)]
+    pub segments: Embedding<2, D>,
+    /// The norm of their sum.
+    #[init(eps = eps)]
+    pub input_norm: LayerNorm<D>,
+    /// The dropout after it.
+    #[init(p = dropout)]
+    pub drop: Dropout,
+    /// The encoder.
+    #[init(activation = activation, eps = eps, dropout = dropout, attention_dropout = attention_dropout)]
+    pub layers: [BertLayer<D, HIDDEN, HEADS>; DEPTH],
+    /// What [`pooled`](Self::pooled) applies.
+    #[init(if = pooler, init = NORMAL, bias_init = ZEROS)]
+    pub pooler: Option<Linear<D, D>>,
+}
+
+#[model]
+impl<
+    const VOCAB: usize,
+    const CONTEXT: usize,
+    const D: usize,
+    const HIDDEN: usize,
+    const HEADS: usize,
+    const DEPTH: usize,
+> Bert<VOCAB, CONTEXT, D, HIDDEN, HEADS, DEPTH>
+{
+    fn forward(&self, (tokens, real): (Ids, Mask), cx: &Ctx) -> Features<D> {
+        let segments = tokens.zeros_like();
+        self.forward_pairs(tokens, segments, &real, cx)
+    }
+
+    /// `forward` for pairs of texts: `segments` is 0 in the first and 1 in the second.
+    pub fn forward_pairs(&self, tokens: Ids, segments: Ids, real: &Mask, cx: &Ctx) -> Features<D> {
+        let x = self.words.forward(tokens, cx) + self.segments.forward(segments, cx);
+        let x = self.drop.forward(self.input_norm.forward(self.positions.forward(x, cx), cx), cx);
+        let mask = AttentionMask::visible_keys(real);
+        self.layers.iter().fold(x, |x, layer| layer.forward((x, &mask), cx))
+    }
+
+    /// What a classifier takes: the first position's features, through the pooler if there is one.
+    pub fn pooled(&self, features: &Features<D>, cx: &Ctx) -> Tensor<shape![Batch, D]> {
+        let first = features.select(Seq, 0);
+        self.pooler.as_ref().map_or(first.clone(), |pooler| pooler.forward(first, cx).tanh())
+    }
+
+    /// A vector for each text, as sentence-transformers makes it: the mean of its tokens' features.
+    pub fn mean_features(&self, tokens: Ids, real: Mask, cx: &Ctx) -> Tensor<shape![Batch, D]> {
+        let weights = real.cast::<f32>();
+        let weights = &weights / weights.sum_keep(Seq).clamp(1.0, f32::INFINITY);
+        (self.forward((tokens, real), cx) * weights.unsqueeze(Last)).sum(Seq)
+    }
+}
+
+/// A block of [`Bert`], which normalises after each sum. Its options are among the model's.
+#[model(options(
+    activation: Activation = Activation::Gelu,
+    eps: f32 = 1e-12,
+    dropout: f32 = 0.0,
+    attention_dropout: f32 = 0.0,
+))]
+pub struct BertLayer<const D: usize, const HIDDEN: usize, const HEADS: usize> {
+    /// Attention among all positions but the padding.
+    #[init(dropout = attention_dropout, init = NORMAL, out_init = NORMAL)]
+    pub attention: MultiheadAttention<D, HEADS>,
+    /// The norm after it.
+    #[init(eps = eps)]
+    pub attention_norm: LayerNorm<D>,
+    /// The first half of the feed-forward layer.
+    #[init(init = NORMAL, bias_init = ZEROS)]
+    pub up: Linear<D, HIDDEN>,
+    /// Its function.
+    #[init(function = activation)]
+    pub act: Activate,
+    /// Its second half.
+    #[init(init = NORMAL, bias_init = ZEROS)]
+    pub down: Linear<HIDDEN, D>,
+    /// The norm after it.
+    #[init(eps = eps)]
+    pub output_norm: LayerNorm<D>,
+    /// The dropout before each sum.
+    #[init(p = dropout)]
+    pub drop: Dropout,
+}
+
+#[model]
+impl<'a, const D: usize, const HIDDEN: usize, const HEADS: usize> BertLayer<D, HIDDEN, HEADS> {
+    fn forward(&self, (x, mask): (Features<D>, &'a AttentionMask<Batch, Seq, Seq>), cx: &Ctx) -> Features<D> {
+        let attended = self.attention.forward_with(x.clone(), Some(mask), None, cx);
+        let x = self.attention_norm.forward(self.drop.forward(attended, cx) + x, cx);
+        let mixed = self.down.forward(self.act.forward(self.up.forward(x.clone(), cx), cx), cx);
+        self.output_norm.forward(self.drop.forward(mixed, cx) + x, cx)
+    }
+}

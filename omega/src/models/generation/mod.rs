@@ -1,0 +1,267 @@
+//! Continuing a sequence, one token at a time.
+
+mod sampling;
+
+use std::fmt;
+
+use self::sampling::Sampling;
+use crate::data::text::{Ids, Tokenizer};
+use crate::error::OrPanic;
+use crate::loss::{IGNORE, cross_entropy};
+use crate::module::Past;
+use crate::nn::LinearOf;
+use crate::{At, Batch, Ctx, Device, Dim, Dyn, DynTensor, Error, Layer, Module, Random, Result, Seq, Tensor};
+
+/// A model that scores the token after each position, from that position and those before it.
+///
+/// It needs no code for a cache: generation hands [`features`](Self::features) only the new tokens, in a pass that
+/// continues a [`Past`]. If none of its layers keeps a state there, it is given all the tokens each time.
+pub trait LanguageModel: Module {
+    /// The size of a position's features.
+    type Width: Dim;
+    /// The number of different tokens.
+    type Vocab: Dim;
+
+    /// All of the model but its head.
+    fn features(&self, tokens: Ids, cx: &Ctx) -> Tensor<(Batch, Seq, Self::Width)>;
+
+    /// The layer that turns features into logits. It runs only for the positions that need them.
+    fn head(&self) -> &LinearOf<Self::Width, Self::Vocab>;
+
+    /// The most positions that the model takes, or `usize::MAX`.
+    fn context(&self) -> usize;
+
+    /// The mean cross-entropy of each position's prediction of its target. Positions whose target is [`IGNORE`]
+    /// do not count, and the head does not run for them.
+    #[track_caller]
+    fn next_token_loss(&self, tokens: &Ids, targets: &Ids, cx: &Ctx) -> Tensor<()> {
+        let (rows, labels) = wanted(tokens, targets);
+        let features = self.features(tokens.clone(), cx).to_rows().index_select(At::<0>, &rows);
+        cross_entropy(&self.head().forward(features, cx), &labels)
+    }
+
+    /// The tokens that follow `prompt`. Each is computed when it is asked for.
+    ///
+    /// It is an error if the prompt is empty, holds an id outside the vocabulary, or is longer than the context,
+    /// unless the generation is [`sliding`](Generation::sliding).
+    fn generate(&self, prompt: &[u32], settings: &Generation) -> Result<Generated<'_>> {
+        let last_logits = |tokens: Ids, cx: &Ctx| {
+            let (_cut, last) = (cx.cut(), tokens.size(Seq) - 1);
+            self.head().forward(self.features(tokens, cx).select(Seq, last), cx).into_dyn()
+        };
+        let head = self.head().weight.as_dyn();
+        let model = Predictor {
+            last_logits: Box::new(last_logits),
+            vocab: head.dims()[0],
+            context: self.context(),
+            device: head.device(),
+        };
+        Generated::new(model, prompt, settings)
+    }
+}
+
+type List = Tensor<(Dyn,), u32>;
+
+/// The positions that have a target, counted through the whole batch, and those targets.
+#[track_caller]
+fn wanted(tokens: &Ids, targets: &Ids) -> (List, List) {
+    let (dims, target_dims) = (tokens.dims(), targets.dims());
+    assert!(
+        dims == target_dims,
+        "next_token_loss: the tokens are {dims:?} but the targets are {target_dims:?}"
+    );
+    let (rows, labels) = (0..).zip(targets.to_vec()).filter(|&(_, label)| label != IGNORE).unzip();
+    let list = |values: Vec<u32>| List::from_slice(&values, &[values.len()], tokens.device());
+    (list(rows).or_panic("next_token_loss"), list(labels).or_panic("next_token_loss"))
+}
+
+/// How many tokens to generate, and how to choose them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Generation {
+    max_tokens: usize,
+    sampling: Sampling,
+    seed: u64,
+    stop: Vec<u32>,
+    is_sliding: bool,
+}
+
+impl Generation {
+    /// Up to `max_tokens`, each drawn with the probabilities that the model gives, from seed 0.
+    pub fn new(max_tokens: usize) -> Self {
+        Self { max_tokens, sampling: Sampling::PLAIN, seed: 0, stop: Vec::new(), is_sliding: false }
+    }
+
+    /// Always takes the likeliest token. It is a temperature of 0.
+    pub fn greedy(self) -> Self {
+        self.temperature(0.0)
+    }
+
+    /// Divides the logits by this, so that less than 1 favours likely tokens.
+    pub fn temperature(mut self, temperature: f64) -> Self {
+        self.sampling.temperature = temperature;
+        self
+    }
+
+    /// Draws only from the `count` likeliest tokens.
+    pub fn top_k(mut self, count: usize) -> Self {
+        self.sampling.top_k = count;
+        self
+    }
+
+    /// Draws only from the fewest tokens that have this probability together, after temperature and top-k.
+    pub fn top_p(mut self, probability: f64) -> Self {
+        self.sampling.top_p = probability;
+        self
+    }
+
+    /// Seeds the draws.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Ends with any of these tokens, which is the last one given.
+    pub fn stop(mut self, tokens: impl IntoIterator<Item = u32>) -> Self {
+        self.stop.extend(tokens);
+        self
+    }
+
+    /// Goes on past the context by forgetting: a long prompt is cut to its end, and a full context to its newer half.
+    pub fn sliding(self) -> Self {
+        Self { is_sliding: true, ..self }
+    }
+}
+
+/// Why a generation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Finish {
+    /// It gave as many tokens as were asked for.
+    Length,
+    /// It gave a stop token.
+    Stop,
+    /// The model takes no more positions.
+    ContextFull,
+}
+
+/// A [`LanguageModel`] without its type.
+struct Predictor<'a> {
+    #[expect(clippy::type_complexity, reason = "it is named once")]
+    last_logits: Box<dyn Fn(Ids, &Ctx) -> DynTensor + Send + 'a>,
+    vocab: usize,
+    context: usize,
+    device: Device,
+}
+
+/// The tokens of one [`generate`](LanguageModel::generate).
+#[must_use = "tokens are computed only as they are asked for"]
+pub struct Generated<'a> {
+    model: Predictor<'a>,
+    settings: Generation,
+    random: Random,
+    /// The prompt, and then the new tokens.
+    tokens: Vec<u32>,
+    prompt_len: usize,
+    /// The first of `tokens` that the model still sees.
+    window_start: usize,
+    past: Past,
+}
+
+impl<'a> Generated<'a> {
+    fn new(model: Predictor<'a>, prompt: &[u32], settings: &Generation) -> Result<Self> {
+        settings.sampling.check()?;
+        let Predictor { vocab, context, .. } = model;
+        let refuse = |problem: String| Err(Error::Invalid(problem));
+        if prompt.is_empty() {
+            return refuse("the prompt is empty, but the model needs at least one token to continue".into());
+        }
+        if prompt.len() > context && !settings.is_sliding {
+            return refuse(format!(
+                "the prompt has {} tokens, but the model's context holds only {context}",
+                prompt.len()
+            ));
+        }
+        if let Some(id) = prompt.iter().find(|&&id| id as usize >= vocab) {
+            return refuse(format!(
+                "the prompt holds the token {id}, but the model knows only {vocab} tokens"
+            ));
+        }
+        Ok(Self {
+            model,
+            settings: settings.clone(),
+            random: Random::new(settings.seed),
+            tokens: prompt.to_vec(),
+            prompt_len: prompt.len(),
+            window_start: prompt.len().saturating_sub(context),
+            past: Past::new(),
+        })
+    }
+
+    /// The new tokens so far.
+    pub fn tokens(&self) -> &[u32] {
+        &self.tokens[self.prompt_len..]
+    }
+
+    /// Why there are no more tokens, or `None` while there are.
+    pub fn finish(&self) -> Option<Finish> {
+        if self.tokens().last().is_some_and(|last| self.settings.stop.contains(last)) {
+            Some(Finish::Stop)
+        } else if self.tokens().len() == self.settings.max_tokens {
+            Some(Finish::Length)
+        } else {
+            (self.overflows() && !self.settings.is_sliding).then_some(Finish::ContextFull)
+        }
+    }
+
+    /// The text of the tokens that are still to come, in pieces that never split a character. Special tokens and
+    /// a stop token have no text.
+    pub fn text(&mut self, tokenizer: &Tokenizer) -> impl Iterator<Item = Result<String>> + use<'_, 'a> {
+        let mut decoder = Some(tokenizer.decoder(&self.tokens));
+        let pieces = std::iter::from_fn(move || {
+            let token = self.next().filter(|_| self.finish() != Some(Finish::Stop));
+            Some(decoder.take()?.and_then(|mut open| match token {
+                Some(token) => open.push(token).inspect(|_| decoder = Some(Ok(open))),
+                None => open.finish(),
+            }))
+        });
+        pieces.filter(|piece| !piece.as_ref().is_ok_and(String::is_empty))
+    }
+
+    fn overflows(&self) -> bool {
+        self.tokens.len() - self.window_start > self.model.context
+    }
+
+    fn next_logits(&mut self) -> Vec<f32> {
+        if self.overflows() {
+            // What is cached depends on its position, so the half that stays must be run again.
+            self.window_start = self.tokens.len() - self.model.context.div_ceil(2);
+            self.past = Past::new();
+        } else if !self.past.has_states() {
+            self.past = Past::new();
+        }
+        let unseen = &self.tokens[self.window_start + self.past.len()..];
+        let input = Ids::from_slice(unseen, &[1, unseen.len()], self.model.device).or_panic("generate");
+        let pass = |cx: &Ctx| (self.model.last_logits)(input, cx);
+        self.past.advance(unseen.len(), &Ctx::eval().no_grad(), pass).to_vec()
+    }
+}
+
+impl Iterator for Generated<'_> {
+    type Item = u32;
+
+    fn next(&mut self) -> Option<u32> {
+        if self.finish().is_some() {
+            return None;
+        }
+        let logits = self.next_logits();
+        let token = self.settings.sampling.pick(&logits, &mut self.random);
+        self.tokens.push(token);
+        Some(token)
+    }
+}
+
+impl fmt::Debug for Generated<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Generated").field("tokens", &self.tokens()).field("finish", &self.finish()).finish()
+    }
+}

@@ -1,0 +1,128 @@
+//! What layers remember of a sequence that comes in pieces.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::Ctx;
+
+type AnyState = Box<dyn Any + Send>;
+
+/// What a model's layers remember of a sequence so far, such as attention's keys and values.
+///
+/// In a pass that [`advance`](Self::advance) starts, causal attention, positions and one-way recurrent layers
+/// carry on where they stopped, however deep in a model they lie. A layer of your own joins in with
+/// [`Ctx::position`] and [`Ctx::carried`].
+#[derive(Default)]
+pub struct Past {
+    len: usize,
+    states: Vec<Option<AnyState>>,
+}
+
+/// A [`Past`] during one pass. Layers are told apart by the order in which they ask.
+pub(super) struct Continuation {
+    position: usize,
+    /// The states, and how many of them have been asked for.
+    states: Mutex<(Vec<Option<AnyState>>, usize)>,
+}
+
+/// A layer's state in a [`Past`], to which it returns when this is dropped.
+pub struct Carried<'a, T: Any + Send> {
+    state: Option<Box<T>>,
+    index: usize,
+    owner: &'a Continuation,
+}
+
+impl Past {
+    /// The start of a sequence.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of positions so far.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no positions.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Runs `pass` on the next `count` positions. Each pass must run the same layers in the same order.
+    pub fn advance<T>(&mut self, count: usize, cx: &Ctx, pass: impl FnOnce(&Ctx) -> T) -> T {
+        // A pass that panics leaves an empty past behind, rather than a length with no states.
+        let Self { len, states } = std::mem::take(self);
+        let continuation = Arc::new(Continuation { position: len, states: Mutex::new((states, 0)) });
+        let output = pass(&cx.continuing(Arc::clone(&continuation)));
+        *self = Self { len: len + count, states: std::mem::take(&mut continuation.lock().0) };
+        output
+    }
+
+    /// The states of the type `T`, such as each `KvCache` for a beam search to reorder.
+    pub fn states_mut<T: Any>(&mut self) -> impl Iterator<Item = &mut T> {
+        self.states.iter_mut().flatten().filter_map(|state| state.downcast_mut())
+    }
+
+    /// Whether any layer has kept something.
+    pub(crate) fn has_states(&self) -> bool {
+        !self.states.is_empty()
+    }
+}
+
+impl Continuation {
+    pub(super) fn position(&self) -> usize {
+        self.position
+    }
+
+    #[track_caller]
+    pub(super) fn next_state<T: Any + Send + Default>(&self) -> Carried<'_, T> {
+        let (states, asked) = &mut *self.lock();
+        let index = std::mem::replace(asked, *asked + 1);
+        if index == states.len() && self.position == 0 {
+            states.push(Some(Box::new(T::default())));
+        }
+        let state = states.get_mut(index).and_then(|state| state.take()?.downcast().ok());
+        assert!(state.is_some(), "Past: this pass runs other layers than the first did; use a new `Past`");
+        Carried { state, index, owner: self }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, (Vec<Option<AnyState>>, usize)> {
+        self.states.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T: Any + Send> Deref for Carried<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.state.as_ref().expect("only `drop` takes the state")
+    }
+}
+
+impl<T: Any + Send> DerefMut for Carried<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.state.as_mut().expect("only `drop` takes the state")
+    }
+}
+
+impl<T: Any + Send> Drop for Carried<'_, T> {
+    fn drop(&mut self) {
+        if let Some(place) = self.owner.lock().0.get_mut(self.index) {
+            *place = self.state.take().map(|state| state as AnyState);
+        }
+    }
+}
+
+impl fmt::Debug for Past {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Past({} positions, {} layers)", self.len, self.states.len())
+    }
+}
+
+impl fmt::Debug for Continuation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "from position {}", self.position)
+    }
+}
