@@ -16,6 +16,7 @@
 //! ```
 
 mod dataset;
+pub mod image;
 mod in_memory;
 mod loader;
 mod prefetch;

@@ -2,13 +2,15 @@
 
 pub(crate) mod atomic;
 mod idx;
-pub(crate) mod tensors;
+mod npy;
 pub(crate) mod text;
+pub(crate) mod tensors;
 mod transfer;
 pub(crate) mod weights;
 
 pub use atomic::write_file;
 pub use idx::{read_idx, read_idx_dyn};
+pub use npy::{Npz, read_npy, read_npy_dyn, write_npy};
 pub use tensors::{load_tensors, save_tensors};
 pub use text::read_text;
 pub use transfer::{Skipped, Transfer, Transferred};

@@ -1,0 +1,218 @@
+//! Pictures with their classes.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Transform;
+use super::picture::Picture;
+use super::transform::in_parallel;
+use crate::data::{Dataset, Samples, split_rows};
+use crate::{Batch, DynTensor, Element, Error, Result, Shape, Tensor};
+
+#[derive(Clone)]
+pub(super) enum Source {
+    #[cfg(feature = "image")]
+    File(Arc<Path>),
+    Memory(Arc<Picture>, Option<Arc<Path>>),
+}
+
+/// Pictures with their classes, in files or in memory. [`transformed`](Self::transformed) makes them a data set.
+///
+/// Clones and parts share the pixels.
+#[derive(Clone)]
+pub struct Images {
+    pub(super) sources: Vec<Source>,
+    pub(super) labels: Vec<u32>,
+    pub(super) classes: Vec<String>,
+    pub(super) skipped: Vec<PathBuf>,
+}
+
+impl Images {
+    /// Takes `[batch, channels, height, width]` of bytes, or of floats from 0 to 1. Each class is named by its number.
+    pub fn from_tensors(
+        pictures: &Tensor<impl Shape, impl Element>,
+        labels: &Tensor<(Batch,), u32>,
+    ) -> Result<Self> {
+        let (pictures, labels) =
+            (Picture::unstack(pictures.as_dyn()).map_err(Error::Invalid)?, labels.to_vec());
+        let count = labels.iter().max().map_or(0, |&last| last as usize + 1);
+        Self::in_memory(pictures, labels, numbered(count)?)
+    }
+
+    pub(super) fn in_memory(pictures: Vec<Picture>, labels: Vec<u32>, classes: Vec<String>) -> Result<Self> {
+        if pictures.len() != labels.len() {
+            return Err(Error::Invalid(format!(
+                "there are {} labels for {} pictures",
+                labels.len(),
+                pictures.len()
+            )));
+        }
+        let sources = pictures.into_iter().map(|picture| Source::Memory(picture.into(), None)).collect();
+        Ok(Self { sources, labels, classes, skipped: Vec::new() })
+    }
+
+    /// The number of pictures.
+    pub fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    /// Whether there are no pictures.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The name of each class.
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    /// The class of each picture.
+    pub fn labels(&self) -> &[u32] {
+        &self.labels
+    }
+
+    /// The file of a picture that came from a folder.
+    #[track_caller]
+    pub fn path(&self, row: usize) -> Option<&Path> {
+        match &self.sources[row] {
+            #[cfg(feature = "image")]
+            Source::File(path) => Some(path),
+            Source::Memory(_, path) => path.as_deref(),
+        }
+    }
+
+    /// The files of a folder that are not hidden and yet were left out: those in no class, and those that are no
+    /// picture of a kind that can be read.
+    pub fn skipped(&self) -> &[PathBuf] {
+        &self.skipped
+    }
+
+    /// Numbers the classes as in `classes`, such as those that a model was trained on.
+    pub fn with_classes(mut self, classes: &[String]) -> Result<Self> {
+        let position = |name| {
+            let unknown = || Error::Invalid(format!("the class `{name}` is not among {classes:?}"));
+            classes.iter().position(|known| known == name).ok_or_else(unknown)
+        };
+        let positions = self.classes.iter().map(position).collect::<Result<Vec<_>>>()?;
+        self.labels.iter_mut().for_each(|label| *label = positions[*label as usize] as u32);
+        Ok(Self { classes: classes.into(), ..self })
+    }
+
+    /// Deals the pictures of each class at random into parts with these shares, which must add up to 1.
+    #[track_caller]
+    pub fn split<const N: usize>(&self, shares: [f64; N], seed: u64) -> [Self; N] {
+        let mut by_class = vec![Vec::new(); self.classes.len()];
+        self.labels.iter().enumerate().for_each(|(row, &label)| by_class[label as usize].push(row));
+        let mut parts = [const { Vec::new() }; N];
+        for rows in by_class {
+            for (part, picked) in parts.iter_mut().zip(split_rows(rows.len(), shares, seed)) {
+                part.extend(picked.into_iter().map(|i| rows[i]));
+            }
+        }
+        parts.map(|rows| self.part(rows))
+    }
+
+    fn part(&self, mut rows: Vec<usize>) -> Self {
+        rows.sort_unstable();
+        let (sources, labels) = rows.iter().map(|&row| (self.sources[row].clone(), self.labels[row])).unzip();
+        Self { sources, labels, classes: self.classes.clone(), skipped: Vec::new() }
+    }
+
+    /// Reads every picture now, in parallel, and keeps it in memory as `transform` leaves it in evaluation.
+    ///
+    /// Epochs then decode nothing, and a broken file shows before training starts. Bytes stay bytes unless
+    /// `transform` normalises them.
+    pub fn preload(&self, transform: &Transform) -> Result<Self> {
+        let pictures = in_parallel(self.len(), self.values_per_picture(), &|row| {
+            transform.on_picture(self.picture(row)?, None).map_err(|problem| self.blame(row, problem))
+        })?;
+        let held = |(row, picture)| Source::Memory(Arc::new(picture), self.path(row).map(Arc::from));
+        Ok(Self { sources: pictures.into_iter().enumerate().map(held).collect(), ..self.clone() })
+    }
+
+    /// A data set of `(pictures, labels)`, in which the pictures have been through `transform` and must fit `S`.
+    pub fn transformed<S: Shape>(&self, transform: Transform) -> Result<Transformed<S>> {
+        let data = Transformed { images: Arc::new(self.clone()), transform, shape: PhantomData };
+        if !self.is_empty() {
+            data.pictures(&Samples::eval([0]))?;
+        }
+        Ok(data)
+    }
+
+    fn picture(&self, row: usize) -> Result<Picture> {
+        match &self.sources[row] {
+            #[cfg(feature = "image")]
+            Source::File(path) => super::decode::decode(path).map(Picture::Bytes),
+            Source::Memory(picture, _) => Ok(Picture::clone(picture)),
+        }
+    }
+
+    /// A guess at the work of one picture. A file is always worth a thread.
+    fn values_per_picture(&self) -> usize {
+        match self.sources.first() {
+            Some(Source::Memory(picture, _)) => picture.dims().iter().product(),
+            _ => usize::MAX,
+        }
+    }
+
+    fn blame(&self, row: usize, problem: String) -> Error {
+        match self.path(row) {
+            Some(path) => Error::format(path, problem),
+            None => Error::Invalid(format!("picture {row}: {problem}")),
+        }
+    }
+
+    fn stacked(&self, transform: &Transform, samples: &Samples) -> Result<DynTensor> {
+        let rows = samples.rows();
+        let blame = |i: usize, problem| self.blame(rows[i], problem);
+        transform.on_batch(samples, self.values_per_picture(), &|i| self.picture(rows[i]), &blame)
+    }
+}
+
+/// Names for classes that have none.
+pub(super) fn numbered(count: usize) -> Result<Vec<String>> {
+    const MAX_CLASSES: usize = 1 << 24;
+    if count > MAX_CLASSES {
+        return Err(Error::Invalid(format!(
+            "the label {} is past the limit of {MAX_CLASSES} classes",
+            count - 1
+        )));
+    }
+    Ok((0..count).map(|class| class.to_string()).collect())
+}
+
+impl fmt::Debug for Images {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Images({} in {} classes)", self.len(), self.classes.len())
+    }
+}
+
+/// A data set of `(pictures, labels)`. See [`Images::transformed`].
+#[derive(Clone, Debug)]
+pub struct Transformed<S> {
+    images: Arc<Images>,
+    transform: Transform,
+    shape: PhantomData<fn() -> S>,
+}
+
+impl<S: Shape> Transformed<S> {
+    fn pictures(&self, samples: &Samples) -> Result<Tensor<S>> {
+        let typed = self.images.stacked(&self.transform, samples)?.into_typed();
+        typed.map_err(|error| self.images.blame(samples.rows()[0], format!("after the transform, {error}")))
+    }
+}
+
+impl<S: Shape + 'static> Dataset for Transformed<S> {
+    type Batch = (Tensor<S>, Tensor<(Batch,), u32>);
+
+    fn len(&self) -> usize {
+        self.images.len()
+    }
+
+    fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
+        let labels: Vec<u32> = samples.rows().iter().map(|&row| self.images.labels[row]).collect();
+        Ok((self.pictures(samples)?, Tensor::from_vec(labels, &[samples.rows().len()])?))
+    }
+}

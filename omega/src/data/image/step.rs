@@ -1,0 +1,125 @@
+//! What each step of a transform does to a picture.
+
+use std::ops::RangeInclusive;
+
+use super::Jitter;
+use super::picture::{Planes, Value, check_pixels};
+use super::resize::Filter;
+use crate::Random;
+
+/// A height and a width.
+pub(super) type Size = (usize, usize);
+
+/// The widths over heights that a random resized crop draws from, and how often it tries to fit one in.
+const ASPECTS: RangeInclusive<f64> = 0.75..=4.0 / 3.0;
+const ATTEMPTS: usize = 10;
+
+#[derive(Clone, Debug)]
+pub(super) enum Step {
+    Resize(Size),
+    ResizeShorter(usize),
+    CenterCrop(Size),
+    RandomCrop(Size),
+    RandomResizedCrop(Size, RangeInclusive<f64>),
+    Pad(usize),
+    PadReflect(usize),
+    RandomFlip,
+    RandomVerticalFlip,
+    Grayscale,
+    Jitter(Jitter),
+    Cutout(usize),
+}
+
+impl Step {
+    /// There are random numbers only in training.
+    pub fn apply<T: Value>(
+        &self,
+        mut picture: Planes<T>,
+        filter: Filter,
+        random: Option<&mut Random>,
+    ) -> Result<Planes<T>, String> {
+        let (height, width) = (picture.height, picture.width);
+        match (self, random) {
+            (&Self::Resize((height, width)), _) => picture = picture.resized(height, width, filter),
+            (&Self::ResizeShorter(side), _) => {
+                let [height, width] = [height, width].map(|own| own * side / height.min(width));
+                check_pixels(height, width)?;
+                picture = picture.resized(height, width, filter);
+            }
+            (&Self::CenterCrop(size), _) | (&Self::RandomCrop(size), None) => {
+                picture = centre(&picture, size)
+            }
+            (&Self::RandomCrop(size), Some(random)) => picture = anywhere(&picture, size, random),
+            (Self::RandomResizedCrop(size, areas), random) => {
+                let part = match random {
+                    Some(random) => anywhere(&picture, random_size((height, width), areas, random), random),
+                    None => centre(&picture, largest((height, width), size.1 as f64 / size.0 as f64)),
+                };
+                picture = part.resized(size.0, size.1, filter);
+            }
+            (&Self::Pad(margin), _) => picture = centre(&picture, (height + 2 * margin, width + 2 * margin)),
+            (&Self::PadReflect(margin), _) => picture = picture.reflected(margin),
+            (Self::RandomFlip, Some(random)) => {
+                if random.chance(0.5) {
+                    picture.values.chunks_mut(width).for_each(<[T]>::reverse);
+                }
+            }
+            (Self::RandomVerticalFlip, Some(random)) => {
+                if random.chance(0.5) {
+                    picture.values.chunks_mut(height * width).for_each(<[T]>::reverse);
+                    picture.values.chunks_mut(width).for_each(<[T]>::reverse);
+                }
+            }
+            (Self::Grayscale | Self::Jitter(_), _) if !matches!(picture.channels(), 1 | 3) => {
+                return Err(format!("colours need 1 or 3 channels, but there are {}", picture.channels()));
+            }
+            (Self::Grayscale, _) => picture = picture.grey(),
+            (Self::Jitter(jitter), Some(random)) => jitter.apply(&mut picture, random),
+            (&Self::Cutout(side), Some(random)) => {
+                let [rows, columns] = [height, width].map(|len| {
+                    let middle = random.below(len);
+                    middle.saturating_sub(side / 2)..len.min(middle + side.div_ceil(2))
+                });
+                for plane in picture.values.chunks_mut(height * width) {
+                    rows.clone().for_each(|row| plane[row * width..][columns.clone()].fill(T::default()));
+                }
+            }
+            (Self::RandomFlip | Self::RandomVerticalFlip | Self::Jitter(_) | Self::Cutout(_), None) => {}
+        }
+        Ok(picture)
+    }
+}
+
+fn centre<T: Value>(picture: &Planes<T>, (height, width): Size) -> Planes<T> {
+    // An odd pixel goes where torchvision puts it.
+    let start = |whole: usize, part: usize| match whole.checked_sub(part) {
+        Some(spare) => (spare as f64 / 2.0).round_ties_even() as isize,
+        None => -(((part - whole) / 2) as isize),
+    };
+    picture.window(start(picture.height, height), start(picture.width, width), height, width)
+}
+
+fn anywhere<T: Value>(picture: &Planes<T>, (height, width): Size, random: &mut Random) -> Planes<T> {
+    let mut start = |whole: usize, part: usize| {
+        random.below(whole.abs_diff(part) + 1) as isize - part.saturating_sub(whole) as isize
+    };
+    picture.window(start(picture.height, height), start(picture.width, width), height, width)
+}
+
+fn random_size(whole: Size, areas: &RangeInclusive<f64>, random: &mut Random) -> Size {
+    let (narrowest, widest) = ASPECTS.into_inner();
+    let attempt = |_| {
+        let area = (whole.0 * whole.1) as f64 * random.between(*areas.start()..*areas.end());
+        let aspect = random.between(narrowest.ln()..widest.ln()).exp();
+        ((area / aspect).sqrt().round() as usize, (area * aspect).sqrt().round() as usize)
+    };
+    let fits = |(height, width): &Size| (1..=whole.0).contains(height) && (1..=whole.1).contains(width);
+    let nearest_aspect = (whole.1 as f64 / whole.0 as f64).clamp(narrowest, widest);
+    (0..ATTEMPTS).map(attempt).find(fits).unwrap_or(largest(whole, nearest_aspect))
+}
+
+/// The largest size with this width over height that fits in the picture.
+fn largest((height, width): Size, aspect: f64) -> Size {
+    let fit = |wanted: f64, whole: usize| (wanted.round() as usize).clamp(1, whole);
+    (fit(width as f64 / aspect, height), fit(height as f64 * aspect, width))
+}

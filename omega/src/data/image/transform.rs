@@ -1,0 +1,233 @@
+//! A list of steps that size, augment and normalise pictures.
+
+use std::ops::RangeInclusive;
+
+use rayon::prelude::*;
+
+use super::Jitter;
+use super::picture::{Picture, Planes, check_pixels};
+use super::resize::Filter;
+use super::step::{Size, Step};
+use crate::data::Samples;
+use crate::error::OrPanic;
+use crate::{DynTensor, Element, Error, Random, Result, Shape, Tensor};
+
+/// Less than this is not worth another thread.
+const VALUES_PER_TASK: usize = 1 << 17;
+
+#[derive(Clone, Debug)]
+enum Stage {
+    Step(Step),
+    Normalize { means: Vec<f32>, deviations: Vec<f32> },
+}
+
+/// What is done to each picture, in order. The result is `f32`, with bytes scaled to run from 0 to 1.
+///
+/// Random steps act only in training, so one transform serves evaluation too. Their numbers depend on the seed, the
+/// epoch and the row, and on nothing else. Sizes are a height and then a width.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Transform {
+    stages: Vec<Stage>,
+    filter: Filter,
+}
+
+#[track_caller]
+fn size(step: &str, height: usize, width: usize) -> Size {
+    check_pixels(height, width).or_panic(step);
+    (height, width)
+}
+
+impl Transform {
+    /// No steps.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn then(mut self, step: Step) -> Self {
+        self.stages.push(Stage::Step(step));
+        self
+    }
+
+    /// Makes every resize bicubic instead of bilinear. Both smooth what they shrink, as Pillow's do.
+    pub fn bicubic(self) -> Self {
+        Self { filter: Filter::Bicubic, ..self }
+    }
+
+    /// Stretches the picture to this size.
+    #[track_caller]
+    pub fn resize(self, height: usize, width: usize) -> Self {
+        self.then(Step::Resize(size("resize", height, width)))
+    }
+
+    /// Scales the picture so that its shorter side has this length. The longer one is rounded down.
+    #[track_caller]
+    pub fn resize_shorter(self, side: usize) -> Self {
+        self.then(Step::ResizeShorter(size("resize_shorter", side, side).0))
+    }
+
+    /// Keeps the middle. A picture that is too small gets a margin of zeros.
+    #[track_caller]
+    pub fn center_crop(self, height: usize, width: usize) -> Self {
+        self.then(Step::CenterCrop(size("center_crop", height, width)))
+    }
+
+    /// Keeps a part at a random place; in evaluation, the middle. A picture that is too small gets a margin of zeros.
+    #[track_caller]
+    pub fn random_crop(self, height: usize, width: usize) -> Self {
+        self.then(Step::RandomCrop(size("random_crop", height, width)))
+    }
+
+    /// Stretches a random part to this size. The part has a share of the area from `areas`, and proportions from
+    /// 3:4 to 4:3. In evaluation it is the largest middle part that needs no distortion.
+    #[track_caller]
+    pub fn random_resized_crop(self, height: usize, width: usize, areas: RangeInclusive<f64>) -> Self {
+        assert!(
+            !areas.is_empty() && *areas.start() > 0.0 && *areas.end() <= 1.0,
+            "random_resized_crop: the areas must be above 0 and at most 1, but are {areas:?}"
+        );
+        self.then(Step::RandomResizedCrop(size("random_resized_crop", height, width), areas))
+    }
+
+    /// Adds a margin of zeros on every side.
+    pub fn pad(self, margin: usize) -> Self {
+        self.then(Step::Pad(margin))
+    }
+
+    /// Adds a margin that mirrors the picture on every side.
+    pub fn pad_reflect(self, margin: usize) -> Self {
+        self.then(Step::PadReflect(margin))
+    }
+
+    /// Swaps left and right in half of the pictures.
+    pub fn random_flip(self) -> Self {
+        self.then(Step::RandomFlip)
+    }
+
+    /// Swaps top and bottom in half of the pictures.
+    pub fn random_vertical_flip(self) -> Self {
+        self.then(Step::RandomVerticalFlip)
+    }
+
+    /// Turns red, green and blue into one channel.
+    pub fn grayscale(self) -> Self {
+        self.then(Step::Grayscale)
+    }
+
+    /// Changes the colours at random. It must come before [`normalize`](Self::normalize).
+    #[track_caller]
+    pub fn color_jitter(self, jitter: Jitter) -> Self {
+        assert!(
+            self.stages.iter().all(|stage| matches!(stage, Stage::Step(_))),
+            "color_jitter: it needs colours from 0 to 1, so it must come before `normalize`"
+        );
+        self.then(Step::Jitter(jitter))
+    }
+
+    /// Sets a square around a random pixel to zero, which after [`normalize`](Self::normalize) is the mean colour.
+    pub fn cutout(self, side: usize) -> Self {
+        self.then(Step::Cutout(side))
+    }
+
+    /// Subtracts each channel's mean and divides by its standard deviation, both on the scale from 0 to 1. A single
+    /// pair serves all channels.
+    #[track_caller]
+    pub fn normalize(mut self, means: &[f32], deviations: &[f32]) -> Self {
+        assert!(
+            !means.is_empty()
+                && means.len() == deviations.len()
+                && deviations.iter().all(|&spread| spread > 0.0),
+            "normalize: each of the means {means:?} needs a positive deviation, but those are {deviations:?}"
+        );
+        self.stages.push(Stage::Normalize { means: means.into(), deviations: deviations.into() });
+        self
+    }
+
+    /// One `[channels, height, width]` picture of bytes or floats, as in evaluation. The result must fit `S`.
+    pub fn apply<S: Shape>(&self, picture: &Tensor<impl Shape, impl Element>) -> Result<Tensor<S>> {
+        self.on_tensor(&picture.as_dyn().unsqueeze(0), &Samples::eval([0]))?.squeeze(0).into_typed()
+    }
+
+    /// A `[batch, channels, height, width]` tensor, in [`Dataset::map`](crate::data::Dataset::map). Panics if the
+    /// result does not fit `S`.
+    #[track_caller]
+    pub fn apply_to_batch<S: Shape>(
+        &self,
+        batch: &Tensor<impl Shape, impl Element>,
+        samples: &Samples,
+    ) -> Tensor<S> {
+        self.on_tensor(batch.as_dyn(), samples).and_then(DynTensor::into_typed).or_panic("apply_to_batch")
+    }
+
+    fn on_tensor(&self, batch: &DynTensor, samples: &Samples) -> Result<DynTensor> {
+        let pictures = Picture::unstack(batch).map_err(Error::Invalid)?;
+        let rows = samples.rows().len();
+        if pictures.len() != rows {
+            return Err(Error::Invalid(format!("there are {} pictures for {rows} rows", pictures.len())));
+        }
+        let values = batch.len() / rows.max(1);
+        let blame = |_, problem| Error::Invalid(problem);
+        Ok(self.on_batch(samples, values, &|i| Ok(pictures[i].clone()), &blame)?.to(batch.device()))
+    }
+
+    /// Transforms and stacks `fetch(i)` for each of the samples. A picture has about this many `values`.
+    pub(super) fn on_batch(
+        &self,
+        samples: &Samples,
+        values: usize,
+        fetch: &(dyn Fn(usize) -> Result<Picture> + Sync),
+        blame: &(dyn Fn(usize, String) -> Error + Sync),
+    ) -> Result<DynTensor> {
+        let rows = samples.rows();
+        let pictures = in_parallel(rows.len(), values, &|i| {
+            let random = samples.is_train().then(|| samples.random(rows[i]));
+            self.on_picture(fetch(i)?, random).map_err(|problem| blame(i, problem))
+        })?;
+        let dims = pictures.first().ok_or_else(|| Error::Invalid("there are no pictures".into()))?.dims();
+        if let Some(i) = pictures.iter().position(|picture| picture.dims() != dims) {
+            let own = pictures[i].dims();
+            return Err(blame(
+                i,
+                format!("it is {own:?} but others are {dims:?}; resize or crop them to one size"),
+            ));
+        }
+        let mut all = Vec::with_capacity(rows.len() * dims.iter().product::<usize>());
+        pictures.into_iter().for_each(|picture| all.append(&mut picture.into_floats().values));
+        DynTensor::from_vec(all, &[rows.len(), dims[0], dims[1], dims[2]])
+    }
+
+    pub(super) fn on_picture(&self, picture: Picture, mut random: Option<Random>) -> Result<Picture, String> {
+        self.stages.iter().try_fold(picture, |picture, stage| match (stage, picture) {
+            (Stage::Step(step), Picture::Bytes(planes)) => {
+                step.apply(planes, self.filter, random.as_mut()).map(Picture::Bytes)
+            }
+            (Stage::Step(step), Picture::Floats(planes)) => {
+                step.apply(planes, self.filter, random.as_mut()).map(Picture::Floats)
+            }
+            (Stage::Normalize { means, deviations }, picture) => {
+                normalized(&picture, means, deviations).map(Picture::Floats)
+            }
+        })
+    }
+}
+
+fn normalized(picture: &Picture, means: &[f32], deviations: &[f32]) -> Result<Planes<f32>, String> {
+    let [channels, ..] = picture.dims();
+    match picture {
+        _ if means.len() != 1 && means.len() != channels => {
+            Err(format!("there are {} means to normalize {channels} channels", means.len()))
+        }
+        Picture::Bytes(planes) => Ok(planes.normalized(means, deviations)),
+        Picture::Floats(planes) => Ok(planes.normalized(means, deviations)),
+    }
+}
+
+/// `make(i)` for each `i` below `count`, or the error of the lowest, whichever thread came first.
+pub(super) fn in_parallel(
+    count: usize,
+    values: usize,
+    make: &(dyn Fn(usize) -> Result<Picture> + Sync),
+) -> Result<Vec<Picture>> {
+    let tasks = (0..count).into_par_iter().with_min_len(VALUES_PER_TASK.div_ceil(values.max(1)));
+    tasks.map(make).collect::<Vec<_>>().into_iter().collect()
+}
