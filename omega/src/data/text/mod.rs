@@ -37,9 +37,6 @@ pub use vocabulary::Vocabulary;
 
 use crate::{Batch, Seq, Tensor};
 
-/// The target of a position that has nothing to predict: `CrossEntropy::new().ignore(IGNORED)`.
-pub const IGNORED: u32 = u32::MAX;
-
 /// A batch of token ids.
 pub type Ids = Tensor<(Batch, Seq), u32>;
 

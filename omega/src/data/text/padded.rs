@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Corpus, IGNORED, Ids, Mask};
+use super::{Corpus, Ids, Mask};
 use crate::data::{Dataset, Samples};
+use crate::loss::IGNORE;
 use crate::{Batch, Element, Error, Result, Seq, Tensor};
 
 /// A data set of `(ids, mask)`, in which each batch is as long as its longest row. See [`Corpus::padded`].
@@ -111,7 +112,7 @@ impl Dataset for Labelled {
     }
 }
 
-/// A data set of `(ids, targets)`, in which the target of padding is [`IGNORED`]. See [`Padded::next_tokens`].
+/// A data set of `(ids, targets)`, in which the target of padding is [`IGNORE`]. See [`Padded::next_tokens`].
 ///
 /// There is no mask, because a causal model never looks at padding that comes after the tokens.
 #[derive(Clone, Debug)]
@@ -139,10 +140,10 @@ impl Dataset for NextTokens {
         let Padded { corpus, pad, .. } = &self.rows;
         let kept = |row| corpus.row(row).len().saturating_sub(1);
         let target = |row: usize, position: usize| match &self.prompts {
-            Some(prompts) if position + 1 < prompts[row] => IGNORED,
+            Some(prompts) if position + 1 < prompts[row] => IGNORE,
             _ => corpus.row(row)[position + 1],
         };
         let ids = self.rows.fill(samples, &kept, *pad, &|row, position| corpus.row(row)[position])?;
-        Ok((ids, self.rows.fill(samples, &kept, IGNORED, &target)?))
+        Ok((ids, self.rows.fill(samples, &kept, IGNORE, &target)?))
     }
 }

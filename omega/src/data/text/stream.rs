@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Corpus, IGNORED, Ids};
+use super::{Corpus, Ids};
 use crate::data::{Dataset, Samples};
+use crate::loss::IGNORE;
 use crate::{Error, Result, Tensor};
 
 /// One long sequence of ids. Clones and parts share them. See [`Corpus::stream`].
@@ -34,7 +35,7 @@ impl Stream {
 
     /// Windows that follow one another, so that every id but the first is a target exactly once.
     ///
-    /// Where the last window runs past the end, its targets are [`IGNORED`].
+    /// Where the last window runs past the end, its targets are [`IGNORE`].
     pub fn windows(&self, len: usize) -> Result<Windows> {
         self.check(len, 2)?;
         Ok(Windows {
@@ -85,7 +86,7 @@ impl Windows {
         Self { count: if self.is_random { count } else { count.min(self.count) }, ..self }
     }
 
-    /// Leaves out a last window that runs past the end, so that no target is [`IGNORED`].
+    /// Leaves out a last window that runs past the end, so that no target is [`IGNORE`].
     pub fn drop_last(self) -> Self {
         let whole = (self.stream.range.len() - 1) / self.len;
         if self.is_random { self } else { self.count(whole) }
@@ -101,7 +102,7 @@ impl Dataset for Windows {
 
     fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
         let (all, len, rows) = (self.stream.ids(), self.len, samples.rows());
-        let (mut ids, mut targets) = (vec![0; rows.len() * len], vec![IGNORED; rows.len() * len]);
+        let (mut ids, mut targets) = (vec![0; rows.len() * len], vec![IGNORE; rows.len() * len]);
         for ((ids, targets), &row) in ids.chunks_mut(len).zip(targets.chunks_mut(len)).zip(rows) {
             let start = if self.is_random { samples.random(row).below(all.len() - len) } else { row * len };
             let kept = len.min(all.len() - 1 - start);

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::split::Split;
 use super::tokenizer::{Encoded, Model, Roles};
@@ -23,7 +24,8 @@ const END: u32 = 3;
 /// How to make a [`Tokenizer`] from the tokens that occur in some text.
 ///
 /// Ids 0 to 3 are the pad, unknown, start and end tokens. The others follow from the most frequent down, and
-/// those that are equally frequent go by their code points.
+/// those that are equally frequent go by their code points. Text is put in Unicode's composed form (NFC) first, so
+/// the two ways to write `é` are one token.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Vocabulary {
@@ -106,7 +108,7 @@ impl Vocabulary {
 
     fn count(&self, texts: &dyn Texts) -> Result<HashMap<String, u64>> {
         let count_row = |mut counts: HashMap<String, u64>, row: &&str| {
-            self.split.for_each(&cased(row, self.lowercase), &mut |token| match counts.get_mut(token) {
+            self.split.for_each(&normalized(row, self.lowercase), &mut |token| match counts.get_mut(token) {
                 Some(count) => *count += 1,
                 None => drop(counts.insert(token.into(), 1)),
             });
@@ -126,8 +128,9 @@ impl Vocabulary {
     }
 }
 
-fn cased(text: &str, lowercase: bool) -> Cow<'_, str> {
-    if lowercase { text.to_lowercase().into() } else { text.into() }
+fn normalized(text: &str, lowercase: bool) -> Cow<'_, str> {
+    let text: Cow<str> = if lowercase { text.to_lowercase().into() } else { text.into() };
+    if text.is_ascii() || is_nfc(&text) { text } else { text.nfc().collect() }
 }
 
 /// A vocabulary's file.
@@ -166,7 +169,7 @@ impl Fitted {
     }
 
     fn plain_ids(&self, text: &str) -> Result<Vec<u32>, String> {
-        let (text, mut ids, mut missing) = (cased(text, self.stored.lowercase), Vec::new(), None);
+        let (text, mut ids, mut missing) = (normalized(text, self.stored.lowercase), Vec::new(), None);
         self.stored.split.for_each(&text, &mut |token| {
             ids.push(self.id(token).unwrap_or_else(|| {
                 missing.get_or_insert(token);
