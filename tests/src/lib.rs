@@ -30,6 +30,12 @@ mod manual {
     #[doc = include_str!("../../docs/optimizers.md")]
     struct Optimizers;
 
+    #[doc = include_str!("../../docs/images.md")]
+    struct Images;
+
+    #[doc = include_str!("../../docs/text.md")]
+    struct Text;
+
     #[doc = include_str!("../../docs/files.md")]
     struct Files;
 

@@ -1,7 +1,7 @@
 //! Cutting text into tokens, and putting them together again.
 
 use serde::{Deserialize, Serialize};
-use unicode_segmentation::UnicodeSegmentation;
+use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,7 +21,7 @@ impl Split {
                 if piece.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
                     take(piece);
                 } else {
-                    piece.split_word_bounds().for_each(&mut *take);
+                    for_each_word(piece, take);
                 }
             }),
         }
@@ -39,6 +39,17 @@ impl Split {
             }
         }
         text.push_str(token);
+    }
+}
+
+fn for_each_word<'a>(text: &'a str, take: &mut dyn FnMut(&'a str)) {
+    let mut start = 0;
+    for (at, word) in text.split_word_bound_indices() {
+        let end = at + word.len();
+        // Unicode's word boundaries fall inside some characters of Thai and Lao.
+        if GraphemeCursor::new(end, text.len(), true).is_boundary(text, 0) != Ok(false) {
+            take(&text[std::mem::replace(&mut start, end)..end]);
+        }
     }
 }
 
