@@ -10,6 +10,7 @@ mod lora;
 mod pretrained;
 mod transformers;
 mod vision;
+mod word2vec;
 
 pub use bert::{Bert, BertBase, BertLarge, BertLayer, MiniLm};
 pub use chat::{ChatTemplate, Message, Role};
@@ -20,3 +21,4 @@ pub use llama::{Llama, LlamaBody, LlamaOf, SmolLm2Large, SmolLm2Medium, SmolLm2S
 pub use lora::Lora;
 pub use pretrained::{Architecture, Config, Hub, Names, Pretrained};
 pub use vision::*;
+pub use word2vec::{Candidates, Word2Vec, Word2VecOf, WordBatch, WordContexts};

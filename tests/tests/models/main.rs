@@ -2,3 +2,4 @@
 
 mod language;
 mod vision;
+mod word2vec;
