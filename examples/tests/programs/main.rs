@@ -3,6 +3,7 @@
 mod bench;
 mod derivatives;
 mod fashion;
+mod sequences;
 
 use std::process::{Command, Output};
 

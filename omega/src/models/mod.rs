@@ -2,11 +2,14 @@
 
 mod bert;
 mod chat;
+mod encoder_decoder;
 mod generation;
 mod gpt2;
 mod instructions;
 mod llama;
 mod lora;
+mod lstm_lm;
+mod moe_gpt;
 mod pretrained;
 mod transformers;
 mod vision;
@@ -14,11 +17,14 @@ mod word2vec;
 
 pub use bert::{Bert, BertBase, BertLarge, BertLayer, MiniLm};
 pub use chat::{ChatTemplate, Message, Role};
+pub use encoder_decoder::EncoderDecoderOf;
 pub use generation::{Finish, Generated, Generation, LanguageModel};
 pub use gpt2::{DistilGpt2, Gpt2, Gpt2Body, Gpt2Large, Gpt2Medium, Gpt2Of, Gpt2Small, Gpt2Xl};
 pub use instructions::{Instructions, Replies};
 pub use llama::{Llama, LlamaBody, LlamaOf, SmolLm2Large, SmolLm2Medium, SmolLm2Small};
 pub use lora::Lora;
+pub use lstm_lm::{LstmLmBody, LstmLmOf};
+pub use moe_gpt::{MoeGptBody, MoeGptOf};
 pub use pretrained::{Architecture, Config, Hub, Names, Pretrained};
 pub use vision::*;
 pub use word2vec::{Candidates, Word2Vec, Word2VecOf, WordBatch, WordContexts};

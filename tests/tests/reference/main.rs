@@ -13,6 +13,7 @@ mod levels;
 mod misuse;
 mod optim;
 mod recurrent;
+mod sequence_models;
 mod support;
 mod table;
 mod tape;
