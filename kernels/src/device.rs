@@ -160,4 +160,8 @@ pub enum Precision {
     F32,
     /// 11 bits, on an NVIDIA GPU's tensor cores. The CPU computes as for [`F32`](Self::F32).
     Tf32,
+    /// 8 bits: mixed precision. Tensors stay `f32`, and a product's operands are rounded to bf16 as it reads them.
+    ///
+    /// The CPU always rounds them, and gains speed by it with AVX-512 BF16. A GPU may keep more bits.
+    Bf16,
 }

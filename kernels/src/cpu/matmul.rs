@@ -13,11 +13,14 @@ impl Kernels for Cpu {
         a: &Array,
         b: &Array,
         epilogue: Epilogue<'_>,
-        _: Precision,
+        precision: Precision,
     ) -> Result<()> {
         if out.dtype() == DType::F64 {
             multiply_f64(out, a, b);
             return Ok(());
+        }
+        if precision == Precision::Bf16 {
+            return super::bf16::matmul(out, a, b, epilogue);
         }
         let (count, rows) = (a.dims()[0], a.dims()[1]);
         let dims = [count * rows, b.dims()[2]];
@@ -39,7 +42,7 @@ impl Kernels for Cpu {
     }
 }
 
-fn matrix(batch: &Array, index: usize) -> Matrix<'_> {
+pub(super) fn matrix(batch: &Array, index: usize) -> Matrix<'_> {
     let (dims, strides) = (batch.dims(), batch.strides());
     Matrix::new(&batch.host()[index * strides[0]..], [dims[1], dims[2]], [strides[1], strides[2]])
 }

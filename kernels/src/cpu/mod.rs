@@ -2,6 +2,7 @@
 
 mod attention;
 mod batch_norm;
+mod bf16;
 mod buffer;
 mod conv;
 mod elementwise;

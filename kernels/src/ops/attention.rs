@@ -80,8 +80,8 @@ impl Attention<'_> {
         shaped(self.values, self.keys.dims(), "values")?;
         let (q, k) = (self.queries.dims(), self.keys.dims());
         let mask = self.mask.map(|mask| mask.broadcast_to(&[q[0], q[1], q[2], k[2]])).transpose()?;
-        let queries = &with_packed_rows(self.queries)?;
-        let (keys, values) = (&with_packed_rows(self.keys)?, &with_packed_rows(self.values)?);
+        let factor = |operand| with_packed_rows(operand)?.into_factor(self.precision);
+        let (queries, keys, values) = (&factor(self.queries)?, &factor(self.keys)?, &factor(self.values)?);
         run(Attention { queries, keys, values, mask: mask.as_ref(), ..self })
     }
 
@@ -162,7 +162,7 @@ fn write_grads(
     }
     on!(queries.device()).attention_grad(
         grads,
-        &with_packed_rows(dout)?,
+        &with_packed_rows(dout)?.into_factor(inputs.precision)?,
         &with_packed_rows(out)?,
         &log_sums,
         inputs,

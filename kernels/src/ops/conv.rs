@@ -116,6 +116,11 @@ impl ConvShape {
         self.batch * self.output[0] * self.output[1]
     }
 
+    /// An operand as back ends take it.
+    fn factor(&self, operand: &Array) -> Result<Array> {
+        operand.channels_last()?.into_factor(self.precision)
+    }
+
     fn output_dims(&self) -> [usize; 4] {
         [self.batch, self.out_channels, self.output[0], self.output[1]]
     }
@@ -145,7 +150,7 @@ pub fn conv(
         if x.is_empty() {
             return epilogue.finish_zeros(y, shape.out_channels);
         }
-        on!(x.device()).conv(y, &x.channels_last()?, &weight.channels_last()?, &shape, epilogue)
+        on!(x.device()).conv(y, &shape.factor(x)?, &shape.factor(weight)?, &shape, epilogue)
     })?;
     Ok(y)
 }
@@ -167,7 +172,7 @@ pub fn conv_input_grad(
     if dx.is_empty() || dy.is_empty() {
         return dx.filled(Scalar::Int(0));
     }
-    on!(dy.device()).conv_input_grad(&mut dx, &dy.channels_last()?, &weight.channels_last()?, &shape)?;
+    on!(dy.device()).conv_input_grad(&mut dx, &shape.factor(dy)?, &shape.factor(weight)?, &shape)?;
     Ok(dx)
 }
 
@@ -188,6 +193,6 @@ pub fn conv_weight_grad(
     if x.is_empty() || dy.is_empty() {
         return dweight.filled(Scalar::Int(0));
     }
-    on!(x.device()).conv_weight_grad(&mut dweight, &x.channels_last()?, &dy.channels_last()?, &shape)?;
+    on!(x.device()).conv_weight_grad(&mut dweight, &shape.factor(x)?, &shape.factor(dy)?, &shape)?;
     Ok(dweight)
 }

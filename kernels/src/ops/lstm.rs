@@ -59,7 +59,8 @@ impl Lstm<'_> {
             "the input {:?} needs at least one step and four gates",
             gates.dims()
         );
-        let weight = &companion(self.weight, gates, &[width, width / 4], "recurrent weight")?;
+        let weight = &companion(self.weight, gates, &[width, width / 4], "recurrent weight")?
+            .into_factor(self.precision)?;
         let lengths = self.lengths.map(|lengths| {
             holds(lengths, DType::U32, "lengths")?;
             same_device(gates, lengths)?;

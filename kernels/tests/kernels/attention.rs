@@ -2,7 +2,7 @@ use crate::products::*;
 use crate::support::*;
 use omega_kernels::ops::attention::{Attention, attention, attention_grad, joined_attention_grad};
 use omega_kernels::ops::moves::concat;
-use omega_kernels::{Array, DType};
+use omega_kernels::{Array, DType, Precision};
 
 #[derive(Clone, Copy, Debug)]
 struct Case {
@@ -67,14 +67,19 @@ impl Case {
 
     /// Makes the data, and gives a check of both passes on it.
     fn checker(self, rng: &mut Rng) -> impl Fn() + Sync + use<> {
+        self.checker_in(precisions(), rng)
+    }
+
+    /// The same, for precisions that all round their operands alike.
+    fn checker_in(self, precisions: &'static [Precision], rng: &mut Rng) -> impl Fn() + Sync + use<> {
         let [q, k, v, dout] = [0, 1, 1, 0]
             .map(|side| rng.array(&[self.batch, self.heads[side], self.positions[side], self.width]));
         let (mask, scale) =
             (self.masked.then(|| self.mask(rng)), rng.pick(&[1.0, 5.0, -2.0]) / (self.width as f32).sqrt());
-        let wanted =
-            self.expected([&q.0, &k.0, &v.0, &dout.0], mask.as_ref().map(|mask| &mask.0), scale.into());
+        let factors = [&q, &k, &v, &dout].map(|(plain, _)| as_factor(plain, precisions[0]));
+        let wanted = self.expected(factors.each_ref(), mask.as_ref().map(|mask| &mask.0), scale.into());
         move || {
-            for &precision in precisions() {
+            for &precision in precisions {
                 let mask = mask.as_ref().map(|mask| &mask.1);
                 let inputs = Attention {
                     queries: &q.1,
@@ -120,6 +125,15 @@ fn random_shapes_and_masks() {
             masked: rng.one_in(2),
         };
         case.checker(&mut rng)();
+    }
+}
+
+#[test]
+fn bf16_rounds_the_operands_of_both_passes() {
+    for mut rng in cases(12) {
+        let (positions, width) = (rng.pick(&[[1, 30], [13, 13]]), rng.pick(&[5, 32]));
+        let case = Case { batch: 2, heads: [2, 1], positions, width, causal: true, masked: rng.one_in(2) };
+        case.checker_in(&[Precision::Bf16], &mut rng)();
     }
 }
 

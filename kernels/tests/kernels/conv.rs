@@ -56,6 +56,11 @@ impl Case {
 
     /// Makes the data, and gives a check of all three passes on it.
     fn checker(self, rng: &mut Rng) -> impl Fn() + Sync + use<> {
+        self.checker_in(precisions(), rng)
+    }
+
+    /// The same, for precisions that all round their operands alike.
+    fn checker_in(self, precisions: &'static [Precision], rng: &mut Rng) -> impl Fn() + Sync + use<> {
         let [inputs, outputs] = self.channels.map(|channels| channels * self.conv.groups);
         let output = self.conv.window.output(self.input, self.kernel).unwrap();
         let plain = [
@@ -64,14 +69,15 @@ impl Case {
             [self.batch, output[0], output[1], outputs],
         ]
         .map(|dims| rng.plain(&dims));
+        let factors = plain.each_ref().map(|plain| as_factor(plain, precisions[0]));
         let [y, dx, dweight] =
-            self.expected(&plain[0], &plain[1], &plain[2]).map(|plain| permuted(&plain, &[0, 3, 1, 2]));
+            self.expected(&factors[0], &factors[1], &factors[2]).map(|plain| permuted(&plain, &[0, 3, 1, 2]));
         let [x, weight, dy] =
             plain.map(|plain| rng.view_of(&plain, DType::F32).permute(&[0, 3, 1, 2]).unwrap());
         let epilogue = RandomEpilogue::new(rng, &y.dims, 1);
         let y = epilogue.apply(&y);
         move || {
-            for &precision in precisions() {
+            for &precision in precisions {
                 let run = || {
                     [
                         conv(&x, &weight, self.conv, epilogue.on_device(), precision).unwrap(),
@@ -140,6 +146,22 @@ fn layers_large_enough_for_blocks_and_threads() {
     let reduced = [Case::new(1, [3, 16], [14, 12], [7, 2, 3]), Case::new(2, [32, 32], [5, 6], [3, 1, 1])];
     for (seed, case) in sized(&full[..], &reduced).iter().enumerate() {
         on_several_thread_counts(case.checker(&mut Rng(seed as u64)));
+    }
+}
+
+/// One layer for each method.
+#[test]
+fn bf16_rounds_the_operands_of_each_pass() {
+    let layers = [
+        Case::new(2, [3, 20], [9, 11], [5, 2, 2]),
+        Case::new(1, [45, 9], [7, 9], [3, 2, 1]),
+        Case::new(2, [17, 70], [5, 6], [1, 1, 0]),
+        Case::new(1, [32, 32], [8, 9], [3, 1, 1]),
+        Case::new(1, [4, 4], [6, 5], [3, 1, 1]).in_groups(8),
+        Case::new(2, [1, 1], [6, 7], [3, 1, 1]).in_groups(20),
+    ];
+    for (seed, case) in layers.iter().enumerate() {
+        on_several_thread_counts(case.checker_in(&[Precision::Bf16], &mut Rng(seed as u64)));
     }
 }
 

@@ -1,7 +1,7 @@
 use crate::products::*;
 use crate::support::*;
-use omega_kernels::DType;
 use omega_kernels::ops::lstm::{Lstm, lstm, lstm_grad};
+use omega_kernels::{DType, Precision};
 
 #[derive(Clone, Debug)]
 struct Case {
@@ -99,18 +99,24 @@ impl Case {
 
     /// Makes the data, and gives a check of both passes on it.
     fn checker(self, rng: &mut Rng) -> impl Fn() + Sync + use<> {
+        self.checker_in(precisions(), rng)
+    }
+
+    /// The same, for precisions that all round their operands alike.
+    fn checker_in(self, precisions: &'static [Precision], rng: &mut Rng) -> impl Fn() + Sync + use<> {
         let Self { steps, batch, units, reverse, .. } = self;
         let (projected, initial) = (rng.array(&[steps, batch, 4 * units]), rng.array(&[2, batch, units]));
         let weight = rng.array_of(&[4 * units, units], DType::F32, |rng| rng.real() / (units as f64).sqrt());
         let dstates = rng.array(&[2, steps + 1, batch, units]);
-        let (states, gates) = self.forward(&projected.0, &initial.0, &weight.0);
-        let (dgates, dinitial) = self.backward(dstates.0, &states, &gates, &weight.0);
+        let factor = as_factor(&weight.0, precisions[0]);
+        let (states, gates) = self.forward(&projected.0, &initial.0, &factor);
+        let (dgates, dinitial) = self.backward(dstates.0, &states, &gates, &factor);
         let lengths = self
             .lengths
             .as_ref()
             .map(|lengths| Plain::from_fn(&[batch], |at| lengths[at[0]] as f64).to_array(DType::U32));
         move || {
-            for &precision in precisions() {
+            for &precision in precisions {
                 let settings = Lstm { weight: &weight.1, lengths: lengths.as_ref(), reverse, precision };
                 let forward = lstm(&projected.1, &initial.1, settings).unwrap();
                 assert_sums(&forward.0, &states, 0.2, precision, ("states", &self));
@@ -128,6 +134,14 @@ fn random_sizes_lengths_and_directions() {
     for mut rng in cases(48) {
         let sizes = [rng.between(1, 5), rng.pick(&[1, 2, 5, 8, 13]), rng.pick(&[1, 3, 8, 17, 32, 40])];
         Case::new(&mut rng, sizes).checker(&mut rng)();
+    }
+}
+
+#[test]
+fn bf16_rounds_the_weight_in_both_passes() {
+    for mut rng in cases(8) {
+        let sizes = [rng.between(1, 4), rng.pick(&[1, 7]), rng.pick(&[3, 17])];
+        Case::new(&mut rng, sizes).checker_in(&[Precision::Bf16], &mut rng)();
     }
 }
 

@@ -8,6 +8,7 @@
 mod arrays;
 mod attention;
 mod batch_norm;
+mod bf16;
 mod conv;
 mod elementwise;
 #[cfg(feature = "cuda")]

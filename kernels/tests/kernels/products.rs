@@ -1,8 +1,8 @@
 //! What the tests of matmul, convolution, attention and the LSTM share.
 
-use crate::support::{Plain, Rng, assert_close, device};
+use crate::support::{Plain, Rng, assert_close, device, stored_as};
 use omega_kernels::ops::matmul::Epilogue;
-use omega_kernels::{Array, Precision};
+use omega_kernels::{Array, DType, Precision};
 use std::fmt::Debug;
 
 /// The precisions in which the device differs.
@@ -11,7 +11,21 @@ pub fn precisions() -> &'static [Precision] {
 }
 
 pub fn tolerance(precision: Precision) -> f64 {
-    if precision == Precision::Tf32 { 2e-3 } else { 1e-5 }
+    match precision {
+        Precision::Tf32 => 2e-3,
+        // A GPU need not round as `as_factor` does.
+        Precision::Bf16 if !device().is_cpu() => 1e-2,
+        _ => 1e-5,
+    }
+}
+
+/// An operand as the CPU multiplies it.
+pub fn as_factor(plain: &Plain, precision: Precision) -> Plain {
+    if precision == Precision::Bf16 {
+        plain.map(|value| stored_as(DType::Bf16, value))
+    } else {
+        plain.clone()
+    }
 }
 
 /// Sums round in proportion to their terms, so the errors are held against the root mean square of all

@@ -1,7 +1,8 @@
-// cuBLAS and cuBLASLt. Matrices are stored by columns. TF32 is computed as f32.
+// cuBLAS and cuBLASLt. Matrices are stored by columns. TF32 is computed as f32; bf16 rounds its factors.
 #include "stand_in.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 using namespace emulator;
@@ -10,7 +11,7 @@ namespace {
 
 enum Status { SUCCESS = 0, NOT_INITIALIZED = 1, INVALID_VALUE = 7, NOT_SUPPORTED = 15 };
 enum Type { R_32F = 0, R_64F = 1 };
-enum Compute { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_32F_FAST_TF32 = 77 };
+enum Compute { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_32F_FAST_16BF = 75, COMPUTE_32F_FAST_TF32 = 77 };
 
 struct Handle {
     Stream* stream = nullptr;
@@ -33,11 +34,20 @@ struct Matrices {
     }
 };
 
+// The nearest bf16, or the even one of two.
+float rounded_to_bf16(float value) {
+    const uint32_t bits = std::bit_cast<uint32_t>(value);
+    return value != value ? value : std::bit_cast<float>((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
+}
+
 // out = alpha * a b + beta * c + bias, with one bias for each row.
 struct Product {
     Matrices a, b, c, out;
     int64_t batch = 1;
+    int compute_type = COMPUTE_32F;
     const void* bias = nullptr;
+
+    double factor(double value) const { return compute_type == COMPUTE_32F_FAST_16BF ? rounded_to_bf16(value) : value; }
 
     template <class T> void compute(T alpha, T beta) const {
         std::vector<double> sums(out.rows);
@@ -45,8 +55,8 @@ struct Product {
             for (int64_t column = 0; column < out.columns; column++) {
                 std::fill(sums.begin(), sums.end(), 0.0);
                 for (int64_t term = 0; term < a.columns; term++) {
-                    const double factor = b.at<T>(i, term, column);
-                    for (int64_t row = 0; row < out.rows; row++) sums[row] += a.at<T>(i, row, term) * factor;
+                    const double right = factor(b.at<T>(i, term, column));
+                    for (int64_t row = 0; row < out.rows; row++) sums[row] += factor(a.at<T>(i, row, term)) * right;
                 }
                 for (int64_t row = 0; row < out.rows; row++) {
                     const T old = beta == 0 ? 0 : beta * c.at<T>(i, row, column);
@@ -66,7 +76,9 @@ struct Product {
     }
 };
 
-bool is_single(int compute) { return compute == COMPUTE_32F || compute == COMPUTE_32F_FAST_TF32; }
+bool is_single(int compute) {
+    return compute == COMPUTE_32F || compute == COMPUTE_32F_FAST_16BF || compute == COMPUTE_32F_FAST_TF32;
+}
 
 }  // namespace
 
@@ -89,7 +101,8 @@ API cublasGemmStridedBatchedEx(Handle* handle, int a_op, int b_op, int m, int n,
     if (!handle->workspace) return refuse(NOT_INITIALIZED, "cuBLAS has no workspace, so it would allocate");
     if (a_type != c_type || b_type != c_type) return NOT_SUPPORTED;
     const Matrices out = {c, false, m, n, ldc, c_stride};
-    const Product product = {{a, a_op != 0, m, k, lda, a_stride}, {b, b_op != 0, k, n, ldb, b_stride}, out, out, batch};
+    const Product product = {
+        {a, a_op != 0, m, k, lda, a_stride}, {b, b_op != 0, k, n, ldb, b_stride}, out, out, batch, compute};
     if (c_type == R_32F && is_single(compute)) return product.submit<float>(handle->stream, alpha, beta);
     if (c_type == R_64F && compute == COMPUTE_64F) return product.submit<double>(handle->stream, alpha, beta);
     return NOT_SUPPORTED;
@@ -109,6 +122,7 @@ namespace {
 enum Epilogue { PLAIN = 1, BIAS = 4 };
 
 struct Operation {
+    int compute_type;
     int32_t a_op = 0, b_op = 0;
     uint32_t epilogue = PLAIN;
     const void* bias = nullptr;
@@ -150,7 +164,7 @@ API cublasLtMatmulPreferenceCreate(Preference** preference) { return *preference
 API cublasLtMatmulPreferenceDestroy(Preference* preference) { return delete preference, SUCCESS; }
 
 API cublasLtMatmulDescCreate(Operation** operation, int compute, int scale_type) {
-    *operation = new Operation;
+    *operation = new Operation{compute};
     return is_single(compute) && scale_type == R_32F ? SUCCESS : NOT_SUPPORTED;
 }
 
@@ -192,7 +206,7 @@ API cublasLtMatmul(Handle*, Operation* operation, const void* alpha, const void*
     if (workspace_bytes < algorithm->workspace || !on_device(workspace, workspace_bytes)) return INVALID_VALUE;
     if (operation->epilogue != PLAIN && (operation->epilogue != BIAS || !operation->bias)) return NOT_SUPPORTED;
     Product product = {a_layout->at(a, operation->a_op), b_layout->at(b, operation->b_op), c_layout->at(c, false),
-                       out_layout->at(out, false)};
+                       out_layout->at(out, false), 1, operation->compute_type};
     product.bias = operation->epilogue == BIAS ? operation->bias : nullptr;
     if (product.a.columns != product.b.rows || product.a.rows != product.out.rows ||
         product.b.columns != product.out.columns)

@@ -1,5 +1,6 @@
 //! An image seen as a matrix with a row for each window. Only a small block of it exists at a time.
 
+use crate::cpu::bf16::PairUnit;
 use crate::cpu::gemm::{LINE, Left, Matrix, Tiling, prefetch};
 use crate::cpu::simd::{Simd, with_simd};
 use crate::ops::conv::{ConvShape, Window};
@@ -135,6 +136,10 @@ fn copy_runs<S: Simd>(
 }
 
 impl Left for Patches<'_> {
+    fn pair_unit(&self) -> Option<PairUnit> {
+        PairUnit::for_product(self.shape.precision)
+    }
+
     fn stored(&self) -> Option<Matrix<'_>> {
         let (shape, [channels, _]) = (self.shape, self.shape.group_channels());
         let is_pointwise =

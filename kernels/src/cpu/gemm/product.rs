@@ -7,6 +7,7 @@ use super::{
     multiply_by_dots, suits_dots, sum_parts, try_run,
 };
 use crate::Result;
+use crate::cpu::bf16::{self, PairUnit};
 use std::ops::Range;
 
 /// The most terms that a tile sums before it goes to memory: a strip of the left side stays in the nearest cache.
@@ -25,6 +26,11 @@ pub(crate) trait Left: Sync {
 
     /// A block, made in `room` if need be. That has a [`LINE`] to spare along each axis.
     fn gather<'a>(&'a self, rows: Range<usize>, columns: Range<usize>, room: &'a mut [f32]) -> Matrix<'a>;
+
+    /// What multiplies it, if the product is to be made in pairs of bf16.
+    fn pair_unit(&self) -> Option<PairUnit> {
+        None
+    }
 }
 
 impl Left for Matrix<'_> {
@@ -81,7 +87,11 @@ pub(crate) unsafe fn products<'a, L: Left>(
                 _ => layer_targets.claim(shift(&at_rows, (layer - 1) * all_rows), at_columns),
             }
         };
-        blocked(&mut own, &left, [rows.start, depth.start], right.block(depth, columns), &finish)
+        let (corner, right) = ([rows.start, depth.start], right.block(depth, columns));
+        match left.pair_unit() {
+            Some(unit) => bf16::blocked(unit, &mut own, &left, corner, right, &finish),
+            None => blocked(&mut own, &left, corner, right, &finish),
+        }
     })?;
     if split.depth > 1 {
         sum_parts(target, &layers, finish);

@@ -86,7 +86,7 @@ impl Cudnn {
         // The other notes warn of varying bits or of lost digits.
         let harmless = |&note: &i32| {
             note == api::NUMERICAL_NOTE_STRICT_NAN_PROP
-                || (note == api::NUMERICAL_NOTE_TENSOR_CORE && precision == Precision::Tf32)
+                || (note == api::NUMERICAL_NOTE_TENSOR_CORE && precision != Precision::F32)
         };
         let exact = engine.notes(ENGINE_NUMERICAL_NOTE, Type::NumericalNote)?.iter().all(harmless);
         let behaviour = engine.notes(ENGINE_BEHAVIOR_NOTE, Type::BehaviourNote)?;

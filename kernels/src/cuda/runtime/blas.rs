@@ -124,6 +124,11 @@ impl Gpu {
         Ok(Blas { handle: Handle(handle), workspace, plans: Plans::new()? })
     }
 
+    /// What to ask cuBLAS for. Tensor cores take TF32 and bf16 from compute capability 8.0 on.
+    pub(super) fn offered(&self, wanted: Precision) -> Precision {
+        if self.architecture >= 80 { wanted } else { Precision::F32 }
+    }
+
     pub fn gemm(&self, gemm: Gemm) -> Result<()> {
         let too_large =
             |_| Error::Device(format!("the product {gemm} has an axis too long for cuBLAS; split it"));
@@ -150,11 +155,14 @@ impl Gpu {
             DType::F64 => (&raw const double[i]).cast(),
             _ => (&raw const single[i]).cast(),
         });
-        let (ty, compute) = match (gemm.dtype, gemm.precision) {
+        let (ty, compute) = match (gemm.dtype, self.offered(gemm.precision)) {
             (DType::F64, _) => (cudaDataType::CUDA_R_64F, cublasComputeType_t::CUBLAS_COMPUTE_64F),
             (_, Precision::F32) => (cudaDataType::CUDA_R_32F, cublasComputeType_t::CUBLAS_COMPUTE_32F),
             (_, Precision::Tf32) => {
                 (cudaDataType::CUDA_R_32F, cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32)
+            }
+            (_, Precision::Bf16) => {
+                (cudaDataType::CUDA_R_32F, cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_16BF)
             }
         };
         let algorithm = sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT;

@@ -67,6 +67,7 @@ impl Plan {
         let compute = match problem.precision {
             Precision::F32 => cublasComputeType_t::CUBLAS_COMPUTE_32F,
             Precision::Tf32 => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32,
+            Precision::Bf16 => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_16BF,
         };
         let mut plan = Self {
             operation: Handle(null_mut()),
@@ -185,7 +186,7 @@ impl Gpu {
             transposed_and_pitch: [gemm.b, gemm.a, gemm.out].map(|matrices| matrices.transposed_and_pitch()),
             alignment: 1 << address_bits.trailing_zeros().min(8),
             has_bias: bias != Ptr::NULL,
-            precision: gemm.precision,
+            precision: self.offered(gemm.precision),
         };
         let (alpha, (beta, added)) =
             (1f32, if residual == Ptr::NULL { (0f32, gemm.out.ptr) } else { (1.0, residual) });
