@@ -68,6 +68,9 @@ struct Args {
     /// Multiply in TF32 on a GPU
     #[arg(long)]
     tf32: bool,
+    /// Multiply in bf16, with f32 weights and sums
+    #[arg(long, conflicts_with = "tf32")]
+    bf16: bool,
     /// On a GPU, launch each kernel of a small workload instead of replaying its step as a graph
     #[arg(long)]
     no_graph: bool,
@@ -87,7 +90,11 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> omega::Result<Value> {
     let Common { seed, device, .. } = args.common;
-    let precision = if args.tf32 { Precision::Tf32 } else { Precision::F32 };
+    let precision = match (args.bf16, args.tf32) {
+        (true, _) => Precision::Bf16,
+        (_, true) => Precision::Tf32,
+        _ => Precision::F32,
+    };
     // A graph keeps all the memory of its pass, and a large step gains nothing from one.
     let is_large = matches!(args.workload, Workload::ResnetLarge | Workload::GptLarge);
     let setup = Setup { seed, device, precision, replays: !is_large && !args.no_graph };
@@ -100,6 +107,7 @@ fn run(args: &Args) -> omega::Result<Value> {
         "device": device.name(),
         "cpu_level": omega::cpu_level()?,
         "tf32": args.tf32,
+        "bf16": args.bf16,
     }))
 }
 
