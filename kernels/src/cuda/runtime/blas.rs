@@ -2,11 +2,11 @@
 //!
 //! cuBLAS stores columns where omega stores rows, so it is asked for the transpose: `out' = b' a'`.
 
+use super::blas_api::{self as sys, cublasComputeType_t, cublasOperation_t, cublasStatus_t, cudaDataType};
 use super::blas_lt::Plans;
 use super::{Buffer, Gpu, Handle, Ptr, Status, lock};
 use crate::ops::matmul::{MatrixForm, matrix_form};
 use crate::{Array, DType, Error, Precision, Result};
-use cudarc::cublas::sys::{self, cublasComputeType_t, cublasOperation_t, cublasStatus_t, cudaDataType};
 use std::ffi::c_void;
 use std::fmt;
 
@@ -87,7 +87,7 @@ impl fmt::Display for Gemm {
 
 /// The cuBLAS state of one stream. Its workspace is its own, so that no call allocates.
 pub(super) struct Blas {
-    pub handle: Handle<sys::cublasContext>,
+    pub handle: Handle<c_void>,
     pub workspace: Buffer,
     pub plans: Plans,
 }
@@ -165,7 +165,7 @@ impl Gpu {
                 (cudaDataType::CUDA_R_32F, cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_16BF)
             }
         };
-        let algorithm = sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT;
+        let algorithm = sys::CUBLAS_GEMM_DEFAULT;
         self.with_blas(|blas| {
             let handle = blas.handle.0;
             // SAFETY: the matrices lie in buffers, as the entries in `ops` have checked, and the two factors
@@ -192,22 +192,14 @@ impl Status for cublasStatus_t {
     type Value = ();
 
     fn during(self, activity: &str) -> Result<()> {
-        check(&self, self as u32, activity)
+        let remedy = match self {
+            Self::SUCCESS => return Ok(()),
+            Self::ALLOC_FAILED => "; the GPU is out of memory: use a smaller batch or model",
+            Self::NOT_INITIALIZED | Self::ARCH_MISMATCH => {
+                "; install a cuBLAS whose CUDA release the driver and the GPU support"
+            }
+            _ => "",
+        };
+        Err(Error::Device(format!("cuBLAS failed while {activity}: {self}{remedy}")))
     }
-}
-
-/// cuBLAS and cuBLASLt share their statuses, but cudarc has a type for each.
-pub(super) fn check(name: &dyn fmt::Debug, status: u32, activity: &str) -> Result<()> {
-    use cublasStatus_t::*;
-    let is = |known: cublasStatus_t| status == known as u32;
-    let remedy = if is(CUBLAS_STATUS_SUCCESS) {
-        return Ok(());
-    } else if is(CUBLAS_STATUS_ALLOC_FAILED) {
-        "; the GPU is out of memory: use a smaller batch or model"
-    } else if is(CUBLAS_STATUS_NOT_INITIALIZED) || is(CUBLAS_STATUS_ARCH_MISMATCH) {
-        "; install a cuBLAS whose CUDA release the driver and the GPU support"
-    } else {
-        ""
-    };
-    Err(Error::Device(format!("cuBLAS failed while {activity}: {name:?}{remedy}")))
 }

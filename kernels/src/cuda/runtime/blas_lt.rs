@@ -1,20 +1,16 @@
 //! Products that add a bias and a residual on the way out, through cuBLASLt.
 
 use super::blas::WORKSPACE;
+use super::blas_api::{
+    self as sys, CUBLASLT_MATMUL_DESC_BIAS_POINTER, CUBLASLT_MATMUL_DESC_EPILOGUE,
+    CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENTS, cublasComputeType_t, cublasStatus_t, cudaDataType,
+};
 use super::{Gemm, Gpu, Handle, Ptr, Status};
 use crate::{Precision, Result};
-use cudarc::cublaslt::sys::cublasLtMatmulDescAttributes_t::{
-    CUBLASLT_MATMUL_DESC_BIAS_POINTER, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_MATMUL_DESC_TRANSA,
-    CUBLASLT_MATMUL_DESC_TRANSB,
-};
-use cudarc::cublaslt::sys::cublasLtMatmulPreferenceAttributes_t::{
-    CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
-    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
-    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
-};
-use cudarc::cublaslt::sys::{self, cublasComputeType_t, cublasStatus_t, cudaDataType};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::ffi::c_void;
 use std::ptr::null_mut;
 
 /// Shapes that keep changing must not fill the host's memory.
@@ -32,14 +28,14 @@ struct Problem {
 }
 
 struct Plan {
-    operation: Handle<sys::cublasLtMatmulDescOpaque_t>,
-    layouts: [Handle<sys::cublasLtMatrixLayoutOpaque_t>; 3],
+    operation: Handle<c_void>,
+    layouts: [Handle<c_void>; 3],
     /// cuBLASLt may have none.
     algorithm: Option<sys::cublasLtMatmulAlgo_t>,
 }
 
 pub(super) struct Plans {
-    handle: Handle<sys::cublasLtContext>,
+    handle: Handle<c_void>,
     known: HashMap<Problem, Plan>,
 }
 
@@ -63,7 +59,7 @@ impl Plans {
 }
 
 impl Plan {
-    fn new(handle: sys::cublasLtHandle_t, problem: Problem, bias: Ptr) -> Result<Self> {
+    fn new(handle: *mut c_void, problem: Problem, bias: Ptr) -> Result<Self> {
         let compute = match problem.precision {
             Precision::F32 => cublasComputeType_t::CUBLAS_COMPUTE_32F,
             Precision::Tf32 => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32,
@@ -82,7 +78,7 @@ impl Plan {
         plan.set(CUBLASLT_MATMUL_DESC_TRANSA, i32::from(b_transposed))?;
         plan.set(CUBLASLT_MATMUL_DESC_TRANSB, i32::from(a_transposed))?;
         if problem.has_bias {
-            plan.set(CUBLASLT_MATMUL_DESC_EPILOGUE, sys::cublasLtEpilogue_t::CUBLASLT_EPILOGUE_BIAS as u32)?;
+            plan.set(CUBLASLT_MATMUL_DESC_EPILOGUE, sys::CUBLASLT_EPILOGUE_BIAS)?;
             plan.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
         }
         for (i, (rows, columns)) in [(n, k), (k, m), (n, m)].into_iter().enumerate() {
@@ -101,7 +97,7 @@ impl Plan {
         Ok(plan)
     }
 
-    fn set<T>(&self, attribute: sys::cublasLtMatmulDescAttributes_t, value: T) -> Result<()> {
+    fn set<T>(&self, attribute: u32, value: T) -> Result<()> {
         // SAFETY: the descriptor is alive, and cuBLASLt checks the value's size.
         unsafe {
             sys::cublasLtMatmulDescSetAttribute(
@@ -117,7 +113,7 @@ impl Plan {
     /// The first choice of cuBLASLt's heuristic. Timing the candidates would give other bits in other runs.
     fn best_algorithm(
         &self,
-        handle: sys::cublasLtHandle_t,
+        handle: *mut c_void,
         alignment: u32,
     ) -> Result<Option<sys::cublasLtMatmulAlgo_t>> {
         let ([b, a, out], workspace) = (self.layouts.each_ref().map(|layout| layout.0), WORKSPACE as u64);
@@ -135,12 +131,7 @@ impl Plan {
                 (&raw const workspace).cast(),
                 size_of::<u64>(),
             )?;
-            for operand in [
-                CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
-                CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
-                CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
-            ] {
+            for operand in CUBLASLT_MATMUL_PREF_MIN_ALIGNMENTS {
                 prefer(operand, (&raw const alignment).cast(), size_of::<u32>())?;
             }
             let mut best: sys::cublasLtMatmulHeuristicResult_t = std::mem::zeroed();
@@ -157,7 +148,7 @@ impl Plan {
                 &mut count,
             );
             sys::cublasLtMatmulPreferenceDestroy(preference).during("planning")?;
-            Ok((status == cublasStatus_t::CUBLAS_STATUS_SUCCESS && count > 0).then_some(best.algo))
+            Ok((status == cublasStatus_t::SUCCESS && count > 0).then_some(best.algo))
         }
     }
 }
@@ -221,13 +212,5 @@ impl Gpu {
             };
             self.timed(|| format!("cuBLASLt {gemm}"), || multiply().during("multiplying")).map(|()| true)
         })
-    }
-}
-
-impl Status for cublasStatus_t {
-    type Value = ();
-
-    fn during(self, activity: &str) -> Result<()> {
-        super::blas::check(&self, self as u32, activity)
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! cudarc panics on a missing library or symbol, so nothing calls it before these checks have passed.
 
-use super::Status;
+use super::{Status, blas_api};
 use crate::{Error, Result};
 use cudarc::driver::sys::{self, CUresult};
-use cudarc::{cublas, cublaslt, nvrtc};
+use cudarc::nvrtc;
 use std::sync::OnceLock;
 
 /// A release of CUDA, as major and minor number.
@@ -101,8 +101,7 @@ pub(super) fn load() -> Result<Versions> {
             remedy("nvidia-cuda-nvrtc")
         ));
     }
-    // SAFETY: loading runs the libraries' initialisers, which have no preconditions.
-    if !unsafe { cublas::sys::is_culib_present() && cublaslt::sys::is_culib_present() } {
+    if !blas_api::is_present() {
         return refuse(format!("cuBLAS was not found (libcublas, libcublasLt); {}", remedy("nvidia-cublas")));
     }
     Ok(Versions { driver, nvrtc })

@@ -4,6 +4,7 @@
 //! soon as it is dropped, and the host waits only in a download or a `synchronize`.
 
 mod blas;
+mod blas_api;
 mod blas_lt;
 mod compile;
 mod fault;
