@@ -18,7 +18,7 @@ mod mapped;
 pub mod ops;
 
 pub use array::{Array, DType, Dims, Element, Scalar};
-pub use cpu::cpu_level;
+pub use cpu::{cpu_level, cpu_peak_flops};
 #[cfg(feature = "cuda")]
 pub use cuda::Recording;
 pub use device::{Device, Memory, Precision};

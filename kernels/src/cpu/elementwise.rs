@@ -1,10 +1,10 @@
 //! Functions of each element. `f32` takes a function's vector form if it has one here, and all else runs its
 //! definition.
 
-use super::Cpu;
 use super::simd::{MAX_LANES, Math, Simd, for_lanes, with_simd};
 use super::strided::{Repeats, map};
 use super::types::{Number, by_number, by_size};
+use super::{Cpu, threads};
 use crate::ops::elementwise::{Kernels, Operand};
 use crate::ops::functions::{Binary, Comparison, Unary};
 use crate::{Array, DType, Result, Scalar, ensure};
@@ -123,6 +123,20 @@ impl Kernels for Cpu {
             },
             _ => on_integers(out, function, a, b),
         }
+    }
+
+    fn binary_in_place(&self, a: &mut Array, function: Binary, b: &Array) -> bool {
+        /// The values that are set aside at a time, since a kernel's output may not be its input.
+        const TILE: usize = 512;
+        let (Some((kernel, cost)), b) = (binary_form(function), b.host::<f32>()) else { return false };
+        threads::for_elements(a.host_mut(), threads::LINE, cost, |range, a| {
+            let mut old = [0.0; TILE];
+            for (a, b) in a.chunks_mut(TILE).zip(b[range].chunks(TILE)) {
+                old[..a.len()].copy_from_slice(a);
+                kernel(function, a, [&old[..b.len()], b]);
+            }
+        });
+        true
     }
 
     fn compare(&self, out: &mut Array, test: Comparison, a: &Array, b: Operand<'_>) -> Result<()> {

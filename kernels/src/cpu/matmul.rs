@@ -1,6 +1,6 @@
 //! Matrix products of arrays.
 
-use super::gemm::{Finish, Matrix, Product, Target, blocks, products};
+use super::gemm::{Finish, Matrix, Product, Target, blocks, multiply_streamed, products, suits_streaming};
 use super::simd::with_simd;
 use super::{Cpu, threads};
 use crate::ops::matmul::{Epilogue, Kernels};
@@ -26,9 +26,13 @@ impl Kernels for Cpu {
         let dims = [count * rows, b.dims()[2]];
         let product =
             |index| Product { left: matrix(a, index), right: matrix(b, index), corner: [index * rows, 0] };
-        let mut target = Target::packed(out.host_mut(), dims);
+        let (mut target, finish) = (Target::packed(out.host_mut(), dims), Finish::new(epilogue, dims));
+        if count == 1 && suits_streaming(matrix(a, 0), matrix(b, 0)) {
+            multiply_streamed(&mut target, matrix(a, 0), (matrix(b, 0), b), &finish);
+            return Ok(());
+        }
         // SAFETY: each product has its own rows.
-        unsafe { products(&mut target, &Finish::new(epilogue, dims), [count, rows], product) }
+        unsafe { products(&mut target, &finish, [count, rows], product) }
     }
 
     fn finish(&self, out: &mut Array, x: &Array, channels: usize, epilogue: Epilogue<'_>) -> Result<()> {

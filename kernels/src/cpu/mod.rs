@@ -13,6 +13,7 @@ mod lstm;
 mod matmul;
 mod moves;
 mod optimizer;
+mod peak;
 mod pool;
 mod random;
 mod reduce;
@@ -25,6 +26,7 @@ mod transpose;
 mod types;
 
 pub(crate) use buffer::Buffer;
+pub use peak::cpu_peak_flops;
 pub use simd::cpu_level;
 
 pub(crate) struct Cpu;

@@ -15,6 +15,12 @@ pub(crate) trait Kernels {
     /// `f32`, `f64`, or `i64` where the function takes integers. An integer division by zero is an error.
     fn binary(&self, out: &mut Array, function: Binary, a: Operand<'_>, b: Operand<'_>) -> Result<()>;
 
+    /// [`binary`](Self::binary) with the result in place of `a`, if the back end can. Both are `f32`, and packed
+    /// in one order.
+    fn binary_in_place(&self, _a: &mut Array, _function: Binary, _b: &Array) -> bool {
+        false
+    }
+
     /// `out` holds `bool` and `a` holds `f32`, `f64` or `i64`.
     fn compare(&self, out: &mut Array, test: Comparison, a: &Array, b: Operand<'_>) -> Result<()>;
 
@@ -121,6 +127,17 @@ pub fn binary(function: Binary, a: Operand<'_>, b: Operand<'_>) -> Result<Array>
         on!(lead.device()).binary(&mut out, function, a, b)?;
     }
     out.into_type(lead.dtype)
+}
+
+/// [`binary`] for an `a` that is no longer needed, whose memory the result takes over where it can.
+pub fn binary_over(function: Binary, mut a: Array, b: &Array) -> Result<Array> {
+    alike(&a, b)?;
+    let is_twin = a.dims() == b.dims() && a.strides() == b.strides() && a.layout.span() == a.len();
+    let may_overwrite = is_twin && a.dtype == DType::F32 && a.is_writable() && !a.is_empty();
+    if may_overwrite && on!(b.device()).binary_in_place(&mut a, function, b) {
+        return Ok(a);
+    }
+    binary(function, (&a).into(), b.into())
 }
 
 /// Tests each pair of elements.

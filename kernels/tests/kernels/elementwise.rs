@@ -1,7 +1,7 @@
 //! Each function against its definition in `f64`, which the reference values from PyTorch pin down.
 
 use crate::support::*;
-use omega_kernels::ops::elementwise::{Operand, binary, compare, select, unary};
+use omega_kernels::ops::elementwise::{Operand, binary, binary_over, compare, select, unary};
 use omega_kernels::ops::functions::{Binary, Comparison, Unary};
 use omega_kernels::{Array, DType, Scalar};
 
@@ -209,5 +209,19 @@ fn select_broadcasts_any_views() {
         let expected =
             Plain::from_fn(&dims, |index| if plain.at(index) == 1.0 { &a } else { &b }.plain.at(index));
         assert_same(&select(&mask, a.operand(), b.operand()).unwrap(), &expected, (a.operand(), b.operand()));
+    }
+}
+
+#[test]
+fn a_result_in_place_is_the_same_and_spares_other_holders() {
+    for mut rng in cases(40) {
+        let dims = rng.shape(3);
+        let ((plain, a), (_, b)) = (rng.array(&dims), rng.array(&dims));
+        let function = rng.pick(&[Binary::ReluGrad, Binary::GeluGrad, Binary::Sub]);
+        let wanted = Plain::of(&binary(function, (&a).into(), (&b).into()).unwrap());
+        assert_same(&binary_over(function, a.clone(), &b).unwrap(), &wanted, (function, &a, &b));
+        assert_same(&a, &plain, "the other holder");
+        let [a, b] = [a, b].map(|side| side.contiguous().unwrap().copy().unwrap());
+        assert_same(&binary_over(function, a, &b).unwrap(), &wanted, (function, &b));
     }
 }

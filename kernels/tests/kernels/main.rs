@@ -17,6 +17,7 @@ mod gpu_paths;
 #[cfg(feature = "cuda")]
 mod gpu_setup;
 mod index;
+mod kept;
 mod large;
 mod layer_norm;
 mod levels;

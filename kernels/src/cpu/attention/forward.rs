@@ -2,8 +2,8 @@
 
 use super::{Head, Problem, pieces};
 use crate::cpu::gemm::{
-    Matrix, PanelLayout, Panels, Scratch, Target, Tiling, Update, multiply, multiply_by_dots, share,
-    suits_dots, threads_for, try_run,
+    Matrix, PanelLayout, Panels, Scratch, Target, Tiling, Update, multiply, multiply_by_dots,
+    multiply_by_rows, share, suits_dots, threads_for, try_run,
 };
 use crate::cpu::simd::{Math, Simd, for_lanes, with_simd};
 use crate::cpu::threads::Shared;
@@ -108,9 +108,7 @@ fn attend(
         // When decoding, packing would take longer than the products.
         let is_decoding = suits_dots(all_queries, key_columns);
         let key_panels = (!is_decoding).then(|| Panels::pack(&mut room.keys, key_columns));
-        let values = Panels::in_place(values)
-            .filter(|_| is_decoding)
-            .unwrap_or_else(|| Panels::pack(&mut room.values, values));
+        let value_panels = (!is_decoding).then(|| Panels::pack(&mut room.values, values));
         for rows in pieces(0..queries.len(), QUERY_BLOCK) {
             let visible = problem.visible(queries.start + rows.end - 1, &keys);
             if visible == 0 {
@@ -132,8 +130,15 @@ fn attend(
                 room.rows[row].absorb(s, scores, (keys.start > 0).then_some(out.row(row)));
             });
             let weights = Matrix::by_rows(&room.scores, [rows.len(), visible], pitch);
-            let update = Update::accumulating(keys.start > 0);
-            multiply(&mut out.block(rows, 0..width), weights, values.block(0..visible, 0..width), &update);
+            let (mut mixed, update) = (out.block(rows, 0..width), Update::accumulating(keys.start > 0));
+            if let Some(panels) = value_panels {
+                multiply(&mut mixed, weights, panels.block(0..visible, 0..width), &update);
+                continue;
+            }
+            if keys.start == 0 {
+                mixed.fill(0.0);
+            }
+            multiply_by_rows(&mut mixed, weights, values.block(0..visible, 0..width));
         }
     }
 

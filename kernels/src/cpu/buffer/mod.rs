@@ -1,11 +1,15 @@
 //! Host memory, for arrays and for a kernel's scratch.
 
+mod kept;
 mod recycler;
+
+pub(crate) use kept::Form;
 
 use super::simd::Level;
 use crate::array::Storage;
 use crate::{Array, Result};
 use bytemuck::Pod;
+use kept::Kept;
 use recycler::Block;
 use std::sync::Arc;
 
@@ -13,13 +17,14 @@ use std::sync::Arc;
 pub(crate) struct Buffer {
     block: Block,
     bytes: usize,
+    kept: Kept,
 }
 
 impl Buffer {
     /// `bytes` with arbitrary contents.
     pub fn new(bytes: usize) -> Result<Self> {
         Level::chosen()?;
-        Ok(Self { block: recycler::take(bytes)?, bytes })
+        Ok(Self { block: recycler::take(bytes)?, bytes, kept: Kept::default() })
     }
 
     /// Room for `len` values, with arbitrary contents.
@@ -58,6 +63,7 @@ impl Array {
         let Some(Storage::Cpu(buffer)) = Arc::get_mut(&mut self.storage) else {
             panic!("not a writable CPU array")
         };
+        buffer.kept.forget();
         bytemuck::cast_slice_mut(&mut buffer.as_mut_slice::<u8>()[range])
     }
 

@@ -35,6 +35,22 @@ impl Block {
         bytemuck::try_zeroed_slice_box(capacity.checked_add(CACHE_LINE)?).ok().map(Self)
     }
 
+    /// Asks for large pages wherever they lie wholly inside the first `bytes`, so that they take no more memory.
+    /// A kernel that streams through small pages spends much of its time on translating addresses.
+    #[cfg(target_os = "linux")]
+    fn prefer_large_pages(&self, bytes: usize) {
+        const LARGE_PAGE: usize = 2 << 20;
+        let skipped = self.start().addr().wrapping_neg() % LARGE_PAGE;
+        let len = bytes.saturating_sub(skipped) / LARGE_PAGE * LARGE_PAGE;
+        if len > 0 {
+            // SAFETY: the range lies inside the block, and the advice changes none of its contents.
+            unsafe { libc::madvise(self.start().add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn prefer_large_pages(&self, _: usize) {}
+
     fn capacity(&self) -> usize {
         self.0.len() - CACHE_LINE
     }
@@ -114,7 +130,7 @@ impl Recycler {
                 self.free_bytes -= block.capacity();
                 block
             }
-            None => self.allocate(capacity)?,
+            None => self.allocate(capacity).inspect(|block| block.prefer_large_pages(bytes))?,
         };
         self.used_bytes += block.capacity();
         self.peak_bytes = self.peak_bytes.max(self.used_bytes);

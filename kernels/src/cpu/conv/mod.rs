@@ -4,6 +4,7 @@ mod depthwise;
 mod direct;
 mod merged;
 mod patches;
+mod scattered;
 mod winograd;
 
 use super::Cpu;
@@ -67,7 +68,7 @@ impl Kernels for Cpu {
         let finish = Finish::new(epilogue, [shape.pixels(), shape.out_channels]);
         let forward = match shape.method() {
             Method::Depthwise => depthwise::forward,
-            Method::Winograd => winograd::forward,
+            Method::Winograd => return winograd::forward(y.host_mut(), x.host(), weight, shape, &finish),
             Method::Merged => merged::forward,
             Method::Direct => direct::forward,
         };
@@ -79,6 +80,7 @@ impl Kernels for Cpu {
             Method::Depthwise => depthwise::input_grad,
             Method::Winograd => winograd::input_grad,
             Method::Merged => merged::input_grad,
+            Method::Direct if scattered::pays(shape) => scattered::input_grad,
             Method::Direct => direct::input_grad,
         };
         input_grad(dx.host_mut(), dy.host(), weight.host(), shape)

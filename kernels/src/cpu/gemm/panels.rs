@@ -1,9 +1,12 @@
 //! The right side of a product as the register tiles read it, and the copies that bring it into that form.
 
 use super::tile::tile_width;
-use super::{LINE, Matrix, Target, Tiling, prefetch, trips};
+use super::{LINE, Matrix, Scratch, TILE_ROWS, Target, Tiling, prefetch, trips};
+use crate::Result;
 use crate::cpu::simd::{MAX_LANES, Simd, for_lanes, with_simd};
+use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A matrix cut into panels of [`Tiling::width`] columns. Each row of a panel is packed, and readable up to
 /// a whole number of vectors; what the spare lanes hold does not matter.
@@ -108,6 +111,13 @@ impl<'a> Panels<'a> {
         Self::new(room, layout)
     }
 
+    /// With the spare lanes as further columns.
+    pub fn padded(self) -> Self {
+        let [rows, columns] = self.layout.dims;
+        let dims = [rows, columns.next_multiple_of(Tiling::current().lanes)];
+        Self::new(self.data, PanelLayout { dims, ..self.layout })
+    }
+
     /// The columns must start with a panel.
     pub fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         let (width, layout) = (Tiling::current().width, self.layout);
@@ -123,6 +133,103 @@ impl<'a> Panels<'a> {
     #[inline(always)]
     pub(super) fn parts(&self) -> (*const f32, PanelLayout) {
         (self.data.as_ptr(), self.layout)
+    }
+}
+
+/// Names one call of [`products`](super::products), during which its operands cannot change.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Job(usize);
+
+impl Job {
+    pub fn new() -> Self {
+        static LAST: AtomicUsize = AtomicUsize::new(0);
+        Self(LAST.fetch_add(1, Relaxed).wrapping_add(1))
+    }
+
+    /// Lends `task` this thread's panels.
+    pub fn with_packed(self, task: impl FnOnce(&mut Packed) -> Result<()>) -> Result<()> {
+        thread_local!(static PACKED: Cell<Packed> = Cell::default());
+        let mut packed = PACKED.try_with(Cell::take).unwrap_or_default();
+        if packed.job != self {
+            (packed.job, packed.source) = (self, Default::default());
+        }
+        let outcome = task(&mut packed);
+        _ = PACKED.try_with(|own| own.set(packed));
+        outcome
+    }
+}
+
+/// The panels that a thread packed last. They are in its own cache, and its next task may need the same.
+#[derive(Default)]
+pub(super) struct Packed {
+    room: Scratch,
+    job: Job,
+    /// The source's address, sizes and steps.
+    source: (usize, [usize; 2], [usize; 2]),
+}
+
+impl Packed {
+    pub fn panels(&mut self, source: Matrix<'_>) -> Result<Panels<'_>> {
+        let (layout, wanted) = (
+            PanelLayout::packed(source.dims()),
+            (source.address(0, 0).addr(), source.dims(), source.steps()),
+        );
+        if self.source != wanted {
+            if self.room.len() < layout.len() {
+                self.room = Scratch::new(layout.len())?;
+            }
+            layout.fill(&mut self.room, 0, source);
+            self.source = wanted;
+        }
+        Ok(Panels::new(&self.room, layout))
+    }
+}
+
+/// A left side in strips of [`TILE_ROWS`], each with one term's values side by side.
+pub(super) struct Strips<'a> {
+    values: &'a [f32],
+    dims: [usize; 2],
+}
+
+impl<'a> Strips<'a> {
+    /// The room for one strip: values are copied in whole vectors, so the last overruns.
+    #[inline(always)]
+    fn len(depth: usize) -> usize {
+        (depth * TILE_ROWS + MAX_LANES).next_multiple_of(LINE)
+    }
+
+    /// A copy of `source`, whose columns must be packed, in `room`.
+    pub fn pack(room: &'a mut [f32], source: Matrix<'_>) -> Self {
+        let (dims @ [rows, depth], [across, step]) = (source.dims(), source.steps());
+        let (len, count) = (Self::len(depth), rows.div_ceil(TILE_ROWS));
+        assert!(across == 1 && room.len() >= count * len);
+        with_simd!(|s| for term in 0..depth {
+            let (from, to) = (&source.data()[term * step..], room[term * TILE_ROWS..].as_mut_ptr());
+            if from.len() < count * TILE_ROWS + MAX_LANES {
+                for (row, &value) in from[..rows].iter().enumerate() {
+                    room[row / TILE_ROWS * len + term * TILE_ROWS + row % TILE_ROWS] = value;
+                }
+                continue;
+            }
+            for strip in 0..count {
+                let (from, to) =
+                    (from.as_ptr().wrapping_add(strip * TILE_ROWS), to.wrapping_add(strip * len));
+                prefetch(from.wrapping_add(16 * step));
+                for at in (0..TILE_ROWS).step_by(s.lanes()) {
+                    // SAFETY: the source has a vector to spare after these rows, and so has each strip.
+                    unsafe { s.write(to.add(at), s.read(from.add(at))) };
+                }
+            }
+        });
+        Self { values: room, dims }
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Matrix<'a>> {
+        let [rows, depth] = self.dims;
+        let strips = self.values.chunks(Self::len(depth)).zip((0..rows).step_by(TILE_ROWS));
+        strips.map(move |(strip, first)| {
+            Matrix::new(strip, [TILE_ROWS.min(rows - first), depth], [1, TILE_ROWS])
+        })
     }
 }
 

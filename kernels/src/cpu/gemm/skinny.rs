@@ -3,16 +3,22 @@
 
 #![allow(clippy::needless_range_loop, reason = "the loops index several arrays of registers")]
 
-use super::{Matrix, Target, Tiling, trips};
+use super::{Matrix, Target, Tiling, prefetch, trips};
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
 
 /// How many lines of the large side are read side by side.
 const STREAMS: usize = 4;
 
+/// How many lines of the small side they meet at a time.
+pub(super) const FEW: usize = 3;
+
+/// How many values ahead of each stream memory is fetched.
+const LEAD: usize = 256;
+
 /// Whether [`multiply_by_dots`] can multiply these, and is the faster way.
 pub(crate) fn suits_dots(left: Matrix<'_>, right: Matrix<'_>) -> bool {
     let ([rows, depth], [_, columns]) = (left.dims(), right.dims());
-    (rows <= 6 || columns <= 3)
+    (rows <= 2 * FEW || columns <= FEW)
         && depth >= 4 * Tiling::current().lanes
         && left.has_packed_rows()
         && right.transposed().has_packed_rows()
@@ -24,61 +30,93 @@ pub(crate) fn multiply_by_dots(target: &mut Target<'_>, left: Matrix<'_>, right:
     let swapped = columns < rows;
     let (few, many) = if swapped { (right.transposed(), left) } else { (left, right.transposed()) };
     assert!(left.dims()[0] == rows && right.dims() == [left.dims()[1], columns]);
-    let mut write = |i: usize, j: usize, sum: f32| {
-        let (row, column) = if swapped { (j, i) } else { (i, j) };
-        target.row(row)[column] = sum;
-    };
     if few.dims()[0] == 1 {
-        with_simd!(|s| dots::<_, 1>(s, few, many, &mut write));
+        with_simd!(|s| dots::<_, 1, false>(s, target, few, many, swapped));
     } else {
-        with_simd!(|s| dots::<_, 3>(s, few, many, &mut write));
+        with_simd!(|s| dots::<_, FEW, false>(s, target, few, many, swapped));
+    }
+}
+
+/// [`multiply_by_dots`] for columns that each hold the upper halves of two vectors in one, with the same result.
+pub(super) fn dots_with_halves(target: &mut Target<'_>, left: Matrix<'_>, halves: Matrix<'_>) {
+    assert!(target.dims() == [left.dims()[0], halves.dims()[0]] && left.dims()[1] == 2 * halves.dims()[1]);
+    if left.dims()[0] == 1 {
+        with_simd!(|s| dots::<_, 1, true>(s, target, left, halves, false));
+    } else {
+        with_simd!(|s| dots::<_, FEW, true>(s, target, left, halves, false));
     }
 }
 
 /// Past the last row of either side, that row is repeated.
 #[inline(always)]
-fn dots<S: Simd, const FEW: usize>(
+fn dots<S: Simd, const ROWS: usize, const HALVES: bool>(
     s: S,
+    target: &mut Target<'_>,
     few: Matrix<'_>,
     many: Matrix<'_>,
-    write: &mut impl FnMut(usize, usize, f32),
+    swapped: bool,
 ) {
-    let ([few_rows, depth], [many_rows, _]) = (few.dims(), many.dims());
+    let ([few_rows, depth], [many_rows, len]) = (few.dims(), many.dims());
+    assert!(few.has_packed_rows() && many.has_packed_rows() && depth == len << u8::from(HALVES));
+    assert!(!HALVES || len.is_multiple_of(S::LANES));
     // Each stream runs through its own quarter, which gives the prefetcher long runs of memory.
     let quarter = many_rows.div_ceil(STREAMS);
     for step in 0..quarter {
         let js: [usize; STREAMS] = std::array::from_fn(|j| (step + j * quarter).min(many_rows - 1));
-        let lines = js.map(|j| &many.row(j)[..depth]);
-        for first in (0..few_rows).step_by(FEW) {
-            let is: [usize; FEW] = std::array::from_fn(|i| (first + i).min(few_rows - 1));
-            let rows = is.map(|i| &few.row(i)[..depth]);
-            let mut sums = [[s.zero(); STREAMS]; FEW];
-            for_lanes!(s, depth, |at, n| {
-                let mut factors = [s.zero(); FEW];
-                for i in 0..FEW {
-                    factors[i] = s.get(rows[i], at, n);
-                }
-                for j in 0..trips::<S>(STREAMS) {
-                    let line = s.get(lines[j], at, n);
-                    for i in 0..FEW {
-                        sums[i][j] = s.mul_add(factors[i], line, sums[i][j]);
+        let lines = js.map(|j| many.address(j, 0));
+        for first in (0..few_rows).step_by(ROWS) {
+            let is: [usize; ROWS] = std::array::from_fn(|i| (first + i).min(few_rows - 1));
+            let rows = is.map(|i| few.address(i, 0));
+            let mut sums = [[s.zero(); STREAMS]; ROWS];
+            macro_rules! add_terms {
+                ($at:expr, $n:expr, $half:expr) => {{
+                    let (at, n, half): (usize, usize, usize) = ($at, $n, $half);
+                    let mut factors = [s.zero(); ROWS];
+                    for i in 0..ROWS {
+                        // SAFETY: a row has as many values as a line, or with halves twice as many.
+                        factors[i] = unsafe {
+                            s.read_some(rows[i].add(if HALVES { 2 * at + half * n } else { at }), n)
+                        };
                     }
+                    for j in 0..trips::<S>(STREAMS) {
+                        if half == 0 {
+                            prefetch(lines[j].wrapping_add(at + LEAD));
+                        }
+                        // SAFETY: these are `n` of the line's values.
+                        let line = unsafe { s.read_some(lines[j].add(at), n) };
+                        let line = match (HALVES, half) {
+                            (false, _) => line,
+                            (true, 0) => s.shift_into_upper_half(line),
+                            (true, _) => s.and_bits(line, s.splat(f32::from_bits(u32::MAX << 16))),
+                        };
+                        for i in 0..ROWS {
+                            sums[i][j] = s.mul_add(factors[i], line, sums[i][j]);
+                        }
+                    }
+                }};
+            }
+            if HALVES {
+                for at in (0..len).step_by(S::LANES) {
+                    add_terms!(at, S::LANES, 0);
+                    add_terms!(at, S::LANES, 1);
                 }
-            });
-            for i in 0..FEW {
+            } else {
+                for_lanes!(s, len, |at, n| add_terms!(at, n, 0));
+            }
+            for i in 0..ROWS {
                 for j in 0..trips::<S>(STREAMS) {
-                    write(is[i], js[j], s.sum(sums[i][j]));
+                    let (row, column) = if swapped { (js[j], is[i]) } else { (is[i], js[j]) };
+                    target.row(row)[column] = s.sum(sums[i][j]);
                 }
             }
         }
     }
 }
 
-/// Overwrites `target` with weighted sums of the rows of `right`, which must be packed.
-pub(super) fn multiply_by_rows(target: &mut Target<'_>, left: Matrix<'_>, right: Matrix<'_>) {
+/// Adds to `target` weighted sums of the rows of `right`, which must be packed.
+pub(crate) fn multiply_by_rows(target: &mut Target<'_>, left: Matrix<'_>, right: Matrix<'_>) {
     let ([rows, columns], [_, depth]) = (target.dims(), left.dims());
     assert!(left.has_packed_rows() && left.dims()[0] == rows && right.dims() == [depth, columns]);
-    target.fill(0.0);
     let quarter = depth.div_ceil(STREAMS);
     with_simd!(|s| for step in 0..quarter {
         let terms: [usize; STREAMS] = std::array::from_fn(|j| step + j * quarter);

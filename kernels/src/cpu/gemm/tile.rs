@@ -24,6 +24,17 @@ pub(super) fn tile_width<S: Simd>(_: S) -> usize {
     S::LANES * tile_vectors::<S>()
 }
 
+/// Whether tiles of this size are common enough to be worth the code of unrolled loops.
+const fn is_unrolled<S: Simd>(rows: usize, vectors: usize) -> bool {
+    S::IS_NATIVE && (rows == TILE_ROWS || rows > 2 && vectors == tile_vectors::<S>())
+}
+
+/// [`trips`] for the rows of a tile, which are worth unrolling for any vector that may become a register.
+#[inline(always)]
+fn tile_rows<S: Simd>(rows: usize) -> usize {
+    if S::LANES <= 4 { rows } else { trips::<S>(rows) }
+}
+
 /// The sizes that suit the current instruction set.
 #[derive(Clone, Copy)]
 pub(crate) struct Tiling {
@@ -80,6 +91,10 @@ pub(crate) fn multiply(target: &mut Target<'_>, left: Matrix<'_>, right: Panels<
 struct Strip<'a> {
     left: [*const f32; TILE_ROWS],
     left_step: usize,
+    /// From a left row to the same row of the next strip, which is fetched meanwhile.
+    lead: usize,
+    /// Whether the left rows are neighbours in memory, as those of a transposed matrix are.
+    is_interleaved: bool,
     right: *const f32,
     right_step: usize,
     panel_step: usize,
@@ -106,6 +121,8 @@ unsafe fn multiply_strips<S: Simd>(
     let mut strip = Strip {
         left: [std::ptr::null(); TILE_ROWS],
         left_step: left.steps()[1],
+        lead: TILE_ROWS * left.steps()[0],
+        is_interleaved: false,
         right,
         right_step: layout.row_step,
         panel_step: layout.panel_step,
@@ -129,6 +146,7 @@ unsafe fn multiply_strips<S: Simd>(
                 strip.residual[i] = residual.row(to).as_ptr();
             }
         }
+        strip.is_interleaved = left.steps()[0] == 1 && update.rows.is_none() && height % 2 == 0;
         // SAFETY: the pointers are to rows of the checked matrices, and the panels to their columns.
         unsafe {
             if panels > 0 {
@@ -245,7 +263,7 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(s: S, strip: &S
     let mut sums = [[s.zero(); VECTORS]; ROWS];
     macro_rules! for_sums {
         (|$sum:ident, $row:ident, $at:ident| $body:expr) => {
-            for $row in 0..trips::<S>(ROWS) {
+            for $row in 0..tile_rows::<S>(ROWS) {
                 for vector in 0..VECTORS {
                     let ($sum, $at) = (&mut sums[$row][vector], column + vector * S::LANES);
                     $body;
@@ -266,29 +284,41 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(s: S, strip: &S
     unsafe {
         let (left, mut right, mut offset) = (strip.left, strip.right.add(panel * strip.panel_step), 0);
         macro_rules! add_terms {
-            ($count:literal, $left_step:expr, $right_step:expr) => {
+            ($count:literal, $left:expr, $left_step:expr, $right_step:expr) => {
                 for _ in 0..$count {
-                    add_term(s, &mut sums, &left, offset, right);
+                    add_term(s, &mut sums, $left, offset, right);
                     (right, offset) = (right.wrapping_add($right_step), offset + $left_step);
                 }
             };
         }
         // Where a core's two threads share its decoder, every instruction besides the arithmetic counts.
         let (width, mut rest) = (VECTORS * S::LANES, strip.depth);
-        if const { S::IS_NATIVE && ROWS > 2 && VECTORS >= 2 } && strip.right_step == width {
-            if strip.left_step == 1 {
+        if const { is_unrolled::<S>(ROWS, VECTORS) } && strip.left_step == 1 && strip.right_step == width {
+            for _ in 0..rest / 8 {
+                if panel == 0 {
+                    left[..ROWS].iter().for_each(|row| prefetch(row.wrapping_add(offset + strip.lead)));
+                }
+                add_terms!(8, &left, 1, width);
+            }
+            rest %= 8;
+        } else if const { is_unrolled::<S>(ROWS, VECTORS) && VECTORS > 1 }
+            && strip.is_interleaved
+            && strip.right_step == width
+        {
+            let neighbours = std::array::from_fn(|row| left[0].wrapping_add(row));
+            if strip.left_step == TILE_ROWS && const { ROWS == TILE_ROWS && VECTORS == tile_vectors::<S>() } {
                 for _ in 0..rest / 4 {
-                    add_terms!(4, 1, width);
+                    add_terms!(4, &neighbours, TILE_ROWS, width);
                 }
             } else {
                 for _ in 0..rest / 4 {
-                    add_terms!(4, strip.left_step, width);
+                    add_terms!(4, &neighbours, strip.left_step, width);
                 }
             }
             rest %= 4;
         }
         for _ in 0..rest {
-            add_terms!(1, strip.left_step, strip.right_step);
+            add_terms!(1, &left, strip.left_step, strip.right_step);
         }
         // All loads come before any store, since a row may be there twice.
         let Update { accumulate, finish, .. } = strip.update;
@@ -326,7 +356,7 @@ unsafe fn add_term<S: Simd, const ROWS: usize, const VECTORS: usize>(
         // SAFETY: the caller's promise.
         across[vector] = unsafe { s.read(right.add(vector * S::LANES)) };
     }
-    for row in 0..trips::<S>(ROWS) {
+    for row in 0..tile_rows::<S>(ROWS) {
         // SAFETY: the caller's promise.
         let factor = s.splat(unsafe { *left[row].add(offset) });
         for vector in 0..VECTORS {

@@ -1,10 +1,10 @@
-//! Cutting work into blocks and tasks, and the memory that tasks work in.
+//! Cutting work into blocks and tasks.
 
 use super::{Finish, Target, Tiling};
 use crate::Result;
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
-use crate::cpu::{Buffer, threads};
-use std::ops::{Deref, DerefMut, Range};
+use crate::cpu::threads;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 /// The values in a cache line.
@@ -27,31 +27,6 @@ pub(crate) fn prefetch(address: *const f32) {
 #[inline(always)]
 pub(crate) fn trips<S: Simd>(count: usize) -> usize {
     if S::IS_NATIVE { count } else { std::hint::black_box(count) }
-}
-
-/// Values with arbitrary contents, from the start of a cache line.
-pub(crate) struct Scratch(Option<Buffer>);
-
-impl Scratch {
-    pub fn new(len: usize) -> Result<Self> {
-        Ok(Self((len > 0).then(|| Buffer::of::<f32>(len)).transpose()?))
-    }
-}
-
-impl Deref for Scratch {
-    type Target = [f32];
-
-    #[inline]
-    fn deref(&self) -> &[f32] {
-        self.0.as_ref().map_or(&[], Buffer::as_slice)
-    }
-}
-
-impl DerefMut for Scratch {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [f32] {
-        self.0.as_mut().map_or(&mut [], Buffer::as_mut_slice)
-    }
 }
 
 /// `0..len` in blocks of one size, but for a shorter last.

@@ -101,6 +101,10 @@ impl Simd for Avx2 {
             Vector(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(v.0))))
         }
 
+        fn shift_into_upper_half(v: Vector) -> Vector {
+            Vector(_mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_castps_si256(v.0))))
+        }
+
         fn shift_out_of_exponent(v: Vector) -> Vector {
             Vector(_mm256_castsi256_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(v.0))))
         }

@@ -91,6 +91,10 @@ impl Simd for Avx512 {
             Vector(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(v.0))))
         }
 
+        fn shift_into_upper_half(v: Vector) -> Vector {
+            Vector(_mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_castps_si512(v.0))))
+        }
+
         fn shift_out_of_exponent(v: Vector) -> Vector {
             Vector(_mm512_castsi512_ps(_mm512_srli_epi32::<23>(_mm512_castps_si512(v.0))))
         }

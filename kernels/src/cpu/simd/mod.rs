@@ -90,23 +90,34 @@ macro_rules! with_simd {
 pub(crate) use with_simd;
 
 /// Runs `body` for each vector of `len` elements, with `at` as its first element and `n` as its count of
-/// lanes. The body is compiled once for whole vectors and once for the rest.
+/// lanes. Where vectors are registers, the body is compiled once for whole vectors and once for the rest.
 macro_rules! for_lanes {
     ($s:ident, $len:expr, |$at:ident, $n:ident| $body:expr) => {{
         let (len, lanes): (usize, usize) = ($len, $crate::cpu::simd::Simd::lanes($s));
         let mut $at = 0;
-        while $at + lanes <= len {
-            let $n = lanes;
-            $body;
-            $at += lanes;
+        if $crate::cpu::simd::is_native($s) {
+            while $at + lanes <= len {
+                let $n = lanes;
+                $body;
+                $at += lanes;
+            }
         }
-        if $at < len {
-            let $n = len - $at;
+        while $at < len {
+            let $n = if $crate::cpu::simd::is_native($s) { len - $at } else { lanes.min(len - $at) };
             $body;
+            if $crate::cpu::simd::is_native($s) {
+                break;
+            }
+            $at += lanes;
         }
     }};
 }
 pub(crate) use for_lanes;
+
+#[inline(always)]
+pub(crate) fn is_native<S: Simd>(_: S) -> bool {
+    S::IS_NATIVE
+}
 
 /// A token with no size, whose existence proves that the processor has an instruction set.
 pub(crate) trait Simd: Copy + Send + Sync + 'static {
@@ -142,21 +153,11 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     ///
     /// # Safety
     /// `n` must be at most `LANES`, and `n` values readable at `from`.
-    #[inline(always)]
-    unsafe fn read_partial(self, from: *const f32, n: usize) -> Self::V {
-        let mut lanes = [0.0; MAX_LANES];
-        // SAFETY: the caller's promise.
-        unsafe { from.copy_to_nonoverlapping(lanes.as_mut_ptr(), n) };
-        self.load(&lanes)
-    }
+    unsafe fn read_partial(self, from: *const f32, n: usize) -> Self::V;
 
     /// # Safety
     /// `n` must be at most `LANES`, and `n` values writable at `to`.
-    #[inline(always)]
-    unsafe fn write_partial(self, to: *mut f32, n: usize, v: Self::V) {
-        // SAFETY: the caller's promise.
-        unsafe { to.copy_from_nonoverlapping(self.to_array(v).as_ptr(), n) }
-    }
+    unsafe fn write_partial(self, to: *mut f32, n: usize, v: Self::V);
 
     /// `a * b + c`, rounded once where the processor can.
     fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
@@ -172,6 +173,8 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn shift_into_exponent(self, v: Self::V) -> Self::V;
     /// Shifts the bits right by the 23 of a significand, and fills with zeros.
     fn shift_out_of_exponent(self, v: Self::V) -> Self::V;
+    /// Shifts the bits left by 16.
+    fn shift_into_upper_half(self, v: Self::V) -> Self::V;
 
     fn lt(self, a: Self::V, b: Self::V) -> Self::Mask;
     fn le(self, a: Self::V, b: Self::V) -> Self::Mask;
@@ -196,6 +199,16 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn zero(self) -> Self::V {
         self.splat(0.0)
+    }
+
+    /// [`read_partial`](Self::read_partial) for an `n` that is often known to be `LANES`.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    unsafe fn read_some(self, from: *const f32, n: usize) -> Self::V {
+        // SAFETY: the caller's promise.
+        unsafe { if n == Self::LANES { self.read(from) } else { self.read_partial(from, n) } }
     }
 
     /// The first `LANES` values.

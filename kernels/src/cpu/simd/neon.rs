@@ -111,6 +111,10 @@ impl Simd for Neon {
             Vector(vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(v.0))))
         }
 
+        fn shift_into_upper_half(v: Vector) -> Vector {
+            Vector(vreinterpretq_f32_u32(vshlq_n_u32::<16>(vreinterpretq_u32_f32(v.0))))
+        }
+
         fn shift_out_of_exponent(v: Vector) -> Vector {
             Vector(vreinterpretq_f32_u32(vshrq_n_u32::<23>(vreinterpretq_u32_f32(v.0))))
         }

@@ -1,10 +1,12 @@
-//! Plain arrays, which the compiler vectorises as far as the target allows. They have the geometry of
-//! AVX-512, so that every machine can test that.
+//! Plain arrays, which the compiler vectorises as far as the target allows.
 
 use super::Simd;
 use std::ops::{Add, Div, Mul, Sub};
 
-const LANES: usize = 16;
+/// The feature gives this level the geometry of AVX-512, so that every machine can test that. It is no default,
+/// since wide arrays double the time that the crate takes to build.
+const IS_WIDE: bool = cfg!(feature = "wide-portable");
+const LANES: usize = if IS_WIDE { 16 } else { 4 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Portable;
@@ -49,7 +51,7 @@ fn mask(holds: bool) -> f32 {
 
 #[inline]
 fn fold_halves(Vector(mut lanes): Vector, join: impl Fn(f32, f32) -> f32) -> f32 {
-    for half in [8, 4, 2, 1] {
+    for half in (0..LANES.ilog2()).rev().map(|power| 1 << power) {
         for i in 0..half {
             lanes[i] = join(lanes[i], lanes[i + half]);
         }
@@ -61,7 +63,7 @@ impl Simd for Portable {
     type V = Vector;
     type Mask = Vector;
     const LANES: usize = LANES;
-    const REGISTERS: usize = 32;
+    const REGISTERS: usize = if IS_WIDE { 32 } else { 16 };
     const IS_NATIVE: bool = false;
 
     #[inline(never)]
@@ -94,12 +96,27 @@ impl Simd for Portable {
         fn and_bits(a, b) { f32::from_bits(a.to_bits() & b.to_bits()) }
         fn xor_bits(a, b) { f32::from_bits(a.to_bits() ^ b.to_bits()) }
         fn shift_into_exponent(v) { f32::from_bits(v.to_bits() << 23) }
+        fn shift_into_upper_half(v) { f32::from_bits(v.to_bits() << 16) }
         fn shift_out_of_exponent(v) { f32::from_bits(v.to_bits() >> 23) }
         fn lt(a, b) { mask(a < b) }
         fn le(a, b) { mask(a <= b) }
         fn eq(a, b) { mask(a == b) }
         fn same_bits(a, b) { mask(a.to_bits() == b.to_bits()) }
         fn select(mask, a, b) { f32::from_bits(mask.to_bits() & a.to_bits() | !mask.to_bits() & b.to_bits()) }
+    }
+
+    #[inline(never)]
+    unsafe fn read_partial(self, from: *const f32, n: usize) -> Vector {
+        let mut lanes = [0.0; LANES];
+        // SAFETY: the caller's promise.
+        unsafe { from.copy_to_nonoverlapping(lanes.as_mut_ptr(), n) };
+        Vector(lanes)
+    }
+
+    #[inline(never)]
+    unsafe fn write_partial(self, to: *mut f32, n: usize, v: Vector) {
+        // SAFETY: the caller's promise.
+        unsafe { to.copy_from_nonoverlapping(v.0.as_ptr(), n) }
     }
 
     #[inline]

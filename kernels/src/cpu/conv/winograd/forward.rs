@@ -4,13 +4,19 @@
 //! the image. Only the smaller side is ever made as a whole; the other passes through a core's cache in blocks.
 
 use super::planes::{Planes, spread};
-use super::transforms::{Outputs, kernel_room, spread_inputs, spread_kernels};
-use super::{Images, PLANES, Tiles};
-use crate::Result;
-use crate::cpu::gemm::{
-    Finish, Matrix, Scratch, TILE_ROWS, Target, Tiling, Update, blocks, multiply, share, threads_for, try_run,
+use super::transforms::{
+    Outputs, gather_taps, spread_gathered_kernels, spread_inputs, spread_kernels, taps_len,
 };
+use super::{Images, PLANES, Tiles};
+use crate::cpu::Buffer;
+use crate::cpu::buffer::Form;
+use crate::cpu::gemm::{
+    Blocks, Finish, Matrix, Scratch, TILE_ROWS, Target, Tiling, Update, blocks, multiply, share, threads_for,
+    try_run,
+};
+use crate::cpu::threads;
 use crate::ops::conv::ConvShape;
+use crate::{Array, Result};
 use std::ops::Range;
 
 /// The most values of transformed kernels, and the most transformed tiles, that all tasks may share.
@@ -23,27 +29,47 @@ const KERNEL_BLOCK: [usize; 2] = [64, 32];
 pub(crate) fn forward(
     y: &mut [f32],
     x: &[f32],
-    weight: &[f32],
+    weight: &Array,
     shape: &ConvShape,
     finish: &Finish<'_>,
 ) -> Result<()> {
     let padding = shape.window.padding.map(|padding| padding as isize);
     let images = Images { values: x, size: shape.input, channels: shape.in_channels, padding };
-    let taps = std::array::from_fn(|tap| tap_weights(weight, tap, shape).transposed());
-    Pass::new(y, shape.batch, shape.output, images, taps, *finish).run()
+    let taps = std::array::from_fn(|tap| tap_weights(weight.host(), tap, shape).transposed());
+    Pass::new(y, shape.batch, shape.output, images, taps, *finish).run(Some(weight))
 }
 
 pub(crate) fn input_grad(dx: &mut [f32], dy: &[f32], weight: &[f32], shape: &ConvShape) -> Result<()> {
     let padding = shape.window.padding.map(|padding| 2 - padding as isize);
     let images = Images { values: dy, size: shape.output, channels: shape.out_channels, padding };
     let taps = std::array::from_fn(|tap| tap_weights(weight, 8 - tap, shape));
-    Pass::new(dx, shape.batch, shape.input, images, taps, Finish::default()).run()
+    Pass::new(dx, shape.batch, shape.input, images, taps, Finish::default()).run(None)
 }
 
 /// `[out_channels, in_channels]`.
 fn tap_weights<'a>(weight: &'a [f32], tap: usize, shape: &ConvShape) -> Matrix<'a> {
     let inputs = shape.in_channels;
     Matrix::by_rows(&weight[tap * inputs..], [shape.out_channels, inputs], 9 * inputs)
+}
+
+/// The blocks in which a task transforms kernels for itself.
+struct Grid {
+    /// Of the channels that are written.
+    channels: Blocks,
+    /// How many there are of the channels that are read.
+    chunks: usize,
+    largest: Planes,
+    /// The room for one block's taps.
+    gathered_len: usize,
+}
+
+impl Grid {
+    fn new([depth, channels]: [usize; 2], width: usize) -> Self {
+        let channels = blocks(channels, width, Tiling::current().lanes);
+        let largest = Planes::panelled([depth.min(KERNEL_BLOCK[0]), channels.size()]);
+        let gathered_len = largest.chunks() * taps_len(largest);
+        Self { channels, chunks: depth.div_ceil(KERNEL_BLOCK[0]), largest, gathered_len }
+    }
 }
 
 struct Pass<'a> {
@@ -66,29 +92,68 @@ impl<'a> Pass<'a> {
         Self { images, taps, outputs: Outputs { pixels, size, tiles: Tiles::covering(batch, size), finish } }
     }
 
-    fn run(&self) -> Result<()> {
-        let ([depth, channels], tiles) = (self.taps[0].dims(), self.outputs.tiles.count());
+    /// What is made of the taps may stay with `weight`, their source, for later passes.
+    fn run(&self, weight: Option<&Array>) -> Result<()> {
+        let ([depth, channels], tiles, tiling) =
+            (self.taps[0].dims(), self.outputs.tiles.count(), Tiling::current());
         let threads = threads_for(PLANES * tiles * depth * channels);
         if tiles > channels && PLANES * depth * channels <= SHARED_KERNELS {
-            return self.with_shared_kernels(threads);
+            let planes = Planes::panelled([depth, channels]);
+            let transform = || {
+                let mut kernels = Buffer::of::<f32>(planes.len())?;
+                spread_kernels(kernels.as_mut_slice(), planes, &self.taps, threads).map(|()| kernels)
+            };
+            return match weight.and_then(|weight| weight.kept(Form::Planes, &|| transform().map(Some))) {
+                Some(kernels) => self.with_shared_kernels(kernels.as_slice(), planes, threads),
+                None => self.with_shared_kernels(transform()?.as_slice(), planes, threads),
+            };
         }
+        let width =
+            tiling.width.max(KERNEL_BLOCK[1]).min(channels.div_ceil(threads).next_multiple_of(tiling.lanes));
+        let grid = Grid::new([depth, channels], width);
+        let gathered = weight.and_then(|weight| {
+            weight.kept(Form::Taps(grid.channels.size()), &|| self.gather(&grid).map(Some))
+        });
+        let gathered = gathered.as_deref().map(Buffer::as_slice);
         let rounds = blocks(tiles, SHARED_TILES, TILE_ROWS);
-        rounds.iter().try_for_each(|tiles| self.with_shared_tiles(tiles, threads))
+        rounds.iter().try_for_each(|tiles| self.with_shared_tiles(tiles, &grid, gathered))
+    }
+
+    /// The taps of every block, in the order in which they are transformed.
+    fn gather(&self, grid: &Grid) -> Result<Buffer> {
+        let count = grid.channels.count() * grid.chunks;
+        let mut gathered = Buffer::of::<f32>(count * grid.gathered_len)?;
+        threads::for_rows([gathered.as_mut_slice()], count, grid.gathered_len, |own, [gathered]| {
+            for (index, room) in own.zip(gathered.chunks_exact_mut(grid.gathered_len)) {
+                let (planes, taps) = self.block(grid.channels.get(index / grid.chunks), index % grid.chunks);
+                for chunk in 0..planes.chunks() {
+                    gather_taps(&mut room[chunk * taps_len(planes)..], planes, &taps, chunk);
+                }
+            }
+        });
+        Ok(gathered)
+    }
+
+    /// The kernels from one chunk of the channels that are read to some that are written.
+    fn block(&self, channels: Range<usize>, chunk: usize) -> (Planes, [Matrix<'a>; 9]) {
+        let terms = chunk * KERNEL_BLOCK[0]..self.taps[0].dims()[0].min((chunk + 1) * KERNEL_BLOCK[0]);
+        let planes = Planes::panelled([terms.len(), channels.len()]);
+        (planes, self.taps.map(|tap| tap.block(terms.clone(), channels.clone())))
     }
 
     /// Each task takes its own tiles through all three steps.
-    fn with_shared_kernels(&self, threads: usize) -> Result<()> {
+    fn with_shared_kernels(&self, kernels: &[f32], kernel_planes: Planes, threads: usize) -> Result<()> {
         let ([depth, channels], tiles, tiling) = (self.taps[0].dims(), self.outputs.tiles, Tiling::current());
-        let kernel_planes = Planes::panelled([depth, channels]);
-        let mut kernels = Scratch::new(kernel_planes.len())?;
-        let rooms = (0..threads.min(kernel_planes.chunks())).map(|_| kernel_room(kernel_planes));
-        spread_kernels(&mut kernels, kernel_planes, &self.taps, &mut rooms.collect::<Result<Vec<_>>>()?);
-
         let widest = depth.max(channels).next_multiple_of(tiling.lanes);
         let most = (tiling.cached / PLANES / widest).next_multiple_of(TILE_ROWS).max(4 * TILE_ROWS);
-        let tasks = threads * (tiles.count() / (4 * threads * most)).clamp(1, 8);
+        let tasks = if threads == 1 { 1 } else { threads * tiles.count().div_ceil(threads * most).min(16) };
         try_run(tasks, |task| {
-            let own = share(tiles.count(), tasks, task, 2);
+            let own = share(
+                tiles.count(),
+                tasks,
+                task,
+                if tiles.count() < tasks * TILE_ROWS { 2 } else { TILE_ROWS },
+            );
             // The products of each plane replace the inputs of the plane before, which are still in the cache.
             let step = spread(most * widest);
             let mut room = Scratch::new((PLANES + 1) * step)?;
@@ -100,7 +165,7 @@ impl<'a> Pass<'a> {
                 for plane in 0..PLANES {
                     let (before, rest) = room.split_at_mut((plane + 1) * step);
                     let (left, right) =
-                        (inputs.matrix(rest, 0, 0, depth), kernel_planes.panels(&kernels, plane));
+                        (inputs.matrix(rest, 0, 0, depth), kernel_planes.panels(kernels, plane));
                     multiply(&mut products.target(before, plane), left, right, &Update::default());
                 }
                 // SAFETY: each task has its own tiles.
@@ -111,30 +176,29 @@ impl<'a> Pass<'a> {
     }
 
     /// Each task transforms the kernels of its own channels, a block at a time, just before it needs them.
-    fn with_shared_tiles(&self, range: Range<usize>, threads: usize) -> Result<()> {
-        let ([depth, channels], tiling) = (self.taps[0].dims(), Tiling::current());
-        let input_planes = Planes::chunked([range.len(), depth], KERNEL_BLOCK[0]);
+    fn with_shared_tiles(&self, range: Range<usize>, grid: &Grid, gathered: Option<&[f32]>) -> Result<()> {
+        let input_planes = Planes::chunked([range.len(), self.taps[0].dims()[0]], KERNEL_BLOCK[0]);
         let mut inputs = Scratch::new(input_planes.len())?;
         spread_inputs(&mut inputs, input_planes, self.images, self.outputs.tiles, range.clone());
 
-        let width =
-            tiling.width.max(KERNEL_BLOCK[1]).min(channels.div_ceil(threads).next_multiple_of(tiling.lanes));
-        let channel_blocks = blocks(channels, width, tiling.lanes);
-        try_run(channel_blocks.count(), |task| {
-            let own = channel_blocks.get(task);
+        try_run(grid.channels.count(), |task| {
+            let own = grid.channels.get(task);
             let product_planes = Planes::chunked([range.len(), own.len()], own.len());
-            let largest = Planes::panelled([input_planes.chunk, own.len()]);
-            let mut products = Scratch::new(product_planes.len())?;
-            let (mut kernels, mut room) = (Scratch::new(largest.len())?, [kernel_room(largest)?]);
-            for chunk in 0..input_planes.chunks() {
-                let terms = input_planes.columns_of(chunk, depth);
-                let kernel_planes = Planes::panelled([terms.len(), own.len()]);
-                let taps = self.taps.map(|tap| tap.block(terms.clone(), own.clone()));
-                spread_kernels(&mut kernels, kernel_planes, &taps, &mut room);
+            let (mut products, mut kernels) =
+                (Scratch::new(product_planes.len())?, Scratch::new(grid.largest.len())?);
+            for chunk in 0..grid.chunks {
+                let (kernel_planes, taps) = self.block(own.clone(), chunk);
+                match gathered {
+                    Some(gathered) => {
+                        let gathered = &gathered[(task * grid.chunks + chunk) * grid.gathered_len..];
+                        spread_gathered_kernels(&mut kernels, kernel_planes, gathered);
+                    }
+                    None => spread_kernels(&mut kernels, kernel_planes, &taps, 1)?,
+                }
                 for plane in 0..PLANES {
                     multiply(
                         &mut product_planes.target(&mut products, plane),
-                        input_planes.matrix(&inputs, plane, chunk, terms.len()),
+                        input_planes.matrix(&inputs, plane, chunk, kernel_planes.rows),
                         kernel_planes.panels(&kernels, plane),
                         &Update::accumulating(chunk > 0),
                     );

@@ -4,19 +4,11 @@ use super::lines::{self, square, square_by_rows};
 use super::planes::{Planes, spread};
 use super::{Images, SIDE, TILE, Tiles};
 use crate::Result;
-use crate::cpu::gemm::{Finish, LINE, Matrix, Scratch, Target, copy, prefetch};
+use crate::cpu::gemm::{Finish, LINE, Matrix, Scratch, Target, copy, prefetch, try_run};
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
 use crate::cpu::threads::{self, Shared};
 use std::hint::black_box;
 use std::ops::Range;
-
-/// # Safety
-/// `n` values must be readable at `from`.
-#[inline(always)]
-unsafe fn read<S: Simd>(s: S, from: *const f32, n: usize) -> S::V {
-    // SAFETY: the caller's promise.
-    unsafe { if n == S::LANES { s.read(from) } else { s.read_partial(from, n) } }
-}
 
 /// Steps through one place in each plane, and fetches a later place there: 36 streams are too many for the
 /// processor's own prefetcher.
@@ -145,7 +137,7 @@ impl Spread<'_> {
                             if j + TILE >= FROM {
                                 prefetch(from.wrapping_add(next_tile));
                             }
-                            read(s, from, n)
+                            s.read_some(from, n)
                         },
                         line,
                         // SAFETY: the planes fit the room and are whole vectors wide, and this row is this task's.
@@ -158,54 +150,99 @@ impl Spread<'_> {
     }
 }
 
-/// Transforms nine matrices, one for each tap, into panelled `planes`, in as many tasks as there are `rooms`.
-/// Each of those comes from [`kernel_room`] for these planes or larger ones.
+/// Transforms nine matrices, one for each tap, into panelled `planes`, on up to `threads`.
 pub(super) fn spread_kernels(
     values: &mut [f32],
     planes: Planes,
     taps: &[Matrix<'_>; 9],
-    rooms: &mut [Scratch],
-) {
+    threads: usize,
+) -> Result<()> {
     assert!(values.len() >= planes.len());
-    let ([rows, columns], len, tasks) = (taps[0].dims(), planes.rows * planes.chunk, rooms.len());
-    let (step, values, rooms) = (spread(len), Shared::new(values), Shared::new(rooms));
-    threads::run(tasks, |task| {
-        // SAFETY: each task has its own room.
-        let room = &mut unsafe { rooms.slice(task..task + 1) }[0][..9 * step];
+    let (tasks, values) = (threads.min(planes.chunks()), Shared::new(values));
+    try_run(tasks, |task| {
+        let mut room = Scratch::new(taps_len(planes))?;
         for chunk in threads::part(planes.chunks(), tasks, task) {
-            for (tap, room) in taps.iter().zip(room.chunks_exact_mut(step)) {
-                let part = tap.block(0..rows, planes.columns_of(chunk, columns));
-                copy(&mut Target::new(room, part.dims(), planes.chunk), part);
-            }
-            let (from, to) = (room.as_ptr(), values.as_ptr().wrapping_add(planes.start(0, chunk)));
-            // Meanwhile, the weights of the next rows are fetched: they come from main memory.
-            let next = taps.map(|tap| tap.address(rows, chunk * planes.chunk));
-            let mut lines = taps[0].block(0..rows, planes.columns_of(chunk, columns)).line_offsets();
-            with_simd!(|s| for at in (0..len).step_by(s.lanes()) {
-                if at % LINE == 0
-                    && let Some(offset) = lines.next()
-                {
-                    next.iter().for_each(|tap| prefetch(tap.wrapping_add(offset)));
-                }
-                let mut to = Cursor::new(to.wrapping_add(at), planes.plane_step, 2 * LINE);
-                square(
-                    s,
-                    // SAFETY: the room holds nine chunks, which are whole vectors.
-                    #[inline(always)]
-                    |i, j| unsafe { s.read(from.add((i * 3 + j) * step + at)) },
-                    #[inline(always)]
-                    |line| lines::kernel(s, line),
-                    // SAFETY: the planes fit `values`, and each task has its own chunks.
-                    #[inline(always)]
-                    |_, _, v| unsafe { s.write(to.next(), v) },
-                );
-            });
+            gather_taps(&mut room, planes, taps, chunk);
+            // SAFETY: the planes fit `values`, and each task has its own chunks.
+            unsafe { transform_taps(values, planes, chunk, &room, Next::Rows(taps)) };
         }
-    });
+        Ok(())
+    })
 }
 
-pub(super) fn kernel_room(planes: Planes) -> Result<Scratch> {
-    Scratch::new(9 * spread(planes.rows * planes.chunk))
+/// [`spread_kernels`] on this thread, from what [`gather_taps`] made of each chunk.
+pub(super) fn spread_gathered_kernels(values: &mut [f32], planes: Planes, gathered: &[f32]) {
+    assert!(values.len() >= planes.len());
+    for chunk in 0..planes.chunks() {
+        let taps = &gathered[chunk * taps_len(planes)..];
+        // SAFETY: the planes fit `values`, which nothing else uses.
+        unsafe { transform_taps(Shared::new(values), planes, chunk, taps, Next::Gathered) };
+    }
+}
+
+/// The room for the nine taps of one chunk.
+pub(super) fn taps_len(planes: Planes) -> usize {
+    9 * spread(planes.rows * planes.chunk)
+}
+
+pub(super) fn gather_taps(room: &mut [f32], planes: Planes, taps: &[Matrix<'_>; 9], chunk: usize) {
+    let [rows, columns] = taps[0].dims();
+    for (tap, room) in taps.iter().zip(room.chunks_exact_mut(taps_len(planes) / 9)) {
+        let part = tap.block(0..rows, planes.columns_of(chunk, columns));
+        copy(&mut Target::new(room, part.dims(), planes.chunk), part);
+    }
+}
+
+/// The weights that are fetched from main memory during a transform.
+enum Next<'a> {
+    /// The rows that follow these.
+    Rows(&'a [Matrix<'a>; 9]),
+    /// The taps that were gathered after these.
+    Gathered,
+}
+
+/// # Safety
+/// The planes must fit `values`, and nothing else may use this chunk of them.
+unsafe fn transform_taps(
+    values: Shared<'_, f32>,
+    planes: Planes,
+    chunk: usize,
+    taps: &[f32],
+    next: Next<'_>,
+) {
+    let (len, step) = (planes.rows * planes.chunk, taps_len(planes) / 9);
+    let (from, to) = (taps[..9 * step].as_ptr(), values.as_ptr().wrapping_add(planes.start(0, chunk)));
+    let (next, shape) = match next {
+        Next::Rows(taps) => {
+            let [rows, columns] = taps[0].dims();
+            let next = taps.map(|tap| tap.address(rows, chunk * planes.chunk));
+            (next, taps[0].block(0..rows, planes.columns_of(chunk, columns)))
+        }
+        Next::Gathered => (
+            std::array::from_fn(|tap| from.wrapping_add((9 + tap) * step)),
+            Matrix::by_rows(taps, [1, len], len),
+        ),
+    };
+    let mut lines = shape.line_offsets();
+    with_simd!(|s| for at in (0..len).step_by(s.lanes()) {
+        if at % LINE == 0
+            && let Some(offset) = lines.next()
+        {
+            next.iter().for_each(|tap| prefetch(tap.wrapping_add(offset)));
+        }
+        let mut to = Cursor::new(to.wrapping_add(at), planes.plane_step, 2 * LINE);
+        square(
+            s,
+            // SAFETY: there are nine taps, which are whole vectors.
+            #[inline(always)]
+            |i, j| unsafe { s.read(from.add((i * 3 + j) * step + at)) },
+            #[inline(always)]
+            |line| lines::kernel(s, line),
+            // SAFETY: the caller's promise.
+            #[inline(always)]
+            |_, _, v| unsafe { s.write(to.next(), v) },
+        );
+    });
 }
 
 /// The images that a forward pass writes.
@@ -263,7 +300,7 @@ impl Outputs<'_> {
                         prefetch(to[i][j].wrapping_add(at + next_tile));
                         if finish.residual.is_some() {
                             prefetch(residual[i][j].wrapping_add(at + next_tile));
-                            v = v + read(s, residual[i][j].add(at), n);
+                            v = v + s.read_some(residual[i][j].add(at), n);
                         }
                         s.store_partial(std::slice::from_raw_parts_mut(to[i][j].add(at), n), s.max(floor, v));
                     },

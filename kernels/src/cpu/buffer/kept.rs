@@ -1,0 +1,60 @@
+//! Other forms of an array's values, such as packed weights, that stay with its storage until that is written.
+//!
+//! Storage never changes while it is shared, and its only holder forgets these forms before it writes. So they
+//! cannot be stale, and a weight needs no version.
+
+use super::Buffer;
+use crate::array::Layout;
+use crate::{Array, Result};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// How many views and forms of one storage are remembered.
+const MOST_ENTRIES: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// Winograd's transformed kernels.
+    Planes,
+    /// The taps of 3 x 3 kernels, in blocks of this many output channels.
+    Taps(usize),
+    /// The upper halves of values whose lower halves are all zero.
+    Halves,
+}
+
+#[derive(Default)]
+pub(super) struct Kept(Mutex<Vec<Entry>>);
+
+struct Entry {
+    view: Layout,
+    form: Form,
+    is_made: bool,
+    values: Option<Arc<Buffer>>,
+}
+
+impl Kept {
+    #[inline]
+    pub fn forget(&mut self) {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}
+
+impl Array {
+    /// What `make` gives, from the second time on that this view is asked for this form with no write in between.
+    /// So inference packs its weights once, and training keeps no copies.
+    pub(crate) fn kept(&self, form: Form, make: &dyn Fn() -> Result<Option<Buffer>>) -> Option<Arc<Buffer>> {
+        let mut entries = self.host_buffer().kept.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_full = entries.len() == MOST_ENTRIES;
+        let Some(entry) = entries.iter_mut().find(|entry| entry.form == form && entry.view == self.layout)
+        else {
+            if !is_full {
+                entries.push(Entry { view: self.layout.clone(), form, is_made: false, values: None });
+            }
+            return None;
+        };
+        if !entry.is_made {
+            // A copy is only a way to save time, so a lack of memory for it is no error.
+            (entry.values, entry.is_made) = (make().ok().flatten().map(Arc::new), true);
+        }
+        entry.values.clone()
+    }
+}
