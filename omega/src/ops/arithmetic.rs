@@ -5,6 +5,7 @@ use omega_kernels::ops::functions::{Binary, GELU_CUBIC, SQRT_2_OVER_PI};
 use omega_kernels::{Array, Element, Scalar};
 
 use super::operand::{DynOperand, Joint, Operand, beside, kernel_operand};
+use crate::error::OrPanic;
 use crate::shape::{Broadcast, Shape};
 use crate::tape::{Backward, Forward, KernelResult, Op, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
@@ -23,6 +24,16 @@ pub(super) fn binary<'a>(
     b: impl Into<DynOperand<'a>>,
 ) -> DynTensor {
     apply_binary(function, a.into(), b.into())
+}
+
+/// Takes `grad` back through an activation, by its `..Grad` function. Off the tape, that happens in place.
+#[track_caller]
+pub(super) fn through_slope(function: Binary, grad: DynTensor, at: &DynTensor) -> DynTensor {
+    if grad.is_tracked() || at.is_tracked() {
+        return binary(function, &grad, at);
+    }
+    let array = elementwise::binary_over(function, grad.array, &at.array).or_panic(function.name());
+    DynTensor { array, node: None, mode: grad.mode }
 }
 
 /// Not generic, so that a user's crate compiles none of the op.

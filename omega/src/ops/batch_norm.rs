@@ -82,9 +82,14 @@ impl Op for Training {
         Ok(y)
     }
 
+    /// The kernel does this step itself.
+    fn before_backward(&self, pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
+        if pass.is_recorded() { before_epilogue(pass, grad, self.relu) } else { grad }
+    }
+
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
         if pass.is_recorded() {
-            return pass.through(&before_epilogue(pass, grad, self.relu), |inputs| {
+            return pass.through(grad, |inputs| {
                 let (x, axes) = (inputs.required(0), other_axes(grad.rank()));
                 let [weight, bias] =
                     [1, 2].map(|i| inputs.optional(i).map(|param| param.per_channel(x.rank())));
@@ -118,10 +123,14 @@ impl Op for ScaleChannels {
         finish_channels(pass.input(0), Epilogue { scale: pass.optional(1), ..epilogue(pass, self.relu) })
     }
 
+    fn before_backward(&self, pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
+        before_epilogue(pass, grad, self.relu)
+    }
+
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
-        let (grad, axes) = (before_epilogue(pass, grad, self.relu), other_axes(grad.rank()));
-        pass.give(0, || &grad * pass.input(1).per_channel(grad.rank()));
-        pass.give(1, || (&grad * pass.input(0)).sum_axes(&axes).reshape(pass.dims(1)));
+        let axes = other_axes(grad.rank());
+        pass.give(0, || grad * pass.input(1).per_channel(grad.rank()));
+        pass.give(1, || (grad * pass.input(0)).sum_axes(&axes).reshape(pass.dims(1)));
         pass.give(2, || grad.sum_axes(&axes).reshape(pass.dims(2)));
         Ok(())
     }

@@ -74,8 +74,12 @@ impl Op for Convolution {
         conv::conv(pass.input(0), pass.input(1), self.options.for_kernel(), epilogue, pass.precision())
     }
 
+    fn before_backward(&self, pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
+        before_epilogue(pass, grad, self.relu)
+    }
+
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
-        let grad = before_epilogue(pass, grad, self.relu).channels_last();
+        let grad = grad.channels_last();
         pass.give(2, || grad.sum_axes(&[0, 2, 3]).reshape(pass.dims(2)));
         pass.give(1, || weight_grad(&pass.input(0), &grad, self.options, pass.dims(1)));
         pass.give(0, || grad.spread_to(&pass.input(1), self.options, plane(pass.dims(0))));

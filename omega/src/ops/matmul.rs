@@ -4,7 +4,7 @@ use omega_kernels::ops::functions::Binary;
 use omega_kernels::ops::matmul::{Epilogue, matmul};
 use omega_kernels::{Array, DType};
 
-use super::arithmetic::binary;
+use super::arithmetic::through_slope;
 use crate::shape::{MatMul, Shape};
 use crate::tape::{Backward, Forward, KernelResult, Op, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
@@ -42,8 +42,8 @@ pub(super) fn epilogue<'a>(pass: &mut Forward<'a>, relu: bool) -> Epilogue<'a> {
 }
 
 /// Takes `grad` back through [`epilogue`]'s ReLU, and gives the residual its share.
-pub(super) fn before_epilogue(pass: &Backward<'_>, grad: &DynTensor, relu: bool) -> DynTensor {
-    let grad = if relu { binary(Binary::ReluGrad, grad, &pass.output()) } else { grad.clone() };
+pub(super) fn before_epilogue(pass: &mut Backward<'_>, grad: DynTensor, relu: bool) -> DynTensor {
+    let grad = if relu { through_slope(Binary::ReluGrad, grad, &pass.take_output()) } else { grad };
     pass.give(3, || grad.clone());
     grad
 }
@@ -87,8 +87,11 @@ impl Op for Linear {
         matmul(pass.input(0), &pass.input(1).transpose(0, 1)?, epilogue(pass, self.relu), pass.precision())
     }
 
+    fn before_backward(&self, pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
+        before_epilogue(pass, grad, self.relu)
+    }
+
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
-        let grad = before_epilogue(pass, grad, self.relu);
         let rows = grad.to_rows();
         pass.give(0, || rows.matmul(&pass.input(1)).reshape(pass.dims(0)));
         pass.give(1, || rows.transpose().matmul(&pass.input(0).to_rows()));

@@ -6,7 +6,7 @@ use omega_kernels::ops::elementwise::unary;
 use omega_kernels::ops::functions::{Binary, Unary};
 use omega_kernels::{Array, Element};
 
-use super::arithmetic::binary;
+use super::arithmetic::through_slope;
 use crate::shape::Shape;
 use crate::tape::{Backward, Forward, KernelResult, Op, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
@@ -23,6 +23,19 @@ impl Op for Unary {
             _ => pass.save_input(0),
         }
         unary(*self, pass.input(0))
+    }
+
+    fn before_backward(&self, pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
+        let slope = match self {
+            Self::Relu => return through_slope(Binary::ReluGrad, grad, &pass.output()),
+            Self::Tanh => Binary::TanhGrad,
+            Self::Gelu => Binary::GeluGrad,
+            Self::GeluTanh => Binary::GeluTanhGrad,
+            Self::Sigmoid => Binary::SigmoidGrad,
+            Self::Silu => Binary::SiluGrad,
+            _ => return grad,
+        };
+        through_slope(slope, grad, &pass.input(0))
     }
 
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
@@ -53,12 +66,9 @@ impl Op for Unary {
                 x().gt(0.0).where_(grad, &(grad * x().clamp(f64::NEG_INFINITY, 0.0).exp() * alpha))
             }
             Self::Softplus => grad * x().sigmoid(),
-            Self::Relu => binary(Binary::ReluGrad, grad, &y()),
-            Self::Tanh => binary(Binary::TanhGrad, grad, &x()),
-            Self::Gelu => binary(Binary::GeluGrad, grad, &x()),
-            Self::GeluTanh => binary(Binary::GeluTanhGrad, grad, &x()),
-            Self::Sigmoid => binary(Binary::SigmoidGrad, grad, &x()),
-            Self::Silu => binary(Binary::SiluGrad, grad, &x()),
+            Self::Relu | Self::Tanh | Self::Gelu | Self::GeluTanh | Self::Sigmoid | Self::Silu => {
+                grad.clone()
+            }
         });
         Ok(())
     }

@@ -164,9 +164,10 @@ impl<'a> Backprop<'a> {
             return Vec::new();
         }
         let saved = self.saved_values(origin);
-        let pass =
+        let mut pass =
             Backward { node, origin, saved, wanted, recorded: self.recorded, shares: RefCell::default() };
         grad.mode = pass.rule_mode();
+        let grad = origin.op.before_backward(&mut pass, grad);
         if let Err(error) = origin.op.backward(&pass, &grad) {
             panic!("backward: `{}`, called at {}: {error}", origin.op.name(), origin.caller);
         }

@@ -24,6 +24,12 @@ pub(crate) trait Op: Debug + Send + Sync + 'static {
     /// Calls the kernel, and saves what [`backward`](Self::backward) will need.
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array>;
 
+    /// A first step of the rule, whose result [`backward`](Self::backward) then gets. It owns the gradient, so it
+    /// can work in place.
+    fn before_backward(&self, _pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
+        grad
+    }
+
     /// Gives each input its share of `grad`. Written in ops, the rule can itself be differentiated. One that
     /// calls a kernel must first ask [`Backward::is_recorded`].
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()>;
@@ -215,6 +221,13 @@ impl Backward<'_> {
 
     pub fn output(&self) -> DynTensor {
         self.revived(self.find(Role::Output).expect("the op saved its output"), Some(self.node))
+    }
+
+    /// [`output`](Self::output) for its last use, so that its memory can serve the rest of the rule.
+    pub fn take_output(&mut self) -> DynTensor {
+        let output = self.output();
+        self.saved.retain(|(role, _)| *role != Role::Output);
+        output
     }
 
     pub fn extra(&self) -> &Array {
