@@ -1,7 +1,9 @@
 //! Times one step of a standard workload. `tools/compare.py` runs it beside PyTorch.
 
+mod assorted;
 mod models;
 mod steps;
+mod workloads;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -11,49 +13,11 @@ use omega::{Device, Precision};
 use omega_examples::Common;
 use serde_json::{Value, json};
 
-use crate::models::*;
 use crate::steps::{Setup, Step};
+use crate::workloads::Workload;
 
 const WARM_UP_STEPS: usize = 3;
 const LEAST_STEPS: usize = 5;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Workload {
-    /// A perceptron of 4, 64, 64 and 2 units, batch 32
-    Tiny,
-    /// A perceptron of 784, 512, 256 and 10 units, batch 128
-    Mlp,
-    /// Two convolutions and two linear layers on 28×28, batch 64
-    Cnn,
-    /// ResNet-18 on 32×32, batch 32
-    Resnet,
-    /// A GPT of 4 blocks and width 256, batch 16 × 128
-    Gpt,
-    /// An LSTM of 256 units, batch 32 × 64
-    Lstm,
-    /// ResNet-18 predicting one 224×224 image
-    ResnetInfer,
-    /// ResNet-18 on 32×32, batch 512, for a GPU
-    ResnetLarge,
-    /// GPT-2 small, batch 8 × 1024, for a GPU
-    GptLarge,
-}
-
-impl Workload {
-    fn step(self, setup: Setup) -> omega::Result<Step> {
-        match self {
-            Self::Tiny => setup.classify::<Tiny, _, 2>(32),
-            Self::Mlp => setup.classify::<Mlp, _, 10>(128),
-            Self::Cnn => setup.classify::<Cnn, _, 10>(64),
-            Self::Resnet => setup.classify::<SmallImageResNet, _, 10>(32),
-            Self::Gpt => setup.predict_tokens::<Gpt<256, 128, 256, 4, 4>, 256>(16, 128),
-            Self::Lstm => setup.predict_tokens::<CharLstm, 256>(32, 64),
-            Self::ResnetInfer => setup.infer::<ImageNetResNet, _>(1),
-            Self::ResnetLarge => setup.classify::<SmallImageResNet, _, 10>(512),
-            Self::GptLarge => setup.predict_tokens::<Gpt<50304, 1024, 768, 12, 12>, 50304>(8, 1024),
-        }
-    }
-}
 
 /// Times one step of a workload on fixed random data, and prints one line of JSON.
 ///
@@ -65,6 +29,9 @@ struct Args {
     /// How long to keep timing steps
     #[arg(long, default_value = "4", value_parser = parse_seconds)]
     seconds: Duration,
+    /// Make the batch this many times as large
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    batches: u16,
     /// Multiply in TF32 on a GPU
     #[arg(long)]
     tf32: bool,
@@ -97,8 +64,10 @@ fn run(args: &Args) -> omega::Result<Value> {
     };
     // A graph keeps all the memory of its pass, and a large step gains nothing from one.
     let is_large = matches!(args.workload, Workload::ResnetLarge | Workload::GptLarge);
-    let setup = Setup { seed, device, precision, replays: !is_large && !args.no_graph };
+    let setup =
+        Setup { seed, device, precision, replays: !is_large && !args.no_graph, batches: args.batches.into() };
     let median = median_time(args.workload.step(setup)?, device, args.seconds)?;
+    let ceiling = device.is_cpu().then(|| omega_kernels::cpu_peak_flops(args.seconds / 8) / 1e9);
     Ok(json!({
         "workload": args.workload.to_possible_value().map(|value| value.get_name().to_owned()),
         "median_ms": median.as_nanos() as f64 / 1e6,
@@ -106,6 +75,7 @@ fn run(args: &Args) -> omega::Result<Value> {
         "peak_gpu_mb": device.memory()?.map(|memory| memory.peak >> 20),
         "device": device.name(),
         "cpu_level": omega::cpu_level()?,
+        "ceiling_gflops": ceiling,
         "tf32": args.tf32,
         "bf16": args.bf16,
     }))

@@ -13,6 +13,8 @@ pub struct Setup {
     pub precision: Precision,
     /// Whether a GPU replays the forward and backward pass as a graph.
     pub replays: bool,
+    /// The factor of every batch size.
+    pub batches: usize,
 }
 
 impl Setup {
@@ -23,7 +25,7 @@ impl Setup {
     {
         self.train::<M, _, _, _, _>(
             self.inputs::<S>(batch),
-            self.classes::<shape![Batch]>(&[batch], CLASSES, 1),
+            self.classes::<shape![Batch]>(&[batch * self.batches], CLASSES, 1),
         )
     }
 
@@ -32,8 +34,8 @@ impl Setup {
     where
         M: Layer<Tensor<shape![Batch, Seq], u32>, Out = Tensor<shape![Batch, Seq, VOCAB]>> + 'static,
     {
-        let [ids, targets] =
-            [0, 1].map(|stream| self.classes::<shape![Batch, Seq]>(&[batch, seq], VOCAB, stream));
+        let [ids, targets] = [0, 1]
+            .map(|stream| self.classes::<shape![Batch, Seq]>(&[batch * self.batches, seq], VOCAB, stream));
         self.train::<M, _, _, _, _>(ids, targets)
     }
 
@@ -76,7 +78,7 @@ impl Setup {
     }
 
     fn inputs<S: Shape>(self, batch: usize) -> Tensor<S> {
-        Tensor::normal(&[batch], self.seed).to(self.device)
+        Tensor::normal(&[batch * self.batches], self.seed).to(self.device)
     }
 
     fn classes<S: Shape>(self, named: &[usize], count: usize, stream: u64) -> Tensor<S, u32> {
