@@ -78,6 +78,17 @@ impl Device {
         }
     }
 
+    /// The bytes that this program's tensors and workspaces hold on this device. It does not wait for the device.
+    ///
+    /// The CPU leaves out tensors of under a kilobyte.
+    pub fn used_bytes(self) -> usize {
+        match self.0 {
+            Backend::Cpu => crate::cpu::used_bytes(),
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(gpu) => gpu.used_bytes(),
+        }
+    }
+
     /// Hands a GPU's [cached](Memory::cached) memory back, for other programs to use.
     pub fn release_memory(self) -> Result<()> {
         match self.0 {

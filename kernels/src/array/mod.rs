@@ -22,7 +22,6 @@ pub(crate) enum Storage {
 ///
 /// Clones and views share storage. Writing needs `&mut` and copies first if the storage is shared, so an
 /// array never changes under another holder.
-#[derive(Clone)]
 pub struct Array {
     pub(crate) storage: Arc<Storage>,
     pub(crate) layout: Layout,
@@ -127,6 +126,13 @@ impl Array {
             *self = self.copy()?;
         }
         Ok(())
+    }
+}
+
+/// By hand, so that it is compiled once and not into each of its many callers.
+impl Clone for Array {
+    fn clone(&self) -> Self {
+        self.view(self.layout.clone())
     }
 }
 

@@ -25,7 +25,8 @@ macro_rules! vector_forms {
             $pattern => Some((
                 |function, out, inputs| {
                     let $pattern = function else { unreachable!("the kernel was picked for this function") };
-                    with_simd!(|$s| map_lanes($s, out, inputs, #[inline(always)] |$inputs| $formula))
+                    let sources = Sources::new(inputs, out.len());
+                    with_simd!(|$s| map_lanes($s, out, &sources, #[inline(always)] |$inputs| $formula))
                 },
                 $cost,
             )),)+
@@ -73,27 +74,57 @@ fn binary_form(function: Binary) -> Option<VectorForm<Binary, 2>> {
     }
 }
 
-/// An input may be a single value that stands for all.
+/// The inputs of a kernel. One may be a single value that stands for all.
+struct Sources<'a, const N: usize> {
+    inputs: [&'a [f32]; N],
+    /// A single value is read from a vector of its copies, at a position masked to 0: a branch would cost more.
+    copies: [[f32; MAX_LANES]; N],
+    masks: [usize; N],
+    len: usize,
+}
+
+impl<'a, const N: usize> Sources<'a, N> {
+    fn new(inputs: [&'a [f32]; N], len: usize) -> Self {
+        let mut sources = Self { inputs, copies: [[0.0; MAX_LANES]; N], masks: [usize::MAX; N], len };
+        for (i, input) in inputs.into_iter().enumerate() {
+            match input {
+                &[value] if N > 1 => (sources.copies[i], sources.masks[i]) = ([value; MAX_LANES], 0),
+                _ => assert!(input.len() >= len),
+            }
+        }
+        sources
+    }
+
+    /// Where input `i` starts, and the mask of positions in it.
+    #[inline]
+    fn start(&self, i: usize) -> (*const f32, usize) {
+        if N > 1 && self.masks[i] == 0 {
+            (self.copies[i].as_ptr(), 0)
+        } else {
+            (self.inputs[i].as_ptr(), usize::MAX)
+        }
+    }
+}
+
+/// `N` is 1 or 2.
 #[inline(always)]
 fn map_lanes<S: Simd, const N: usize>(
     s: S,
     out: &mut [f32],
-    inputs: [&[f32]; N],
+    sources: &Sources<'_, N>,
     formula: impl Fn([S::V; N]) -> S::V,
 ) {
-    // A single value is read from a vector of its copies, at a position masked to 0: a branch would cost more.
-    let copies = inputs.map(|input| [input[0]; MAX_LANES]);
-    let sources: [_; N] = std::array::from_fn(|i| match inputs[i] {
-        [_] if N > 1 => (copies[i].as_ptr(), 0),
-        input => (input[..out.len()].as_ptr(), usize::MAX),
-    });
+    assert!(out.len() == sources.len);
+    let (first, last, to) = (sources.start(0), sources.start(N - 1), out.as_mut_ptr());
     for_lanes!(s, out.len(), |at, n| {
-        let mut vectors = [s.zero(); N];
-        for (vector, (start, mask)) in vectors.iter_mut().zip(sources) {
-            // SAFETY: the source is as long as `out`, or it is a whole vector and the offset is 0.
-            *vector = s.load_partial(unsafe { std::slice::from_raw_parts(start.add(at & mask), n) });
+        // SAFETY: a source is as long as `out`, or it is a whole vector and the offset is 0.
+        unsafe {
+            let mut vectors = [s.read_some(first.0.add(at & first.1), n); N];
+            if N > 1 {
+                vectors[N - 1] = s.read_some(last.0.add(at & last.1), n);
+            }
+            s.write_some(to.add(at), n, formula(vectors));
         }
-        s.set(out, at, n, formula(vectors));
     });
 }
 

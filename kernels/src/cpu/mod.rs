@@ -25,7 +25,8 @@ mod threads;
 mod transpose;
 mod types;
 
-pub(crate) use buffer::Buffer;
+pub(crate) use buffer::{Buffer, used_bytes};
+pub(crate) use optimizer::{scale, sum_of_squares};
 pub use peak::cpu_peak_flops;
 pub use simd::cpu_level;
 

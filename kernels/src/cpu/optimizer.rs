@@ -1,10 +1,13 @@
-//! One pass over all the parameters, shared out as if they were one array.
+//! One pass over all the parameters.
 
 use super::Cpu;
+use super::gemm::share;
 use super::simd::{Simd, for_lanes, with_simd};
+use super::sums::row_sums;
 use super::threads::{self, LINE, Shared};
-use crate::Result;
 use crate::ops::optimizer::{Adam, Kernels, Momentum, Slot};
+use crate::{Array, Result};
+use std::ops::Range;
 
 impl Kernels for Cpu {
     fn adam(&self, slots: &mut [Slot<'_, 2>], step: Adam) -> Result<()> {
@@ -28,35 +31,91 @@ impl Kernels for Cpu {
     }
 }
 
+/// How arrays of these lengths are shared among the tasks of one pass.
+///
+/// Each task has the same part of every large array. Products cut them alike, so a thread tends to update what is
+/// in its own cache.
+struct Shares {
+    tasks: usize,
+    /// Each array's length, its number of parts and the task that has the first.
+    arrays: Vec<[usize; 3]>,
+}
+
+impl Shares {
+    fn new(lens: &[usize], cost: usize) -> Self {
+        const LEAST_PART: usize = 1024;
+        let (tasks, mut next) =
+            (threads::task_count(lens.iter().sum::<usize>().div_ceil(LINE), LINE * cost), 0);
+        let arrays = lens.iter().map(|&len| {
+            let parts = (len / LEAST_PART).clamp(1, tasks);
+            let first = if parts == tasks { 0 } else { next };
+            next = (next + parts) % tasks;
+            [len, parts, first]
+        });
+        Self { tasks, arrays: arrays.collect() }
+    }
+
+    /// Calls `visit` with each task, and the number and the elements of each array that it has. No two have an
+    /// element in common.
+    fn run(&self, visit: &(dyn Fn(usize, usize, Range<usize>) + Sync)) {
+        threads::run(self.tasks, |task| {
+            for (array, &[len, parts, first]) in self.arrays.iter().enumerate() {
+                let part = (task + self.tasks - first) % self.tasks;
+                if part < parts {
+                    visit(task, array, share(len, parts, part, LINE));
+                }
+            }
+        });
+    }
+}
+
 fn update<const STATES: usize>(
     slots: &mut [Slot<'_, STATES>],
     kernel: impl Fn(&mut [f32], &[f32], [&mut [f32]; STATES]) + Sync,
 ) {
-    let mut lines = 0;
+    let lens: Vec<_> = slots.iter().map(|slot| slot.grad.len()).collect();
     let slots: Vec<_> = slots
         .iter_mut()
         .map(|Slot { param, grad, state }| {
-            let (first, grad) = (lines, grad.host::<f32>());
-            lines += grad.len().div_ceil(LINE);
-            (
-                first..lines,
-                Shared::new(param.host_mut()),
-                grad,
-                state.each_mut().map(|state| Shared::new(state.host_mut())),
-            )
+            let state = state.each_mut().map(|state| Shared::new(state.host_mut()));
+            (Shared::new(param.host_mut()), grad.host::<f32>(), state)
         })
         .collect();
-    threads::for_ranges(lines, LINE * (1 + 2 * STATES), |own| {
-        for (lines, param, grad, state) in
-            slots.iter().filter(|(lines, ..)| lines.start < own.end && own.start < lines.end)
-        {
-            let range =
-                own.start.saturating_sub(lines.start) * LINE..grad.len().min((own.end - lines.start) * LINE);
-            // SAFETY: no two tasks have a line in common.
-            let (param, state) =
-                unsafe { (param.slice(range.clone()), state.map(|state| state.slice(range.clone()))) };
-            kernel(param, &grad[range], state);
-        }
+    Shares::new(&lens, 1 + 2 * STATES).run(&|_, slot, range| {
+        let (param, grad, state) = slots[slot];
+        // SAFETY: no two tasks have an element in common.
+        let (param, state) =
+            unsafe { (param.slice(range.clone()), state.map(|state| state.slice(range.clone()))) };
+        kernel(param, &grad[range], state);
+    });
+}
+
+/// The arrays are packed `f32`.
+pub(crate) fn sum_of_squares(arrays: &[Array]) -> f64 {
+    let shares = Shares::new(&arrays.iter().map(Array::len).collect::<Vec<_>>(), 1);
+    let mut totals = vec![0.0; shares.tasks];
+    let shared = Shared::new(&mut totals);
+    shares.run(&|task, array, range| {
+        let values = &arrays[array].host::<f32>()[range];
+        let [sum] = with_simd!(|s| row_sums::<_, 4, 1>(
+            s,
+            values.len(),
+            #[inline(always)]
+            |at, n| [s.get(values, at, n) * s.get(values, at, n)]
+        ));
+        // SAFETY: each task has its own total.
+        unsafe { shared.slice(task..task + 1)[0] += sum };
+    });
+    totals.iter().sum()
+}
+
+/// The arrays are packed `f32`, and writable.
+pub(crate) fn scale(arrays: &mut [Array], factor: f32) {
+    let shares = Shares::new(&arrays.iter().map(Array::len).collect::<Vec<_>>(), 1);
+    let arrays: Vec<_> = arrays.iter_mut().map(|array| Shared::new(array.host_mut::<f32>())).collect();
+    // SAFETY: no two tasks have an element in common.
+    shares.run(&|_, array, range| {
+        unsafe { arrays[array].slice(range) }.iter_mut().for_each(|value| *value *= factor)
     });
 }
 

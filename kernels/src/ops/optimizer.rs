@@ -2,7 +2,7 @@
 
 use super::{alike, holds, same_device, shaped};
 use crate::device::on;
-use crate::{Array, DType, Result};
+use crate::{Array, DType, Result, cpu, ensure};
 
 /// A slot's arrays are `f32`, not empty, and packed in one memory order, so they can be read as flat. The
 /// parameter and the state are updated in place.
@@ -104,4 +104,26 @@ pub fn momentum(slots: Vec<Slot<'_, 1>>, step: Momentum) -> Result<()> {
 /// One step of plain gradient descent, with weight decay `l2`.
 pub fn descend(slots: Vec<Slot<'_, 0>>, rate: f32, l2: f32) -> Result<()> {
     update(slots, |kernels, slots| kernels.descend(slots, rate, l2))
+}
+
+fn pack_on_host(grads: &mut [Array]) -> Result<()> {
+    grads.iter_mut().try_for_each(|grad| {
+        holds(grad, DType::F32, "gradient")?;
+        ensure!(grad.device().is_cpu(), "the gradient must be on the CPU, not on {}", grad.device());
+        grad.pack_in(&grad.memory_order())
+    })
+}
+
+/// The Euclidean norm of arrays of `f32` on the CPU, taken together.
+pub fn norm_on_host(grads: &mut [Array]) -> Result<f64> {
+    pack_on_host(grads)?;
+    Ok(cpu::sum_of_squares(grads).sqrt())
+}
+
+/// Multiplies arrays of `f32` on the CPU by `factor`, in place.
+pub fn scale_on_host(grads: &mut [Array], factor: f32) -> Result<()> {
+    pack_on_host(grads)?;
+    grads.iter_mut().try_for_each(Array::make_writable)?;
+    cpu::scale(grads, factor);
+    Ok(())
 }

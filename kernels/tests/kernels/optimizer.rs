@@ -1,5 +1,7 @@
 use crate::support::*;
-use omega_kernels::ops::optimizer::{Adam, Momentum, Slot, adam, descend, momentum};
+use omega_kernels::ops::optimizer::{
+    Adam, Momentum, Slot, adam, descend, momentum, norm_on_host, scale_on_host,
+};
 use omega_kernels::{Array, DType, Result};
 
 /// Runs `step` on many parameters in any layouts, and compares each element with `formula` of the parameter,
@@ -84,5 +86,22 @@ fn descent_with_and_without_momentum_follows_its_formula() {
             |slots| descend(slots, 0.1, l2),
             |p, grad, []| *p -= 0.1 * (grad + f64::from(l2) * *p),
         );
+    }
+}
+
+#[test]
+fn the_norm_of_several_arrays_and_scaling_them() {
+    for mut rng in cases(20).filter(|_| device().is_cpu()) {
+        let shapes = [vec![0, 3], rng.shape(2), rng.shape(3), vec![sized(70_001, 300)], vec![2100]];
+        let (plains, mut arrays): (Vec<_>, Vec<_>) = shapes.iter().map(|dims| rng.array(dims)).unzip();
+        let wanted =
+            plains.iter().flat_map(|plain| &plain.values).map(|value| value * value).sum::<f64>().sqrt();
+        let (norm, held) = (norm_on_host(&mut arrays).unwrap(), arrays[1].clone());
+        assert!((norm - wanted).abs() <= 1e-6 * wanted, "{norm} is not {wanted}");
+        scale_on_host(&mut arrays, 0.25).unwrap();
+        for (array, plain) in arrays.iter().zip(&plains) {
+            assert_same(array, &plain.map(|value| value / 4.0), array);
+        }
+        assert_same(&held, &plains[1], "the other holder");
     }
 }

@@ -1,7 +1,12 @@
 //! Measuring and clipping a model's gradients before a step.
 
+use omega_kernels::Array;
+use omega_kernels::ops::optimizer::{norm_on_host, scale_on_host};
+
 use super::checked;
-use crate::{DynTensor, Gradients, Module, Tensor};
+use crate::error::OrPanic;
+use crate::tape::LeafId;
+use crate::{DType, DynTensor, Gradients, Module, Tensor};
 
 fn for_each_grad(model: &impl Module, grads: &mut Gradients, change: impl Fn(DynTensor) -> DynTensor) {
     model.for_each_param(|_, param| {
@@ -11,9 +16,25 @@ fn for_each_grad(model: &impl Module, grads: &mut Gradients, change: impl Fn(Dyn
     });
 }
 
+/// The model's gradients, if the CPU can take them all in one pass.
+fn on_host(model: &impl Module, grads: &Gradients) -> Option<(Vec<LeafId>, Vec<Array>)> {
+    let (mut leaves, mut arrays, mut all_suit) = (Vec::new(), Vec::new(), true);
+    model.for_each_param(|_, param| {
+        if let Some(grad) = grads.by_leaf(param.leaf().id()) {
+            all_suit &= grad.device().is_cpu() && grad.dtype() == DType::F32 && !grad.is_tracked();
+            leaves.push(param.leaf().id());
+            arrays.push(grad.array.clone());
+        }
+    });
+    all_suit.then_some((leaves, arrays))
+}
+
 /// The Euclidean norm of all of the model's gradients together.
 #[track_caller]
 pub fn grad_norm(model: &impl Module, grads: &Gradients) -> Tensor<()> {
+    if let Some((_, mut arrays)) = on_host(model, grads) {
+        return Tensor::scalar(norm_on_host(&mut arrays).or_panic("grad_norm") as f32);
+    }
     let mut squares: Vec<DynTensor> = Vec::new();
     model.for_each_param(|_, param| {
         if let Some(square) = grads.get(param).map(|grad| grad.detach().square().sum_all()) {
@@ -35,8 +56,21 @@ pub fn clip_grad_norm(model: &impl Module, grads: &mut Gradients, limit: f64) ->
         return norm;
     }
     let factor = (checked("limit", limit, 0.0..) / (norm.as_dyn() + 1e-6)).minimum(1.0);
-    for_each_grad(model, grads, |grad| &grad * factor.to(grad.device()));
+    match on_host(model, grads) {
+        Some((leaves, arrays)) => scale_in_place(grads, &leaves, arrays, factor.to_vec::<f32>()[0]),
+        None => for_each_grad(model, grads, |grad| &grad * factor.to(grad.device())),
+    }
     norm
+}
+
+#[track_caller]
+fn scale_in_place(grads: &mut Gradients, leaves: &[LeafId], mut arrays: Vec<Array>, factor: f32) {
+    if factor == 1.0 {
+        return;
+    }
+    leaves.iter().for_each(|&leaf| drop(grads.remove(leaf)));
+    scale_on_host(&mut arrays, factor).or_panic("clip_grad_norm");
+    leaves.iter().zip(arrays).for_each(|(&leaf, array)| grads.insert(leaf, DynTensor::from_array(array)));
 }
 
 /// Limits each element of the model's gradients to `-limit..=limit`.

@@ -15,9 +15,11 @@ const QUERY_BLOCK: usize = 24;
 
 pub(super) fn run(out: &Array, log_sums: &mut [f32], problem: &Problem<'_>) -> Result<()> {
     let (heads, threads) = (problem.batch * problem.heads, threads_for(2 * problem.work()));
-    // Causal parts differ in cost, so there are several for each thread.
-    let parts =
+    // Causal parts differ in cost, so there are several for each thread. Each packs the keys again, so they are
+    // short only if threads would be idle otherwise.
+    let long_parts =
         if threads == 1 { 1 } else { (4 * threads).div_ceil(heads).min(problem.queries.div_ceil(96)) };
+    let parts = long_parts.max(threads.div_ceil(heads).min(problem.queries.div_ceil(QUERY_BLOCK)));
     let (tasks, log_sums) = ((heads * parts).min(8 * threads - 7), Shared::new(log_sums));
     try_run(tasks, |task| {
         let mut room = Room::new(problem)?;

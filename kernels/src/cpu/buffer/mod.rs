@@ -4,6 +4,7 @@ mod kept;
 mod recycler;
 
 pub(crate) use kept::Form;
+pub(crate) use recycler::used_bytes;
 
 use super::simd::Level;
 use crate::array::Storage;

@@ -93,6 +93,10 @@ pub(super) fn give(block: Block) {
     }
 }
 
+pub(crate) fn used_bytes() -> usize {
+    recycler().used_bytes
+}
+
 fn recycler() -> MutexGuard<'static, Recycler> {
     RECYCLER.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -255,20 +255,14 @@ fn transpose<S: Simd>(s: S, target: &mut Target<'_>, source: Matrix<'_>) {
             prefetch(from.wrapping_add((i + lead) * pitch));
             if i < height {
                 // SAFETY: these are `width` elements of one of the source's rows.
-                *vector = unsafe {
-                    let from = from.add(i * pitch);
-                    if width == S::LANES { s.read(from) } else { s.read_partial(from, width) }
-                };
+                *vector = unsafe { s.read_some(from.add(i * pitch), width) };
             }
         }
         s.transpose(&mut square);
         for (i, &vector) in square[..trips::<S>(S::LANES)].iter().enumerate() {
             if i < width {
                 // SAFETY: these are `height` elements of one of the target's rows.
-                unsafe {
-                    let to = target.row_start(column + i).add(row);
-                    if height == S::LANES { s.write(to, vector) } else { s.write_partial(to, height, vector) }
-                }
+                unsafe { s.write_some(target.row_start(column + i).add(row), height, vector) };
             }
         }
     }));

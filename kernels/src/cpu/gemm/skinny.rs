@@ -47,7 +47,13 @@ pub(super) fn dots_with_halves(target: &mut Target<'_>, left: Matrix<'_>, halves
     }
 }
 
-/// Past the last row of either side, that row is repeated.
+/// The numbers and the starts of rows that lie `step` apart. Past the last row, that is repeated.
+#[inline(always)]
+fn rows_from<const N: usize>(matrix: Matrix<'_>, first: usize, step: usize) -> ([usize; N], [*const f32; N]) {
+    let rows = std::array::from_fn(|i| (first + i * step).min(matrix.dims()[0] - 1));
+    (rows, rows.map(|row| matrix.address(row, 0)))
+}
+
 #[inline(always)]
 fn dots<S: Simd, const ROWS: usize, const HALVES: bool>(
     s: S,
@@ -62,11 +68,9 @@ fn dots<S: Simd, const ROWS: usize, const HALVES: bool>(
     // Each stream runs through its own quarter, which gives the prefetcher long runs of memory.
     let quarter = many_rows.div_ceil(STREAMS);
     for step in 0..quarter {
-        let js: [usize; STREAMS] = std::array::from_fn(|j| (step + j * quarter).min(many_rows - 1));
-        let lines = js.map(|j| many.address(j, 0));
+        let (js, lines) = rows_from::<STREAMS>(many, step, quarter);
         for first in (0..few_rows).step_by(ROWS) {
-            let is: [usize; ROWS] = std::array::from_fn(|i| (first + i).min(few_rows - 1));
-            let rows = is.map(|i| few.address(i, 0));
+            let (is, rows) = rows_from::<ROWS>(few, first, 1);
             let mut sums = [[s.zero(); STREAMS]; ROWS];
             macro_rules! add_terms {
                 ($at:expr, $n:expr, $half:expr) => {{

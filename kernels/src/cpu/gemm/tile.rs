@@ -104,6 +104,12 @@ struct Strip<'a> {
     update: &'a Update<'a>,
 }
 
+/// Rows that lie `step` apart.
+#[inline(always)]
+fn evenly_from(first: *const f32, step: usize) -> [*const f32; TILE_ROWS] {
+    std::array::from_fn(|row| first.wrapping_add(row * step))
+}
+
 /// # Safety
 /// The sizes must agree as [`multiply`] checks.
 #[inline(always)]
@@ -179,9 +185,8 @@ unsafe fn ragged_tile<S: Simd>(
     let mut sums = std::mem::MaybeUninit::<[[f32; MAX_VECTORS * MAX_LANES]; TILE_ROWS]>::uninit();
     let plain = Strip {
         right: strip.right.wrapping_add(panel * strip.panel_step),
-        target: std::array::from_fn(|i| {
-            sums.as_mut_ptr().cast::<f32>().wrapping_add(i * MAX_VECTORS * MAX_LANES)
-        }),
+        target: evenly_from(sums.as_mut_ptr().cast::<f32>(), MAX_VECTORS * MAX_LANES)
+            .map(<*const f32>::cast_mut),
         update: &Update::default(),
         ..*strip
     };
@@ -296,7 +301,9 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(s: S, strip: &S
         if const { is_unrolled::<S>(ROWS, VECTORS) } && strip.left_step == 1 && strip.right_step == width {
             for _ in 0..rest / 8 {
                 if panel == 0 {
-                    left[..ROWS].iter().for_each(|row| prefetch(row.wrapping_add(offset + strip.lead)));
+                    for row in 0..ROWS {
+                        prefetch(left[row].wrapping_add(offset + strip.lead));
+                    }
                 }
                 add_terms!(8, &left, 1, width);
             }
@@ -305,7 +312,7 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(s: S, strip: &S
             && strip.is_interleaved
             && strip.right_step == width
         {
-            let neighbours = std::array::from_fn(|row| left[0].wrapping_add(row));
+            let neighbours = evenly_from(left[0], 1);
             if strip.left_step == TILE_ROWS && const { ROWS == TILE_ROWS && VECTORS == tile_vectors::<S>() } {
                 for _ in 0..rest / 4 {
                     add_terms!(4, &neighbours, TILE_ROWS, width);

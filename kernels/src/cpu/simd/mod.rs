@@ -211,6 +211,16 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         unsafe { if n == Self::LANES { self.read(from) } else { self.read_partial(from, n) } }
     }
 
+    /// [`write_partial`](Self::write_partial) for an `n` that is often known to be `LANES`.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    unsafe fn write_some(self, to: *mut f32, n: usize, v: Self::V) {
+        // SAFETY: the caller's promise.
+        unsafe { if n == Self::LANES { self.write(to, v) } else { self.write_partial(to, n, v) } }
+    }
+
     /// The first `LANES` values.
     #[inline(always)]
     fn load(self, from: &[f32]) -> Self::V {

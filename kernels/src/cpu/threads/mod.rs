@@ -5,6 +5,8 @@
 
 mod denormals;
 mod team;
+#[cfg(test)]
+mod width;
 
 use denormals::Flushed;
 use std::marker::PhantomData;
@@ -32,6 +34,8 @@ pub(crate) fn run(tasks: usize, task: impl Fn(usize) + Sync) {
 
 #[inline(never)]
 fn run_erased(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+    #[cfg(test)]
+    width::note(tasks);
     let _flushed = Flushed::new();
     if tasks < 2 || !team::share(tasks, task) {
         (0..tasks).for_each(task);

@@ -169,6 +169,10 @@ impl Gpu {
         self.describe(&lock(&self.pool))
     }
 
+    pub fn used_bytes(&self) -> usize {
+        lock(&self.pool).used
+    }
+
     fn describe(&self, pool: &Pool) -> Result<Memory> {
         self.bind()?;
         let (free, total) = result::mem_get_info().during("measuring free memory")?;

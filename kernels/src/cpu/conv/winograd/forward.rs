@@ -116,7 +116,7 @@ impl<'a> Pass<'a> {
         });
         let gathered = gathered.as_deref().map(Buffer::as_slice);
         let rounds = blocks(tiles, SHARED_TILES, TILE_ROWS);
-        rounds.iter().try_for_each(|tiles| self.with_shared_tiles(tiles, &grid, gathered))
+        rounds.iter().try_for_each(|tiles| self.with_shared_tiles(tiles, &grid, gathered, threads))
     }
 
     /// The taps of every block, in the order in which they are transformed.
@@ -176,21 +176,30 @@ impl<'a> Pass<'a> {
     }
 
     /// Each task transforms the kernels of its own channels, a block at a time, just before it needs them.
-    fn with_shared_tiles(&self, range: Range<usize>, grid: &Grid, gathered: Option<&[f32]>) -> Result<()> {
+    fn with_shared_tiles(
+        &self,
+        range: Range<usize>,
+        grid: &Grid,
+        gathered: Option<&[f32]>,
+        threads: usize,
+    ) -> Result<()> {
         let input_planes = Planes::chunked([range.len(), self.taps[0].dims()[0]], KERNEL_BLOCK[0]);
         let mut inputs = Scratch::new(input_planes.len())?;
         spread_inputs(&mut inputs, input_planes, self.images, self.outputs.tiles, range.clone());
 
-        try_run(grid.channels.count(), |task| {
-            let own = grid.channels.get(task);
-            let product_planes = Planes::chunked([range.len(), own.len()], own.len());
+        // Threads that would have no channels take some of the tiles, and transform the same kernels again.
+        let parts = (threads / grid.channels.count()).clamp(1, range.len().div_ceil(4));
+        try_run(grid.channels.count() * parts, |task| {
+            let (block, rows) = (task / parts, share(range.len(), parts, task % parts, 2));
+            let own = grid.channels.get(block);
+            let product_planes = Planes::chunked([rows.len(), own.len()], own.len());
             let (mut products, mut kernels) =
                 (Scratch::new(product_planes.len())?, Scratch::new(grid.largest.len())?);
             for chunk in 0..grid.chunks {
                 let (kernel_planes, taps) = self.block(own.clone(), chunk);
                 match gathered {
                     Some(gathered) => {
-                        let gathered = &gathered[(task * grid.chunks + chunk) * grid.gathered_len..];
+                        let gathered = &gathered[(block * grid.chunks + chunk) * grid.gathered_len..];
                         spread_gathered_kernels(&mut kernels, kernel_planes, gathered);
                     }
                     None => spread_kernels(&mut kernels, kernel_planes, &taps, 1)?,
@@ -198,14 +207,16 @@ impl<'a> Pass<'a> {
                 for plane in 0..PLANES {
                     multiply(
                         &mut product_planes.target(&mut products, plane),
-                        input_planes.matrix(&inputs, plane, chunk, kernel_planes.rows),
+                        input_planes
+                            .matrix(&inputs, plane, chunk, kernel_planes.rows)
+                            .block(rows.clone(), 0..kernel_planes.rows),
                         kernel_planes.panels(&kernels, plane),
                         &Update::accumulating(chunk > 0),
                     );
                 }
             }
-            // SAFETY: each task has its own channels.
-            unsafe { self.outputs.collect(&products, product_planes, range.start, own) };
+            // SAFETY: each task has its own channels or tiles.
+            unsafe { self.outputs.collect(&products, product_planes, range.start + rows.start, own) };
             Ok(())
         })
     }
