@@ -124,7 +124,7 @@ pub fn forward(arguments: TokenStream, block: &ItemImpl) -> Result<Forward> {
             "on an `impl`, `#[model]` takes only `overload`; the rest go on the struct",
         ));
     }
-    if let Some((_, name, _)) = &block.trait_ {
+    if let Some((name, _)) = &block.trait_ {
         return Err(Error::new_spanned(name, "`#[model]` goes on a plain `impl`, which names no trait"));
     }
     let mut rest = block.clone();
@@ -136,8 +136,7 @@ pub fn forward(arguments: TokenStream, block: &ItemImpl) -> Result<Forward> {
     let arguments: Vec<_> = function.sig.inputs.iter().collect();
     let input = match arguments[..] {
         [FnArg::Receiver(this), FnArg::Typed(input), FnArg::Typed(context)]
-            if this.reference.is_some()
-                && this.mutability.is_none()
+            if matches!(this.kind, syn::ReceiverKind::Reference(_, _, None))
                 && matches!(*context.ty, Type::Reference(_)) =>
         {
             (*input.ty).clone()

@@ -66,7 +66,7 @@ fn holds(ty: &Type, name: &Ident) -> bool {
     match ungrouped(ty) {
         Type::Array(array) => holds(&array.elem, name),
         Type::Tuple(tuple) => tuple.elems.iter().any(|item| holds(item, name)),
-        Type::Path(TypePath { qself: None, path }) => match path.segments.last() {
+        Type::Path(TypePath { qself: None, path, .. }) => match path.segments.last() {
             Some(PathSegment { ident, arguments: PathArguments::AngleBracketed(inner) }) => {
                 ["Vec", "Option", "Box"].iter().any(|container| ident == container)
                     && matches!(inner.args.first(), Some(GenericArgument::Type(item)) if holds(item, name))
