@@ -1,5 +1,6 @@
 //! Shows that the layers of common models can occupy many cores at a batch of 1.
 
+use crate::cpu::gemm::Tiling;
 use crate::ops::attention::{Attention, attention, attention_grad};
 use crate::ops::conv::{Conv, Window, conv, conv_input_grad, conv_weight_grad};
 use crate::ops::matmul::{Epilogue, matmul};
@@ -22,8 +23,8 @@ fn ones(dims: &[usize]) -> Array {
 fn assert_wide<T>(case: impl std::fmt::Debug, kernel: impl FnOnce() -> Result<T>) -> T {
     MOST_TASKS.set(0);
     let (result, tasks) = (kernel().unwrap(), MOST_TASKS.get());
-    println!("{case:?}: {tasks}");
-    assert!(tasks >= 1, "{case:?} has only {tasks} tasks");
+    // Wider vectors leave less work to share.
+    assert!(tasks >= THREADS / 2 * 8 / Tiling::current().lanes.max(8), "{case:?} has only {tasks} tasks");
     result
 }
 

@@ -33,7 +33,14 @@ pub(crate) fn weight_grad(dweight: &mut [f32], x: &[f32], dy: &[f32], shape: &Co
             unsafe { if part == 0 { first.slice(0..len) } else { rest.slice((part - 1) * len..part * len) } };
         let own = share(tiles.count(), parts, part, 1);
         blocks(own.len(), ROUND, 1).iter().try_for_each(|round| {
-            sum_tiles(sums, [x, dy], tiles, own.start + round.start..own.start + round.end, round.start > 0)
+            sum_tiles(
+                sums,
+                [x, dy],
+                tiles,
+                own.start + round.start..own.start + round.end,
+                round.start > 0,
+                threads / parts,
+            )
         })
     })?;
     if parts > 1 {
@@ -49,18 +56,21 @@ fn sum_tiles(
     tiles: Tiles,
     range: Range<usize>,
     accumulate: bool,
+    threads: usize,
 ) -> Result<()> {
     let Tiling { lanes, width, .. } = Tiling::current();
     let input_planes = Planes::panelled([range.len(), x.channels]);
-    // Three vectors are a whole number of strips.
-    let gradient_planes = Planes::chunked([range.len(), dy.channels], 3 * lanes);
+    // Three vectors are a whole number of strips. The blocks shrink if threads would be idle otherwise.
+    let is_ample = x.channels.div_ceil(BLOCK_COLUMNS) * dy.channels.div_ceil(3 * lanes) >= threads;
+    let [block_rows, block_columns] = if is_ample { [3 * lanes, BLOCK_COLUMNS] } else { [lanes, width] };
+    let gradient_planes = Planes::chunked([range.len(), dy.channels], block_rows);
     let (mut inputs, mut gradients) =
         (Scratch::new(input_planes.len())?, Scratch::new(gradient_planes.len())?);
     spread_inputs(&mut inputs, input_planes, x, tiles, range.clone());
     spread_gradients(&mut gradients, gradient_planes, dy, tiles, range.clone());
 
     let dweight = Target::packed(dweight, [9 * dy.channels, x.channels]);
-    let (column_blocks, chunks) = (blocks(x.channels, BLOCK_COLUMNS, width), gradient_planes.chunks());
+    let (column_blocks, chunks) = (blocks(x.channels, block_columns, width), gradient_planes.chunks());
     try_run(column_blocks.count() * chunks, |task| {
         let (columns, chunk) = (column_blocks.get(task / chunks), task % chunks);
         let rows = gradient_planes.columns_of(chunk, dy.channels);
