@@ -17,11 +17,10 @@ mod error;
 mod mapped;
 pub mod ops;
 
-pub use array::{Array, DType, Dims, Element, Scalar};
+pub use array::{Array, DType, Dims, Element, Scalar, bf16};
 pub use cpu::{cpu_level, cpu_peak_flops};
 #[cfg(feature = "cuda")]
 pub use cuda::Recording;
 pub use device::{Device, Memory, Precision};
 pub use error::{Error, Result};
-pub use half::bf16;
 pub use mapped::Mapped;

@@ -1,6 +1,6 @@
 //! Element types, as values and as Rust types.
 
-use half::bf16;
+use super::bf16;
 use std::fmt;
 
 /// The type of an array's elements.

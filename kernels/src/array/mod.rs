@@ -1,9 +1,11 @@
 //! A strided view of shared storage.
 
+mod bfloat;
 mod dtype;
 mod layout;
 mod views;
 
+pub use bfloat::bf16;
 pub use dtype::{DType, Element, Scalar};
 pub use layout::Dims;
 pub(crate) use layout::{Layout, Walk};

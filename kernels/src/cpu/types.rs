@@ -6,7 +6,7 @@ use bytemuck::Pod;
 /// Evaluates `body` with `T` as the Rust type of `dtype`.
 macro_rules! by_type {
     ($dtype:expr, |$T:ident| $body:expr) => {
-        $crate::cpu::types::by_type!($dtype, $T, $body, F32 => f32, F64 => f64, Bf16 => half::bf16, U32 => u32, I64 => i64, U8 => u8, Bool => bool)
+        $crate::cpu::types::by_type!($dtype, $T, $body, F32 => f32, F64 => f64, Bf16 => $crate::bf16, U32 => u32, I64 => i64, U8 => u8, Bool => bool)
     };
     ($dtype:expr, $T:ident, $body:expr, $($($variant:ident)|+ => $type:ty),+) => {
         match $dtype {

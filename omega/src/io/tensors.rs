@@ -105,10 +105,7 @@ pub(crate) fn decode_all(path: &Path, bytes: &[u8]) -> Result<BTreeMap<String, D
 pub(crate) fn decode(view: &TensorView<'_>) -> Result<DynTensor> {
     if view.dtype() == Dtype::F16 {
         let halves = view.data().as_chunks().0.iter();
-        return DynTensor::from_vec(
-            halves.map(|&pair| half::f16::from_le_bytes(pair).to_f32()).collect(),
-            view.shape(),
-        );
+        return DynTensor::from_vec(halves.map(|&pair| super::half::widen(pair)).collect(), view.shape());
     }
     let Some(&(dtype, _)) = TYPES.iter().find(|(_, stored)| *stored == view.dtype()) else {
         return Err(Error::Invalid(format!("omega has no element type for {:?}", view.dtype())));

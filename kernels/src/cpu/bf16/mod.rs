@@ -24,10 +24,7 @@ const LEAST_LINES: usize = 8;
 /// The bits of the nearest bf16, or of the even one of two, in the upper half of an `f32`.
 #[inline(always)]
 fn rounded_bits(value: f32) -> u32 {
-    const QUIET: u32 = 1 << 22;
-    let bits = value.to_bits();
-    let nudged = if value.is_nan() { bits | QUIET } else { bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) };
-    nudged & 0xFFFF_0000
+    crate::bf16::from_f32(value).to_f32().to_bits()
 }
 
 impl Array {

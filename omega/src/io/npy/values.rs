@@ -2,8 +2,6 @@
 
 use std::io::{self, Read};
 
-use half::f16;
-
 use super::header::Header;
 use super::invalid;
 use crate::{DynTensor, Element};
@@ -26,7 +24,7 @@ pub(super) fn read(reader: &mut dyn Read, header: &Header) -> io::Result<DynTens
         "i2" => values.read(|bytes| i64::from(i16::from_le_bytes(bytes))),
         "i4" => values.read(|bytes| i64::from(i32::from_le_bytes(bytes))),
         "i8" => values.read(i64::from_le_bytes),
-        "f2" => values.read(|bytes| f16::from_le_bytes(bytes).to_f32()),
+        "f2" => values.read(crate::io::half::widen),
         "f4" => values.read(f32::from_le_bytes),
         "f8" => values.read(f64::from_le_bytes),
         other => {
