@@ -1,13 +1,14 @@
 //! The LSTM's recurrence. At each step, a task multiplies and then updates the cells of its own units.
 
+use super::bf16::{PackedRight, PairUnit, as_factors};
 use super::gemm::{
-    Blocks, Finish, Matrix, PanelLayout, Panels, Scratch, TILE_ROWS, Target, Tiling, Update, blocks,
-    multiply, multiply_by_dots, prefetch, share, suits_dots, threads_for,
+    Blocks, Finish, Matrix, PanelLayout, Scratch, TILE_ROWS, Target, Tiling, Update, blocks,
+    multiply_by_dots, prefetch, share, suits_dots, threads_for,
 };
 use super::simd::{Math, Simd, for_lanes, with_simd};
 use super::{Cpu, threads};
 use crate::ops::lstm::{Kernels, Lstm};
-use crate::{Array, Result};
+use crate::{Array, Precision, Result};
 use std::ops::Range;
 
 const GATES: usize = 4;
@@ -22,6 +23,8 @@ struct Sequence<'a> {
     lengths: Option<&'a [u32]>,
     reverse: bool,
     weight: &'a [f32],
+    precision: Precision,
+    pair_unit: Option<PairUnit>,
     unit_blocks: Blocks,
     row_parts: usize,
     is_parallel: bool,
@@ -65,6 +68,8 @@ impl<'a> Sequence<'a> {
             lengths,
             reverse: lstm.reverse,
             weight,
+            precision: lstm.precision,
+            pair_unit: PairUnit::for_product(lstm.precision),
             unit_blocks,
             row_parts,
             is_parallel: threads > 1,
@@ -112,15 +117,24 @@ impl<'a> Sequence<'a> {
         let mut values = Scratch::new(count * len)?;
         threads::for_rows([&mut values[..]], count, len, |own, [values]| {
             for (index, room) in own.zip(values.chunks_exact_mut(len)) {
-                Panels::pack(room, self.weights(index / GATES, index % GATES, is_backward));
+                PackedRight::pack(
+                    self.pair_unit,
+                    room,
+                    self.weights(index / GATES, index % GATES, is_backward),
+                );
             }
         });
         Ok(Packed { values, len })
     }
 
-    fn panels<'p>(&self, packed: &'p Packed, cells: &Cells, gate: usize) -> Panels<'p> {
+    fn panels<'p>(&self, packed: &'p Packed, cells: &Cells, gate: usize) -> PackedRight<'p> {
         let values = &packed.values[(cells.block * GATES + gate) * packed.len..];
-        Panels::new(values, PanelLayout::packed([self.units, cells.units.len()]))
+        PackedRight::new(self.pair_unit, values, [self.units, cells.units.len()])
+    }
+
+    /// Room for [`as_factors`] of `len` values.
+    fn rounding_room(&self, len: usize) -> Result<Scratch> {
+        Scratch::new(if self.precision == Precision::Bf16 { len } else { 0 })
     }
 
     /// A contiguous array as a matrix with its last axis as columns.
@@ -153,14 +167,18 @@ impl Kernels for Cpu {
         let is_brief = steps == 1 && suits_dots(hidden_rows, sequence.weights(0, 0, false));
         let packed = (!is_brief).then(|| sequence.pack(false)).transpose()?;
         let gates = Target::packed(gates.host_mut(), projected.dims());
+        let mut rounded = sequence.rounding_room(slot_len)?;
         for turn in 0..steps {
             let [step, from, to] = sequence.step(turn);
             let [hidden, cell] = [&mut *hidden, &mut *cell].map(|state| {
                 let [old, new] = state.get_disjoint_mut([slot(from), slot(to)]).expect("the slots differ");
-                (Matrix::by_rows(old, [batch, units], units), Target::packed(new, [batch, units]))
+                (&*old, Target::packed(new, [batch, units]))
             });
+            let [factors, old_hidden, old_cell] =
+                [as_factors(lstm.precision, hidden.0, &mut rounded), hidden.0, cell.0]
+                    .map(|values| Matrix::by_rows(values, [batch, units], units));
             sequence.for_cells(|cells| {
-                let (rows, left) = (cells.rows_in(step, batch), hidden.0.block(cells.rows.clone(), 0..units));
+                let (rows, left) = (cells.rows_in(step, batch), factors.block(cells.rows.clone(), 0..units));
                 let mut own_gates = std::array::from_fn(|gate| {
                     let columns = cells.gate_columns(gate, units);
                     let finish = Finish {
@@ -170,19 +188,16 @@ impl Kernels for Cpu {
                     // SAFETY: each task has its own cells, and each gate its own columns.
                     let mut sums = unsafe { gates.claim(rows.clone(), columns) };
                     if let Some(packed) = &packed {
-                        multiply(
-                            &mut sums,
-                            left,
-                            sequence.panels(packed, &cells, gate),
-                            &Update { finish, ..Update::default() },
-                        );
+                        let update = Update { finish, ..Update::default() };
+                        sequence.panels(packed, &cells, gate).multiply(&mut sums, left, &update);
                     } else {
                         multiply_by_dots(&mut sums, left, sequence.weights(cells.block, gate, false));
                         finish.apply(&mut sums, None);
                     }
                     sums
                 });
-                let old = [hidden.0, cell.0].map(|old| old.block(cells.rows.clone(), cells.units.clone()));
+                let old =
+                    [old_hidden, old_cell].map(|old| old.block(cells.rows.clone(), cells.units.clone()));
                 // SAFETY: each task has its own cells.
                 let mut new = [&hidden.1, &cell.1]
                     .map(|new| unsafe { new.claim(cells.rows.clone(), cells.units.clone()) });
@@ -217,6 +232,7 @@ impl Kernels for Cpu {
         // It carries the state's gradient from step to step.
         let mut carried = Target::packed(dinitial.host_mut(), [2 * batch, units]);
         carried.fill(0.0);
+        let mut rounded = sequence.rounding_room(step_len)?;
 
         // Each round completes the gradient of one slot, then takes it through the cells that wrote that slot.
         for round in (0..=steps).rev() {
@@ -228,6 +244,7 @@ impl Kernels for Cpu {
             let [later_dgates, current_dgates] = dgates
                 .get_disjoint_mut([range(later), range(current.map(|[step, ..]| step))])
                 .expect("the steps differ");
+            let later_dgates = as_factors(lstm.precision, later_dgates, &mut rounded);
             let later = later.map(|_| Matrix::by_rows(later_dgates, [batch, GATES * units], GATES * units));
             let current = current.map(|step| (step, Target::packed(current_dgates, [batch, GATES * units])));
             sequence.for_cells(|cells| {
@@ -237,10 +254,9 @@ impl Kernels for Cpu {
                     .map(|part| unsafe { carried.claim(cells.rows_in(part, batch), cells.units.clone()) });
                 for (gate, later) in (0..GATES).filter_map(|gate| Some((gate, later?))) {
                     let left = later.block(cells.rows.clone(), gate * units..(gate + 1) * units);
-                    multiply(
+                    sequence.panels(&packed, &cells, gate).multiply(
                         &mut own[0],
                         left,
-                        sequence.panels(&packed, &cells, gate),
                         &Update::accumulating(true),
                     );
                 }

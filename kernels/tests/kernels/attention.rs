@@ -23,7 +23,13 @@ struct Expected {
 
 impl Case {
     /// From the definition, one query at a time.
-    fn expected(&self, [q, k, v, dout]: [&Plain; 4], mask: Option<&Plain>, scale: f64) -> Expected {
+    fn expected(
+        &self,
+        [q, k, v, dout]: [&Plain; 4],
+        mask: Option<&Plain>,
+        scale: f64,
+        precision: Precision,
+    ) -> Expected {
         let [mut out, mut dq, mut dk, mut dv] = [q, q, k, v].map(|like| Plain::full(&like.dims, 0.0));
         let [queries, keys] = self.positions;
         let log_sums = Plain::from_fn(&q.dims[..3], |at| {
@@ -39,14 +45,18 @@ impl Case {
                 seen.iter().map(|key| (scale * dot(query, &k.values[key.clone()])).exp()).collect();
             let sum: f64 = powers.iter().sum();
             let dweights: Vec<_> = seen.iter().map(|key| dot(dout, &v.values[key.clone()])).collect();
-            let mean = dot(&powers, &dweights) / sum;
+            // The forward pass rounds its weights while the largest is 1.
+            let largest = powers.iter().copied().fold(0.0, f64::max);
+            let shares: Vec<_> =
+                powers.iter().map(|power| rounded(power / largest, precision) * largest / sum).collect();
+            let mean = dot(&shares, &dweights);
             for (i, key) in seen.iter().enumerate() {
                 let weight = powers[i] / sum;
-                let dproduct = scale * weight * (dweights[i] - mean);
-                add_scaled(&mut out.values[row.clone()], weight, &v.values[key.clone()]);
+                let dproduct = rounded(scale * weight * (dweights[i] - mean), precision);
+                add_scaled(&mut out.values[row.clone()], shares[i], &v.values[key.clone()]);
                 add_scaled(&mut dq.values[row.clone()], dproduct, &k.values[key.clone()]);
                 add_scaled(&mut dk.values[key.clone()], dproduct, query);
-                add_scaled(&mut dv.values[key.clone()], weight, dout);
+                add_scaled(&mut dv.values[key.clone()], rounded(weight, precision), dout);
             }
             if seen.is_empty() { f64::INFINITY } else { sum.ln() }
         });
@@ -77,7 +87,8 @@ impl Case {
         let (mask, scale) =
             (self.masked.then(|| self.mask(rng)), rng.pick(&[1.0, 5.0, -2.0]) / (self.width as f32).sqrt());
         let factors = [&q, &k, &v, &dout].map(|(plain, _)| as_factor(plain, precisions[0]));
-        let wanted = self.expected(factors.each_ref(), mask.as_ref().map(|mask| &mask.0), scale.into());
+        let wanted =
+            self.expected(factors.each_ref(), mask.as_ref().map(|mask| &mask.0), scale.into(), precisions[0]);
         move || {
             for &precision in precisions {
                 let mask = mask.as_ref().map(|mask| &mask.1);
@@ -131,7 +142,7 @@ fn random_shapes_and_masks() {
 #[test]
 fn bf16_rounds_the_operands_of_both_passes() {
     for mut rng in cases(12) {
-        let (positions, width) = (rng.pick(&[[1, 30], [13, 13]]), rng.pick(&[5, 32]));
+        let (positions, width) = (rng.pick(&[[1, 30], [13, 13], [37, 61]]), rng.pick(&[5, 32, 71]));
         let case = Case { batch: 2, heads: [2, 1], positions, width, causal: true, masked: rng.one_in(2) };
         case.checker_in(&[Precision::Bf16], &mut rng)();
     }

@@ -31,7 +31,13 @@ impl Case {
     }
 
     /// The states and the gates.
-    fn forward(&self, projected: &Plain, initial: &Plain, weight: &Plain) -> (Plain, Plain) {
+    fn forward(
+        &self,
+        projected: &Plain,
+        initial: &Plain,
+        weight: &Plain,
+        precision: Precision,
+    ) -> (Plain, Plain) {
         let units = self.units;
         let mut states =
             Plain::from_fn(&[2, self.steps + 1, self.batch, units], |at| initial.at(&[at[0], at[2], at[3]]));
@@ -44,8 +50,9 @@ impl Case {
             if !self.skips(row, step) {
                 let line = line_of(projected, &[step, row]);
                 let gate = &mut gates.values[line.clone()];
+                let factors: Vec<_> = hidden.iter().map(|&value| rounded(value, precision)).collect();
                 for (i, weights) in weight.values.chunks(units).enumerate() {
-                    let sum = projected.values[line.start + i] + dot(weights, &hidden);
+                    let sum = projected.values[line.start + i] + dot(weights, &factors);
                     gate[i] = if i / units == 2 { sum.tanh() } else { 1.0 / (1.0 + (-sum).exp()) };
                 }
                 for u in 0..units {
@@ -62,7 +69,14 @@ impl Case {
     }
 
     /// The gradients of the gates and of the initial state.
-    fn backward(&self, mut dstates: Plain, states: &Plain, gates: &Plain, weight: &Plain) -> (Plain, Plain) {
+    fn backward(
+        &self,
+        mut dstates: Plain,
+        states: &Plain,
+        gates: &Plain,
+        weight: &Plain,
+        precision: Precision,
+    ) -> (Plain, Plain) {
         let (units, mut dgates) = (self.units, Plain::full(&gates.dims, 0.0));
         for ([step, from, to], row) in
             self.order().into_iter().rev().flat_map(|step| (0..self.batch).map(move |row| (step, row)))
@@ -87,7 +101,7 @@ impl Case {
                 dgate
                     .iter()
                     .zip(weight.values.chunks(units))
-                    .for_each(|(&grad, weights)| add_scaled(&mut dhidden, grad, weights));
+                    .for_each(|(&grad, weights)| add_scaled(&mut dhidden, rounded(grad, precision), weights));
             }
             for (part, terms) in [dhidden, dcell].iter().enumerate() {
                 add_scaled(&mut dstates.values[line_of(states, &[part, from, row])], 1.0, terms);
@@ -109,8 +123,8 @@ impl Case {
         let weight = rng.array_of(&[4 * units, units], DType::F32, |rng| rng.real() / (units as f64).sqrt());
         let dstates = rng.array(&[2, steps + 1, batch, units]);
         let factor = as_factor(&weight.0, precisions[0]);
-        let (states, gates) = self.forward(&projected.0, &initial.0, &factor);
-        let (dgates, dinitial) = self.backward(dstates.0, &states, &gates, &factor);
+        let (states, gates) = self.forward(&projected.0, &initial.0, &factor, precisions[0]);
+        let (dgates, dinitial) = self.backward(dstates.0, &states, &gates, &factor, precisions[0]);
         let lengths = self
             .lengths
             .as_ref()
@@ -138,9 +152,9 @@ fn random_sizes_lengths_and_directions() {
 }
 
 #[test]
-fn bf16_rounds_the_weight_in_both_passes() {
+fn bf16_rounds_the_factors_of_both_passes() {
     for mut rng in cases(8) {
-        let sizes = [rng.between(1, 4), rng.pick(&[1, 7]), rng.pick(&[3, 17])];
+        let sizes = [rng.between(1, 4), rng.pick(&[1, 7]), rng.pick(&[3, 17, 70])];
         Case::new(&mut rng, sizes).checker_in(&[Precision::Bf16], &mut rng)();
     }
 }

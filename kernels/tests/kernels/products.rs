@@ -15,17 +15,19 @@ pub fn tolerance(precision: Precision) -> f64 {
         Precision::Tf32 => 2e-3,
         // A GPU need not round as `as_factor` does.
         Precision::Bf16 if !device().is_cpu() => 1e-2,
+        // A factor that a kernel makes may lie so near a tie that it rounds the other way.
+        Precision::Bf16 => 3e-4,
         _ => 1e-5,
     }
 }
 
-/// An operand as the CPU multiplies it.
+/// A factor as the CPU multiplies it.
+pub fn rounded(value: f64, precision: Precision) -> f64 {
+    if precision == Precision::Bf16 { stored_as(DType::Bf16, value) } else { value }
+}
+
 pub fn as_factor(plain: &Plain, precision: Precision) -> Plain {
-    if precision == Precision::Bf16 {
-        plain.map(|value| stored_as(DType::Bf16, value))
-    } else {
-        plain.clone()
-    }
+    plain.map(|value| rounded(value, precision))
 }
 
 /// Sums round in proportion to their terms, so the errors are held against the root mean square of all

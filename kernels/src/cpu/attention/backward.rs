@@ -1,9 +1,8 @@
 //! The backward pass, which makes each block of weights again from the saved log sums.
 
 use super::{Head, Problem, pieces};
-use crate::cpu::gemm::{
-    Matrix, PanelLayout, Panels, Scratch, Target, Tiling, Update, multiply, share, threads_for, try_run,
-};
+use crate::cpu::bf16::{PackedRight, PairUnit, round_in_place};
+use crate::cpu::gemm::{Matrix, PanelLayout, Scratch, Target, Tiling, Update, share, threads_for, try_run};
 use crate::cpu::simd::{Math, Simd, for_lanes, with_simd};
 use crate::{Array, Result};
 use std::ops::Range;
@@ -106,12 +105,13 @@ impl Backward<'_> {
         let (&Problem { inputs, width, .. }, pitch) = (problem, problem.score_pitch());
         let (key_rows, value_rows) =
             (key_head.of(inputs.keys, keys.clone()), key_head.of(inputs.values, keys.clone()));
+        let pair_unit = PairUnit::for_product(inputs.precision);
         let [key_room, value_room] = &mut room.columns;
         let columns = [
-            Panels::pack(key_room, key_rows.transposed()),
-            Panels::pack(value_room, value_rows.transposed()),
+            PackedRight::pack(pair_unit, key_room, key_rows.transposed()),
+            PackedRight::pack(pair_unit, value_room, value_rows.transposed()),
         ];
-        let key_panels = unit.for_queries.then(|| Panels::pack(&mut room.keys, key_rows));
+        let key_panels = unit.for_queries.then(|| PackedRight::pack(pair_unit, &mut room.keys, key_rows));
         // SAFETY: the caller's promise.
         let mut key_grads =
             unit.for_keys.then(|| [1, 2].map(|i| unsafe { key_head.claim(&self.grads[i], keys.clone()) }));
@@ -135,28 +135,24 @@ impl Backward<'_> {
                 let padded = visible.next_multiple_of(Tiling::current().lanes);
                 let dims = [queries.len(), padded.min(keys.len())];
                 for ((block, rows), columns) in room.blocks.iter_mut().zip(rows).zip(columns) {
-                    let columns = columns.block(0..width, 0..dims[1]);
-                    multiply(&mut Target::new(block, dims, pitch), rows, columns, &Update::default());
+                    columns.multiply(&mut Target::new(block, dims, pitch), rows, &Update::default());
                 }
                 self.differentiate_softmax(&mut room.blocks, padded, head, queries, &keys);
+                for block in &mut room.blocks {
+                    round_in_place(inputs.precision, &mut block[..dims[0] * pitch]);
+                }
 
                 let [weights, dscores] =
                     room.blocks.each_ref().map(|block| Matrix::by_rows(block, [dims[0], visible], pitch));
                 if let Some((mut grad, panels)) = query_grad {
-                    multiply(
-                        &mut grad,
-                        dscores,
-                        panels.block(0..visible, 0..width),
-                        &Update::accumulating(keys.start > 0),
-                    );
+                    panels.multiply(&mut grad, dscores, &Update::accumulating(keys.start > 0));
                 }
                 for ((grad, block), rows) in key_grads.iter_mut().flatten().zip([dscores, weights]).zip(rows)
                 {
-                    let rows = Panels::pack(&mut room.rows, rows);
-                    multiply(
+                    let rows = PackedRight::pack(pair_unit, &mut room.rows, rows);
+                    rows.multiply(
                         &mut grad.block(0..visible, 0..width),
                         block.transposed(),
-                        rows,
                         &Update::accumulating(true),
                     );
                 }

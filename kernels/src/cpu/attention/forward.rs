@@ -1,9 +1,10 @@
 //! The forward pass. Each query keeps its largest score so far, and its sums relative to that.
 
 use super::{Head, Problem, pieces};
+use crate::cpu::bf16::{PackedRight, PairUnit, round_in_place};
 use crate::cpu::gemm::{
-    Matrix, PanelLayout, Panels, Scratch, Target, Tiling, Update, multiply, multiply_by_dots,
-    multiply_by_rows, share, suits_dots, threads_for, try_run,
+    Matrix, PanelLayout, Scratch, Target, Tiling, Update, multiply_by_dots, multiply_by_rows, share,
+    suits_dots, threads_for, try_run,
 };
 use crate::cpu::simd::{Math, Simd, for_lanes, with_simd};
 use crate::cpu::threads::Shared;
@@ -101,6 +102,7 @@ fn attend(
     let (lanes, pitch) = (Tiling::current().lanes, problem.score_pitch());
     let (key_head, all_queries) =
         (Head { index: head.index / problem.group, ..head }, head.of(inputs.queries, queries.clone()));
+    let pair_unit = PairUnit::for_product(inputs.precision);
     room.rows.clear();
     room.rows.resize(queries.len(), Running { largest: f32::NEG_INFINITY, sum: 0.0 });
 
@@ -109,8 +111,8 @@ fn attend(
             (key_head.of(inputs.keys, keys.clone()).transposed(), key_head.of(inputs.values, keys.clone()));
         // When decoding, packing would take longer than the products.
         let is_decoding = suits_dots(all_queries, key_columns);
-        let key_panels = (!is_decoding).then(|| Panels::pack(&mut room.keys, key_columns));
-        let value_panels = (!is_decoding).then(|| Panels::pack(&mut room.values, values));
+        let key_panels = (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut room.keys, key_columns));
+        let value_panels = (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut room.values, values));
         for rows in pieces(0..queries.len(), QUERY_BLOCK) {
             let visible = problem.visible(queries.start + rows.end - 1, &keys);
             if visible == 0 {
@@ -121,9 +123,7 @@ fn attend(
             let columns = padded.min(keys.len());
             let mut scores = Target::new(&mut room.scores, [rows.len(), columns], pitch);
             match key_panels {
-                Some(panels) => {
-                    multiply(&mut scores, own_queries, panels.block(0..width, 0..columns), &Update::default())
-                }
+                Some(panels) => panels.multiply(&mut scores, own_queries, &Update::default()),
                 None => multiply_by_dots(&mut scores, own_queries, key_columns.block(0..width, 0..columns)),
             }
             with_simd!(|s| for (row, scores) in rows.clone().zip(room.scores.chunks_exact_mut(pitch)) {
@@ -131,10 +131,11 @@ fn attend(
                 problem.make_scores(s, scores, head, queries.start + row, &keys);
                 room.rows[row].absorb(s, scores, (keys.start > 0).then_some(out.row(row)));
             });
+            round_in_place(inputs.precision, &mut room.scores[..rows.len() * pitch]);
             let weights = Matrix::by_rows(&room.scores, [rows.len(), visible], pitch);
             let (mut mixed, update) = (out.block(rows, 0..width), Update::accumulating(keys.start > 0));
             if let Some(panels) = value_panels {
-                multiply(&mut mixed, weights, panels.block(0..visible, 0..width), &update);
+                panels.multiply(&mut mixed, weights, &update);
                 continue;
             }
             if keys.start == 0 {

@@ -1,12 +1,13 @@
 //! Products of `f32` arrays whose factors are rounded to bf16, and whose sums are `f32`.
 //!
 //! Such a product is exact in `f32`. So the `f32` kernels on rounded copies give what an instruction for bf16
-//! gives, but for the order of the sums. Where the processor has one, matrix products use it instead.
+//! gives, but for the order of the sums. Where the processor has one, kernels use it instead.
 
+mod pairs;
 mod product;
 mod tile;
 
-pub(super) use product::blocked;
+pub(super) use product::{PackedRight, blocked};
 pub(super) use tile::PairUnit;
 
 use super::Cpu;
@@ -27,6 +28,35 @@ fn rounded_bits(value: f32) -> u32 {
     crate::bf16::from_f32(value).to_f32().to_bits()
 }
 
+/// Rounds factors that a kernel has made itself, if `precision` says so.
+#[inline]
+pub(super) fn round_in_place(precision: Precision, values: &mut [f32]) {
+    fn round(values: &mut [f32]) {
+        with_simd!(|_s| for value in values {
+            *value = f32::from_bits(rounded_bits(*value));
+        });
+    }
+    if precision == Precision::Bf16 {
+        round(values);
+    }
+}
+
+/// `values`, or if `precision` says so a rounded copy of them in `room`.
+pub(super) fn as_factors<'a>(precision: Precision, values: &'a [f32], room: &'a mut [f32]) -> &'a [f32] {
+    if precision != Precision::Bf16 {
+        return values;
+    }
+    let room = &mut room[..values.len()];
+    round_into(room, values);
+    room
+}
+
+fn round_into(out: &mut [f32], values: &[f32]) {
+    with_simd!(|_s| for (out, &value) in out.iter_mut().zip(values) {
+        *out = f32::from_bits(rounded_bits(value));
+    });
+}
+
 impl Array {
     /// This array of `f32` as a kernel's factor: on the CPU and for bf16, a rounded copy in the same memory order.
     pub(crate) fn into_factor(self, precision: Precision) -> Result<Self> {
@@ -38,11 +68,8 @@ impl Array {
             distinct = distinct.narrow(axis, 0, 1)?;
         }
         let mut rounded = distinct.allocate_alike()?;
-        map::<f32, f32, 1>(&mut rounded, [(&distinct).into()], 1, Repeats::InFull, &|out, _, [values]| {
-            with_simd!(|_s| for (out, &value) in out.iter_mut().zip(values) {
-                *out = f32::from_bits(rounded_bits(value));
-            });
-        })?;
+        let operands = [(&distinct).into()];
+        map::<f32, f32, 1>(&mut rounded, operands, 1, Repeats::InFull, &|out, _, [x]| round_into(out, x))?;
         rounded.broadcast_to(self.dims())
     }
 }

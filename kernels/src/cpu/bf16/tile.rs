@@ -11,6 +11,9 @@ pub(super) const VECTORS: usize = 4;
 
 type Vector = [f32; LANES];
 
+/// A row of vectors for each pair of terms.
+type Panel<'a> = std::slice::ChunksExact<'a, Vector>;
+
 /// A tile's results. Those beyond its panel's width are 0.
 pub(super) type Sums = [[Vector; VECTORS]; ROWS];
 
@@ -38,9 +41,10 @@ impl PairUnit {
         }
     }
 
-    /// Multiplies rows of pairs by a panel, which has `vectors` vectors for each pair of a row.
-    pub(super) fn multiply(self, rows: [&[f32]; ROWS], panel: &[f32], vectors: usize) -> Sums {
-        match vectors {
+    /// Multiplies rows of pairs by the first `width` vectors of a panel's rows, which have `pitch` vectors.
+    pub(super) fn multiply(self, rows: [&[f32]; ROWS], panel: &[f32], pitch: usize, width: usize) -> Sums {
+        let panel = panel.as_chunks().0.chunks_exact(pitch);
+        match width {
             1 => self.multiply_by::<1>(rows, panel),
             2 => self.multiply_by::<2>(rows, panel),
             3 => self.multiply_by::<3>(rows, panel),
@@ -48,13 +52,12 @@ impl PairUnit {
         }
     }
 
-    fn multiply_by<const WIDTH: usize>(self, rows: [&[f32]; ROWS], panel: &[f32]) -> Sums {
-        let panel = panel.as_chunks::<LANES>().0.as_chunks::<WIDTH>().0;
+    fn multiply_by<const WIDTH: usize>(self, rows: [&[f32]; ROWS], panel: Panel<'_>) -> Sums {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: this unit is made only where the processor has the features.
-            Instruction::Avx512 => unsafe { tile_with_avx512(rows, panel) },
-            Instruction::Twin if cfg!(feature = "wide-portable") => tile(rows, panel, add_pairs),
+            Instruction::Avx512 => unsafe { tile_with_avx512::<WIDTH>(rows, panel) },
+            Instruction::Twin if cfg!(feature = "wide-portable") => tile::<WIDTH>(rows, panel, add_pairs),
             Instruction::Twin => unreachable!("only the feature makes this unit"),
         }
     }
@@ -62,11 +65,11 @@ impl PairUnit {
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f,avx512bf16")]
-fn tile_with_avx512<const WIDTH: usize>(rows: [&[f32]; ROWS], panel: &[[Vector; WIDTH]]) -> Sums {
+fn tile_with_avx512<const WIDTH: usize>(rows: [&[f32]; ROWS], panel: Panel<'_>) -> Sums {
     use std::arch::x86_64::{__m512, __m512bh, _mm512_dpbf16_ps};
     use std::mem::transmute;
     // SAFETY: all three types are 64 bytes, of which any bits are valid.
-    tile(rows, panel, |sums, a, b| unsafe {
+    tile::<WIDTH>(rows, panel, |sums, a, b| unsafe {
         let (a, b) = (transmute::<Vector, __m512bh>(a), transmute::<Vector, __m512bh>(b));
         transmute::<__m512, Vector>(_mm512_dpbf16_ps(transmute::<Vector, __m512>(sums), a, b))
     })
@@ -83,7 +86,7 @@ fn add_pairs(sums: Vector, a: Vector, b: Vector) -> Vector {
 #[inline(always)]
 fn tile<const WIDTH: usize>(
     mut rows: [&[f32]; ROWS],
-    panel: &[[Vector; WIDTH]],
+    panel: Panel<'_>,
     add_pairs: impl Fn(Vector, Vector, Vector) -> Vector,
 ) -> Sums {
     // One check of each length here saves one for each pair.
@@ -91,11 +94,12 @@ fn tile<const WIDTH: usize>(
         *row = &row[..panel.len()];
     }
     let mut sums = [[[0.0; LANES]; VECTORS]; ROWS];
-    for pair in 0..panel.len() {
+    for (pair, across) in (0..panel.len()).zip(panel) {
+        let across = &across[..WIDTH];
         for row in 0..ROWS {
             let factor = [rows[row][pair]; LANES];
             for vector in 0..WIDTH {
-                sums[row][vector] = add_pairs(sums[row][vector], factor, panel[pair][vector]);
+                sums[row][vector] = add_pairs(sums[row][vector], factor, across[vector]);
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use super::patches::Patches;
 use crate::Result;
+use crate::cpu::bf16::{PackedRight, PairUnit};
 use crate::cpu::gemm::{
-    Finish, Matrix, PanelLayout, Panels, Product, Scratch, Target, Tiling, Update, blocks, copy, multiply,
-    products, share, threads_for, try_run,
+    Finish, Matrix, PanelLayout, Product, Scratch, Target, Tiling, Update, blocks, copy, products, share,
+    threads_for, try_run,
 };
 use crate::cpu::threads;
 use crate::ops::conv::ConvShape;
@@ -100,7 +101,7 @@ fn input_grad_band(
     let (depths, column_blocks) =
         (blocks(outputs, 256, 1), blocks(columns, tiling.cached / 256, tiling.width));
     let mut room = Scratch::new(PanelLayout::packed([depths.size(), column_blocks.size()]).len())?;
-    let mut pairs = Vec::new();
+    let (mut pairs, unit) = (Vec::new(), PairUnit::for_product(shape.precision));
     dx.fill(0.0);
     for tap in 0..shape.taps() {
         list_pixels(&mut pairs, rows.clone(), [tap / shape.kernel[1], tap % shape.kernel[1]], shape);
@@ -111,9 +112,9 @@ fn input_grad_band(
         let update = Update { rows: Some(&pairs), ..Update::accumulating(true) };
         for columns in column_blocks.iter() {
             for terms in depths.iter() {
-                let panels = Panels::pack(&mut room, weight.block(terms.clone(), columns.clone()));
+                let right = PackedRight::pack(unit, &mut room, weight.block(terms.clone(), columns.clone()));
                 let dy = dy.block(0..shape.pixels(), terms);
-                multiply(&mut dx.block(0..own_pixels, columns.clone()), dy, panels, &update);
+                right.multiply(&mut dx.block(0..own_pixels, columns.clone()), dy, &update);
             }
         }
     }
