@@ -20,7 +20,7 @@ pub mod ops;
 pub use array::{Array, DType, Dims, Element, Scalar, bf16};
 pub use cpu::{cpu_level, cpu_peak_flops};
 #[cfg(feature = "cuda")]
-pub use cuda::Recording;
+pub use cuda::{Communicator, Recording};
 pub use device::{Device, Memory, Precision};
 pub use error::{Error, Result};
 pub use mapped::Mapped;

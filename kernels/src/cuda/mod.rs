@@ -12,6 +12,7 @@ mod layer_norm;
 mod lstm;
 mod matmul;
 mod moves;
+mod nccl;
 mod optimizer;
 mod pool;
 mod random;
@@ -23,6 +24,7 @@ mod softmax;
 mod sort;
 mod walk;
 
+pub use nccl::Communicator;
 pub use recording::Recording;
 pub(crate) use runtime::*;
 
