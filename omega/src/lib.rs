@@ -42,6 +42,7 @@ pub mod prelude;
 mod random;
 mod recompute;
 pub mod report;
+pub mod rl;
 pub mod shape;
 mod step_graph;
 pub mod tape;

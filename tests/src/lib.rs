@@ -41,4 +41,6 @@ mod manual {
 
     #[doc = include_str!("../../docs/training.md")]
     struct Training;
+    #[doc = include_str!("../../docs/reinforcement-learning.md")]
+    struct ReinforcementLearning;
 }

@@ -4,6 +4,7 @@ mod bench;
 mod derivatives;
 mod fashion;
 mod sequences;
+mod rl;
 
 use std::process::{Command, Output};
 

@@ -1,0 +1,108 @@
+//! What a run asks of an agent.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::transitions::Transition;
+use crate::train::Checkpoint;
+use crate::{DynTensor, Error, Random, Result};
+
+/// One observation or one action.
+pub type Row = Arc<[f32]>;
+pub type Tensors = BTreeMap<String, DynTensor>;
+
+/// An agent without its types.
+pub trait Learner {
+    /// A struct named `<Agent>Settings`. Checkpoints hold its fields by name, and a run resumes only with the same.
+    fn settings(&self) -> &dyn fmt::Debug;
+
+    /// Checks the settings and forgets the last run's experience. It gives how many environments to step.
+    fn begin(&mut self) -> Result<usize>;
+
+    /// The best action for each observation.
+    fn act(&self, observations: &[Row]) -> Result<Vec<Row>>;
+
+    /// An action to try in each environment, when `step` steps are done.
+    fn explore(&self, observations: &[Row], step: u64, random: &mut Random) -> Result<Vec<Row>>;
+
+    /// Takes in one step of each environment, and learns if it is time to.
+    fn learn(&mut self, transitions: Vec<Transition>, lesson: &mut Lesson) -> Result<()>;
+
+    fn set_lr(&mut self, lr: f64);
+
+    /// What it has learned.
+    fn weights(&self) -> Tensors;
+
+    /// Takes earlier [`weights`](Self::weights), which errors will say are from `path`.
+    fn set_weights(&mut self, path: &Path, weights: Tensors) -> Result<()>;
+
+    /// Adds all that it needs to carry on.
+    fn put(&self, checkpoint: &mut Checkpoint) -> Result<()>;
+
+    /// Takes what [`put`](Self::put) added.
+    fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()>;
+}
+
+/// One chance to learn.
+pub struct Lesson {
+    /// How many steps are done, the new ones included.
+    pub step: u64,
+    pub random: Random,
+    /// What goes into the history.
+    pub figures: Vec<(&'static str, f64)>,
+}
+
+/// How often an agent takes a random action: a share that moves from `start` to `end` along a line.
+#[derive(Clone, Copy)]
+pub struct Exploration {
+    pub start: f64,
+    pub end: f64,
+    pub steps: u64,
+}
+
+impl fmt::Debug for Exploration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} to {} over {} steps", self.start, self.end, self.steps)
+    }
+}
+
+impl Exploration {
+    pub const DEFAULT: Self = Self { start: 1.0, end: 0.05, steps: 10_000 };
+
+    pub fn check(self) -> Result<()> {
+        [self.start, self.end]
+            .into_iter()
+            .try_for_each(|share| crate::rl::check("exploration", share, 0.0..=1.0))
+    }
+
+    pub fn epsilon(self, step: u64) -> f64 {
+        if step >= self.steps {
+            return self.end;
+        }
+        self.start + (self.end - self.start) * step as f64 / self.steps as f64
+    }
+}
+
+/// The action that stands for one choice.
+pub fn choice(index: usize) -> Row {
+    Arc::new([index as f32])
+}
+
+/// Refuses an infinity or a NaN. The caller that knows the step adds it, with [`dated`].
+pub fn check_finite(numbers: &[f32], source: impl FnOnce() -> String) -> Result<()> {
+    match numbers.iter().find(|number| !number.is_finite()) {
+        Some(number) => Err(Error::NotFinite { step: 0, what: format!("{} {number}", source()) }),
+        None => Ok(()),
+    }
+}
+
+/// Gives [`check_finite`]'s error its step of training, if there is one.
+pub fn dated(error: Error, step: Option<u64>) -> Error {
+    match (error, step) {
+        (Error::NotFinite { what, .. }, Some(step)) => Error::NotFinite { step, what },
+        (Error::NotFinite { what, .. }, None) => Error::Invalid(what),
+        (other, _) => other,
+    }
+}
