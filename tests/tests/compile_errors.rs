@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The mistakes that `cargo check` finds.
-const CHECKED: [&str; 4] = ["network", "hand", "macros", "layers"];
+const CHECKED: [&str; 5] = ["network", "hand", "macros", "layers", "rl"];
 /// Those that wait for `cargo build`.
 const BUILT: &str = "late";
 

@@ -95,10 +95,13 @@ fn a_saved_agent_acts_the_same() {
     fn check<A: Agent>(agent: impl Fn() -> A) {
         let folder = tempfile::tempdir().unwrap();
         let (mut trained, mut loaded, path) = (agent(), agent(), folder.path().join("agent.safetensors"));
-        trained.train(Run::new(400).validate(20, 1).keep_best().quiet()).unwrap();
+        let untrained = loaded.evaluate(5, 0).unwrap();
+        let mut evaluations = (0..20).map(|seed| {
+            trained.train(Run::new(100).seed(seed).quiet()).unwrap();
+            trained.evaluate(5, 0).unwrap()
+        });
+        let expected = evaluations.find(|found| *found != untrained).expect("training changes the actions");
         trained.save(&path).unwrap();
-        let expected = trained.evaluate(5, 0).unwrap();
-        assert_ne!(loaded.evaluate(5, 0).unwrap(), expected);
         loaded.load(&path).unwrap();
         assert_eq!(loaded.evaluate(5, 0).unwrap(), expected);
     }
