@@ -29,6 +29,7 @@ extern crate self as omega;
 
 pub mod data;
 mod error;
+pub mod inspect;
 pub mod io;
 pub mod loss;
 pub mod metrics;

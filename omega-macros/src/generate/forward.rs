@@ -3,8 +3,8 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{
-    GenericArgument, Generics, Pat, PatIdent, PathArguments, Type, TypeParamBound, Visibility,
-    WherePredicate, parse_quote,
+    FnArg, GenericArgument, Generics, ImplItemFn, Index, Pat, PatIdent, PathArguments, Type, TypeParamBound,
+    Visibility, WherePredicate, parse_quote,
 };
 
 use super::{local, private, quiet};
@@ -24,12 +24,12 @@ pub fn forward(Forward { rest, mut function, mut input, output, is_overload }: F
     {
         reference.lifetime = Some(parse_quote!('__input));
         all.params.insert(0, parse_quote!('__input));
-        if let Some(syn::FnArg::Typed(argument)) = function.sig.inputs.get_mut(1) {
+        if let Some(FnArg::Typed(argument)) = function.sig.inputs.get_mut(1) {
             *argument.ty = input.clone();
         }
     }
 
-    if let Some(syn::FnArg::Typed(argument)) = function.sig.inputs.get_mut(2) {
+    if let Some(FnArg::Typed(argument)) = function.sig.inputs.get_mut(2) {
         let (private, cx, cut) = (private(), local("cx"), local("_cut"));
         if matches!(*argument.pat, Pat::Wild(_)) {
             *argument.pat = parse_quote!(#cx);
@@ -38,6 +38,8 @@ pub fn forward(Forward { rest, mut function, mut input, output, is_overload }: F
             function.block.stmts.insert(0, parse_quote!(let #cut = #private::cut(#ident);));
         }
     }
+
+    announce(&mut function, &input, &output);
 
     let (layer, quiet) = (&rest.self_ty, quiet());
     let may_be_tensor = |ty: &Type| matches!(ungrouped(ty), Type::Path(_) | Type::Macro(_));
@@ -61,6 +63,53 @@ pub fn forward(Forward { rest, mut function, mut input, output, is_overload }: F
         #quiet
         const _: () = { #for_networks };
     }
+}
+
+/// Under an observer, `forward` announces its call and then calls itself, which is not announced again.
+///
+/// So the user's body is not wrapped, and its `return`s, its errors and `#[track_caller]` stay as they are.
+fn announce(function: &mut ImplItemFn, input: &Type, output: &Type) {
+    let mut arguments = function.sig.inputs.iter_mut();
+    let (Some(FnArg::Receiver(receiver)), Some(FnArg::Typed(first)), Some(FnArg::Typed(second))) =
+        (arguments.next(), arguments.next(), arguments.next())
+    else {
+        return;
+    };
+    let Pat::Ident(PatIdent { ident: cx, .. }) = &*second.pat else { return };
+    let [x, y, span] = ["x", "y", "span"].map(local);
+    let given = match &*first.pat {
+        Pat::Ident(PatIdent { ident, by_ref: None, subpat: None, .. }) => ident.clone(),
+        _ => {
+            let pattern = std::mem::replace(&mut *first.pat, parse_quote!(#x));
+            function.block.stmts.insert(0, parse_quote!(let #pattern = #x;));
+            x.clone()
+        }
+    };
+    let (private, this) = (private(), receiver.self_token);
+    let takes = shown(quote!(#x), input, &quote!(&#span, #private::Span::input));
+    let gives = shown(quote!(#y), output, &quote!(&#span, #private::Span::output));
+    let announcement = parse_quote! {
+        #[allow(unused, clippy::all, clippy::pedantic)]
+        if let ::core::option::Option::Some(#span) = #private::Span::of_layer(#this) {
+            use #private::Opaque as _;
+            let mut #x = #given;
+            #takes
+            let mut #y = <Self as ::omega::Layer<#input>>::forward(#this, #x, #cx);
+            #gives
+            return #y;
+        };
+    };
+    function.block.stmts.insert(0, announcement);
+}
+
+/// Shows the tensors in `place`. A tuple is taken apart, since only some of its parts may be tensors.
+fn shown(place: TokenStream, ty: &Type, arguments: &TokenStream) -> TokenStream {
+    let Type::Tuple(tuple) = ungrouped(ty) else {
+        let private = private();
+        return quote!(#private::Port(&mut #place).show(#arguments););
+    };
+    let parts = tuple.elems.iter().zip((0..).map(Index::from));
+    parts.map(|(ty, index)| shown(quote!(#place.#index), ty, arguments)).collect()
 }
 
 /// A layer with one input type can be run untyped, and its signature is its rule.

@@ -215,7 +215,7 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
     });
     let visits = planned.slots.iter().filter(|slot| slot.is_module()).map(|slot| {
         let (ident, key) = (&slot.ident, &slot.key);
-        slot.call("visit", quote!(&self.#ident, &#path.field(#key), #visitor))
+        slot.call("visit", quote!(&self.#ident, &#path.field(#key).holding(&self.#ident), #visitor))
     });
     let duplicates = planned.slots.iter().map(|slot| match &slot.ident {
         ident if slot.is_module() => slot.call("duplicate", quote!(&self.#ident, #copies)),
@@ -249,6 +249,7 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
             }
 
             fn visit(&self, #path: &::omega::module::Path<'_>, #visitor: &mut ::omega::module::Visitor<'_>) {
+                #path.holding(self);
                 #(#visits;)*
             }
 

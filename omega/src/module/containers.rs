@@ -20,7 +20,7 @@ macro_rules! like_its_item {
 
 fn visit_items<M: Module>(items: &[M], path: &Path<'_>, visitor: &mut Visitor<'_>) {
     for (index, item) in items.iter().enumerate() {
-        item.visit(&path.index(index), visitor);
+        item.visit(&path.index(index).holding(item), visitor);
     }
 }
 
@@ -71,7 +71,7 @@ impl<M: Module> Module for Option<M> {
 
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
         if let Some(item) = self {
-            item.visit(path, visitor);
+            item.visit(&path.holding(item), visitor);
         }
     }
 
@@ -90,7 +90,7 @@ impl<M: Module> Module for Box<M> {
     }
 
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
-        M::visit(self, path, visitor);
+        M::visit(self, &path.holding::<M>(self), visitor);
     }
 
     fn duplicate(&self, copies: &mut Copies) -> Self {
@@ -103,9 +103,9 @@ impl<M: Module> Module for Box<M> {
 fn run_in_turn<L: Stage>(layers: &[L], mut x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
     let Some((last, others)) = layers.split_last() else { return tail.apply(x) };
     for layer in others {
-        x = layer.run(x, cx);
+        x = layer.call(x, cx, Tail::NONE);
     }
-    last.run_fused(x, cx, tail)
+    last.call(x, cx, tail)
 }
 
 /// Any number of layers of one type run in order, so the layer must keep its input's type.

@@ -191,7 +191,7 @@ impl Ctx {
     /// a replay would lose.
     pub(crate) fn settings(&self) -> Option<[u64; 6]> {
         let Self { is_train, is_recording, updates_buffers, mode, ref reports, ref past, pass: _ } = *self;
-        let Mode { precision, checks_nan } = mode;
+        let Mode { precision, checks_nan, mark: _ } = mode;
         let [a, b, c, d] = [is_train, is_recording, updates_buffers, checks_nan].map(u64::from);
         (reports.is_none() && past.is_none()).then(|| [a, b, c, d, precision as u64, self.keys_taken()])
     }

@@ -8,11 +8,13 @@ pub use super::run::{
     Added, Casts, ChannelAffine, Epilogue, Joins, Node, Run, SingleTensor, Stage, Step, Tail, Unless,
     assert_takes, forward_erased, run_chain, step, typed_unless, untyped,
 };
+pub use super::run::{Opaque, Port};
 use super::{Buffer, Ctx, Init, Module, Param};
 use crate::DynTensor;
 pub use crate::recompute::recomputed;
 use crate::shape::Shape;
 pub use crate::shape::{Form, Text};
+pub use crate::tape::observer::Span;
 pub use crate::{__facts as facts, __forward_by_stage as forward_by_stage};
 
 /// `#[init(|init| ..)]`. Being called gives the closure's parameter its type.

@@ -3,14 +3,18 @@
 use std::fmt;
 
 use super::{DynBuffer, DynParam};
+use crate::tape::observer::Identity;
 
 /// Where something lies in a model. It prints as a dotted name, such as `blocks.3.attn.qkv.weight`.
 ///
 /// A path lives on the stack, so a walk that prints none allocates nothing.
-#[derive(Clone, Copy, Debug)]
-pub struct Path<'a>(Option<(&'a Path<'a>, Segment<'a>)>);
+#[derive(Clone, Copy)]
+pub struct Path<'a>(Option<(&'a Path<'a>, Segment<'a>)>, Option<&'a Lister<'a>>);
 
-#[derive(Clone, Copy, Debug)]
+/// Hears of each part of a model that a walk comes to.
+type Lister<'a> = dyn Fn(&Path<'_>, Identity) + Sync + 'a;
+
+#[derive(Clone, Copy)]
 enum Segment<'a> {
     Field(&'a str),
     Index(usize),
@@ -27,21 +31,36 @@ pub(super) struct Alternative {
 
 impl Path<'_> {
     /// The model itself.
-    pub const ROOT: Self = Self(None);
+    pub const ROOT: Self = Self(None, None);
+
+    /// The model itself, for a walk that also lists its layers.
+    pub(crate) fn listing<'a>(lister: &'a Lister<'a>) -> Path<'a> {
+        Path(None, Some(lister))
+    }
+
+    /// Says what lies here, to a walk that lists layers.
+    #[doc(hidden)]
+    #[inline]
+    pub fn holding<T>(self, part: &T) -> Self {
+        if let Some(lister) = self.1 {
+            lister(&self, Identity::of(part));
+        }
+        self
+    }
 
     /// The field of this name.
     pub fn field<'a>(&'a self, name: &'a str) -> Path<'a> {
-        Path(Some((self, Segment::Field(name))))
+        Path(Some((self, Segment::Field(name))), self.1)
     }
 
     /// The item at this position.
     pub fn index(&self, index: usize) -> Path<'_> {
-        Path(Some((self, Segment::Index(index))))
+        Path(Some((self, Segment::Index(index))), self.1)
     }
 
     /// [`index`](Self::index) among items of which only `taken` run for one input, as experts do.
     pub fn alternative(&self, index: usize, taken: usize) -> Path<'_> {
-        Path(Some((self, Segment::Alternative(index, taken))))
+        Path(Some((self, Segment::Alternative(index, taken))), self.1)
     }
 
     /// The alternatives that this path leads through, the outermost first.
@@ -65,6 +84,12 @@ impl fmt::Display for Path<'_> {
             Segment::Field(name) => f.write_str(name),
             Segment::Index(index) | Segment::Alternative(index, _) => write!(f, "{index}"),
         }
+    }
+}
+
+impl fmt::Debug for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Path({self})")
     }
 }
 

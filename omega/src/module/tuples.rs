@@ -85,7 +85,7 @@ macro_rules! tuples {
             }
 
             fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
-                $(self.$at.visit(&path.index($at), visitor);)*
+                $(self.$at.visit(&path.index($at).holding(&self.$at), visitor);)*
             }
 
             fn duplicate(&self, copies: &mut Copies) -> Self {

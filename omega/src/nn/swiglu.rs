@@ -32,8 +32,8 @@ impl<Width: Dim, Hidden: Dim> Stage for SwiGluOf<Width, Hidden> {
     }
 
     fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        let gates = self.gate_proj.run(x.clone(), cx).silu();
-        self.down_proj.run_fused(gates * self.up_proj.run(x, cx), cx, tail)
+        let gates = self.gate_proj.call(x.clone(), cx, Tail::NONE).silu();
+        self.down_proj.call(gates * self.up_proj.call(x, cx, Tail::NONE), cx, tail)
     }
 }
 

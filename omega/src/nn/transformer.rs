@@ -2,6 +2,7 @@
 
 use super::kit::*;
 use super::{AttentionMask, KvCache, LayerNormOf, LinearOf, MultiheadAttentionOf};
+use crate::module::run::Call;
 use crate::ops::Rotary;
 use crate::shape::HasFeatures;
 
@@ -91,7 +92,7 @@ impl Wiring<'_> {
     /// What a part takes. A part is not passed in as a closure, since that would lose the caller's line.
     #[track_caller]
     fn enter(self, x: &DynTensor, norm: &impl Stage) -> DynTensor {
-        if self.norm_first { norm.run(x.clone(), self.cx) } else { x.clone() }
+        if self.norm_first { norm.call(x.clone(), self.cx, Tail::NONE) } else { x.clone() }
     }
 
     fn drops(self) -> bool {
@@ -107,15 +108,15 @@ impl Wiring<'_> {
     #[track_caller]
     fn leave(self, x: DynTensor, output: DynTensor, norm: &impl Stage) -> DynTensor {
         let sum = if self.drops() { dropped(output, self.dropout, self.cx) + x } else { output };
-        if self.norm_first { sum } else { norm.run(sum, self.cx) }
+        if self.norm_first { sum } else { norm.call(sum, self.cx, Tail::NONE) }
     }
 
     #[track_caller]
     fn feed_forward(self, x: DynTensor, norm: &impl Stage, up: &impl Stage, down: &impl Stage) -> DynTensor {
         let relu = Fused { residual: None, relu: self.activation == Activation::Relu };
-        let hidden = up.run_fused(self.enter(&x, norm), self.cx, Tail { rest: relu, ..Tail::NONE });
+        let hidden = up.call(self.enter(&x, norm), self.cx, Tail { rest: relu, ..Tail::NONE });
         let hidden = if relu.relu { hidden } else { self.activation.of(hidden) };
-        let output = down.run_fused(dropped(hidden, self.dropout, self.cx), self.cx, self.tail(&x));
+        let output = down.call(dropped(hidden, self.dropout, self.cx), self.cx, self.tail(&x));
         self.leave(x, output, norm)
     }
 }
@@ -198,7 +199,8 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
     ) -> Tensor<(B, T, Width)> {
         let _cut = cx.cut();
         let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref(), cx);
-        Tensor::wrap(self.encode(x.into_dyn(), mask.as_ref(), cache, cx))
+        let call = Call::of(self, x.as_dyn());
+        Tensor::wrap(call.finish(self.encode(x.into_dyn(), mask.as_ref(), cache, cx), Tail::NONE))
     }
 
     #[track_caller]
@@ -257,6 +259,7 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
             if cache.is_none() && self.self_attn.causal { cx.carried::<KvCache>() } else { None };
         let mut cache = cache.or(carried.as_deref_mut());
         let (x, memory, wiring) = (x.into_dyn(), memory.as_dyn(), self.wiring(cx));
+        let call = Call::of(self, &x);
         let mask = AttentionMask::for_self(mask, &x, cache.as_deref(), cx);
         let memory_mask = AttentionMask::checked(memory_mask, &x, memory.size(1));
         let memory = match cache.as_ref().and_then(|cache| cache.memory.clone()) {
@@ -274,7 +277,8 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
         let attended =
             self.multihead_attn.attend_to(&input, &memory, memory_mask.as_ref(), cx, wiring.tail(&x));
         let x = wiring.leave(x, attended, &self.norm2);
-        Tensor::wrap(wiring.feed_forward(x, &self.norm3, &self.linear1, &self.linear2))
+        let y = wiring.feed_forward(x, &self.norm3, &self.linear1, &self.linear2);
+        Tensor::wrap(call.finish(y, Tail::NONE))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::shape::{
     AgreesBeside, Chunks, Concat, ConcatAs, Const, Dim, Insert, Length, Named, Resize, Select, Shape,
     Transpose, assert_concat,
 };
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, apply, observer};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -276,7 +276,8 @@ impl DynTensor {
 
     #[track_caller]
     fn write(&mut self, write: Write, source: &Self) {
-        if self.is_tracked() || source.is_tracked() || self.mode.joined(source.mode).checks_nan {
+        let is_watched = self.mode.joined(source.mode).checks_nan || observer::splits_fused();
+        if self.is_tracked() || source.is_tracked() || is_watched {
             *self = apply(write, &[Some(self), Some(source)]);
         } else {
             write.run(&mut self.array, &source.array).or_panic(write.name());

@@ -9,6 +9,7 @@ use super::checked;
 use super::group::{Filter, Group};
 use crate::error::OrPanic;
 use crate::module::DynParam;
+use crate::tape::observer::{Span, Work};
 use crate::tape::{KernelResult, LeafId};
 use crate::{DType, Device, DynTensor, Error, Gradients, Module, Result};
 
@@ -125,6 +126,7 @@ impl Engine {
 
     #[track_caller]
     pub fn step(&mut self, rule: &dyn Rule, visit: &dyn Fn(&mut Visit<'_>), grads: &Gradients) {
+        let _span = Span::begin(Work::Task("(optimizer)"));
         let (mut due, mut name) = (Vec::new(), String::new());
         let (mut any_trains, mut any_has_grad) = (false, false);
         visit(&mut |path, param| {

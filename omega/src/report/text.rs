@@ -36,6 +36,16 @@ pub(crate) fn grouped(count: u64) -> String {
     text
 }
 
+/// `12.3 MB`.
+pub(crate) fn bytes(count: f64) -> String {
+    match count.abs() {
+        ..1e3 => format!("{count:.0} B"),
+        ..1e6 => format!("{:.1} kB", count / 1e3),
+        ..1e9 => format!("{:.1} MB", count / 1e6),
+        _ => format!("{:.2} GB", count / 1e9),
+    }
+}
+
 /// Writes `rows` in columns under `header`. The first `words` columns are flush left, and the rest flush right.
 pub(crate) fn table(
     f: &mut fmt::Formatter<'_>,

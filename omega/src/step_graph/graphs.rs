@@ -66,7 +66,7 @@ impl Step {
         let mut is_on_device = true;
         let mut describe = |words: &mut Vec<u64>, tensor: &DynTensor| {
             is_on_device &= tensor.device() == device;
-            let Mode { precision, checks_nan } = tensor.mode;
+            let Mode { precision, checks_nan, mark: _ } = tensor.mode;
             words.extend([tensor.dtype() as u64, precision as u64, checks_nan.into(), tensor.rank() as u64]);
             words.extend(tensor.dims().iter().chain(tensor.array.strides()).map(|&size| size as u64));
         };

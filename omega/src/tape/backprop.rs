@@ -8,6 +8,7 @@ use omega_kernels::ops::moves::Block;
 use omega_kernels::{Array, Dims};
 
 use super::node::{Kept, LeafId, Node, Origin, Saved};
+use super::observer::{Span, Work};
 use super::op::Share;
 use super::{Backward, Forward, Gradients, KernelResult, Op, apply, nan};
 use crate::error::OrPanic;
@@ -110,6 +111,7 @@ impl<'a> Backprop<'a> {
 
     #[track_caller]
     fn propagate(&mut self, plan: &mut Plan<'_>, seeds: &[(&DynTensor, &DynTensor)]) {
+        let _span = Span::begin(Work::Backward("(gradient sums)"));
         for &(output, seed) in seeds {
             let (wanted, given) = (&output.array, &seed.array);
             assert!(
@@ -167,11 +169,16 @@ impl<'a> Backprop<'a> {
         let mut pass =
             Backward { node, origin, saved, wanted, recorded: self.recorded, shares: RefCell::default() };
         grad.mode = pass.rule_mode();
+        let span = Span::begin(Work::Rule(&*origin.op, origin.mode.mark));
         let grad = origin.op.before_backward(&mut pass, grad);
         if let Err(error) = origin.op.backward(&pass, &grad) {
             panic!("backward: `{}`, called at {}: {error}", origin.op.name(), origin.caller);
         }
-        pass.shares.into_inner()
+        let mut shares = pass.shares.into_inner();
+        if let Some(span) = span {
+            shares.iter_mut().for_each(|share| span.output(&mut share.grad));
+        }
+        shares
     }
 
     #[track_caller]

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::node::{Kept, Node, Origin};
+use super::observer::{Span, Work};
 use crate::tensor::DynTensor;
 
 /// Runs a block once more, and gives its outputs.
@@ -72,6 +73,7 @@ impl Deferred {
     pub(super) fn take(&self, position: usize, op: &Origin) -> Kept {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(rerun) = state.rerun.take() {
+            let _span = Span::begin(Work::Backward("(recompute)"));
             let start = BlockStart::here();
             let outputs = rerun();
             let values = |op: &Origin| (outline(op), std::mem::replace(&mut *op.kept(), Kept::Freed));

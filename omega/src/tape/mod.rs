@@ -20,6 +20,7 @@ mod deferred;
 mod gradients;
 mod nan;
 mod node;
+pub(crate) mod observer;
 mod op;
 
 pub use backprop::Backprop;

@@ -10,6 +10,7 @@ use omega_kernels::{Array, Dims, Precision};
 use smallvec::SmallVec;
 
 use super::node::{Edge, Kept, Node, Origin, Role, Saved};
+use super::observer::{Span, Work};
 use super::{Backprop, nan};
 use crate::error::OrPanic;
 use crate::tensor::{DynTensor, Mode};
@@ -66,15 +67,19 @@ fn run<'a>(
     let mode = given().fold(Mode::default(), |mode, input| mode.joined(input.mode));
     let records = given().any(|input| input.live_node().is_some());
     let mut pass = Forward { inputs, state, mode, records, saved: Saved::new(), saves_output: false };
-    let array = op.forward(&mut pass).or_panic(op.name());
+    let span = Span::begin(Work::Op(op, inputs));
+    let mut output = DynTensor { array: op.forward(&mut pass).or_panic(op.name()), node: None, mode };
+    if let Some(span) = span {
+        span.output(&mut output);
+    }
     if mode.checks_nan {
-        nan::check_output(op, inputs, &array);
+        nan::check_output(op, inputs, &output.array);
     }
     if pass.saves_output {
-        pass.save(Role::Output, &array);
+        pass.save(Role::Output, &output.array);
     }
-    let saved = (records && array.dtype().is_float()).then_some(pass.saved);
-    (DynTensor { array, node: None, mode }, saved)
+    let saved = (records && output.dtype().is_float()).then_some(pass.saved);
+    (output, saved)
 }
 
 #[track_caller]

@@ -26,6 +26,8 @@ pub struct DynTensor {
 pub(crate) struct Mode {
     pub precision: Precision,
     pub checks_nan: bool,
+    /// What an observer of the pass knows this tensor by, or 0.
+    pub mark: u32,
 }
 
 impl Mode {
@@ -33,6 +35,7 @@ impl Mode {
         Self {
             precision: self.precision.max(other.precision),
             checks_nan: self.checks_nan || other.checks_nan,
+            mark: self.mark.max(other.mark),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The one interpreter of every network, so that a user's crate compiles only a list of its layers.
 
-use super::{Epilogue, Tail};
+use super::{Call, Epilogue, Tail};
 use crate::DynTensor;
 use crate::module::Ctx;
 use crate::module::check::Join;
+use crate::tape::observer::{self, Span};
 
 /// A layer, whichever way it is run.
 pub trait Run {
@@ -13,6 +14,11 @@ pub trait Run {
 
     /// The layer's work, if the layer before can be asked to do it.
     fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>>;
+
+    /// Announces the layer's call to an observer.
+    fn span(&self) -> Option<Span> {
+        None
+    }
 }
 
 /// One entry of a network.
@@ -31,6 +37,7 @@ pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, tail: Tail<
         let mut own = Tail::NONE;
         nodes = rest;
         while let [Node::Layer(next), rest @ ..] = nodes
+            && !observer::splits_fused()
             && let Some(longer) = next.epilogue(cx).and_then(|work| own.then(work))
         {
             (own, nodes) = (longer, rest);
@@ -46,9 +53,13 @@ pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, tail: Tail<
 }
 
 #[track_caller]
-fn run_node(node: &Node<'_>, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+fn run_node(node: &Node<'_>, mut x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
     match *node {
-        Node::Layer(layer) => layer.run(x, cx, tail),
+        Node::Layer(layer) => {
+            let call = Call::start(layer.span(), &mut x);
+            let y = layer.run(x, cx, call.share(tail));
+            call.finish(y, tail)
+        }
         Node::Branches(Join::Residual | Join::Add, branches) => run_sum(branches, x, cx, tail),
         Node::Branches(join, branches) => {
             let mut outputs = Vec::with_capacity(branches.len());

@@ -2,11 +2,12 @@
 
 use omega_kernels::Element;
 
-use super::{Epilogue, Tail};
+use super::{Call, Epilogue, Tail};
 use crate::__private::admit;
 use crate::module::check::{Flow, Outline, Rule};
 use crate::module::{Ctx, Layer, Module};
 use crate::shape::Shape;
+use crate::tape::observer::Span;
 use crate::{DynTensor, Tensor};
 
 /// A layer whose shapes a constant describes, so that a network can run it on untyped tensors.
@@ -29,6 +30,14 @@ pub trait Stage: Module {
     #[track_caller]
     fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
         tail.apply(self.run(x, cx))
+    }
+
+    /// [`run_fused`](Self::run_fused) as another layer calls it, so that a summary and a profile see the call.
+    #[track_caller]
+    fn call(&self, mut x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+        let call = Call::start(Span::of_layer(self), &mut x);
+        let y = self.run_fused(x, cx, call.share(tail));
+        call.finish(y, tail)
     }
 
     /// This layer's work, if the layer before can be asked to do it.
@@ -88,7 +97,9 @@ pub fn forward_erased<L: Layer<In, Out: SingleTensor>, In: SingleTensor>(
     x: In,
     cx: &Ctx,
 ) -> L::Out {
-    SingleTensor::restore(layer.run_erased(admit(x.erase(), cx), cx, Tail::NONE, Casts::NEW))
+    let mut x = admit(x.erase(), cx);
+    let call = Call::start(Span::of_layer(layer), &mut x);
+    SingleTensor::restore(call.finish(layer.run_erased(x, cx, Tail::NONE, Casts::NEW), Tail::NONE))
 }
 
 /// Stops the build on what types cannot compare: a very large size, or a generic network's own sizes.
@@ -106,7 +117,8 @@ macro_rules! __forward_by_stage {
         fn forward(&self, x: $input, cx: &$crate::Ctx) -> Self::Out {
             use $crate::__private::{SingleTensor, Stage};
             const { $crate::__private::assert_takes::<Self, $input>() };
-            SingleTensor::restore(Stage::run(self, $crate::__private::admit(SingleTensor::erase(x), cx), cx))
+            let x = $crate::__private::admit(SingleTensor::erase(x), cx);
+            SingleTensor::restore(Stage::call(self, x, cx, $crate::__private::Tail::NONE))
         }
 
         fn run_erased(

@@ -8,6 +8,7 @@ use super::{Casts, Epilogue, Run, SingleTensor, Stage, Tail};
 use crate::module::check::mode::{SHUT, TYPED, UNTYPED};
 use crate::module::{Ctx, Layer};
 use crate::shape::{At, Concat, Last, Shape, StretchTo};
+use crate::tape::observer::Span;
 use crate::{DynTensor, Tensor};
 
 /// A layer that can be run on `In` in the given mode.
@@ -75,6 +76,10 @@ impl<L: Step<In, MODE>, In, const MODE: u8> Run for Runner<'_, L, In, MODE> {
 
     fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>> {
         self.0.epilogue(cx)
+    }
+
+    fn span(&self) -> Option<Span> {
+        Span::of_layer(self.0)
     }
 }
 

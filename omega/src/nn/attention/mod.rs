@@ -9,6 +9,7 @@ pub use mask::AttentionMask;
 use super::LinearOf;
 use super::kit::*;
 use crate::module::ParamOptions;
+use crate::module::run::Call;
 use crate::ops::{AttentionOptions, Rotary};
 use crate::shape::{Dyn, HasFeatures, Text};
 
@@ -135,6 +136,7 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         cx: &Ctx,
         tail: Tail<'_>,
     ) -> DynTensor {
+        let call = Call::of(self, x);
         let mut carried = if cache.is_none() && self.causal { cx.carried::<KvCache>() } else { None };
         let bias = optional(&self.in_proj_bias, cx);
         let projected = self.in_proj_weight.as_dyn().linear(x, bias.as_ref(), Fused::NONE, cx);
@@ -144,7 +146,9 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
             rotary: self.rotary,
             options: self.options_for(cx).causal(self.causal),
         };
-        self.out_proj.run_fused(heads.mix(&projected, mask, cache.or(carried.as_deref_mut())), cx, tail)
+        let mixed = heads.mix(&projected, mask, cache.or(carried.as_deref_mut()));
+        let y = self.out_proj.call(mixed, cx, call.share(tail));
+        call.finish(y, tail)
     }
 
     #[track_caller]
@@ -161,9 +165,11 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         cx: &Ctx,
         tail: Tail<'_>,
     ) -> DynTensor {
+        let call = Call::of(self, x);
         let queries = self.project(x, 0, HEADS, cx).split_heads(HEADS);
         let mixed = queries.attention(keys, values, mask, self.options_for(cx));
-        self.out_proj.run_fused(mixed.merge_heads(), cx, tail)
+        let y = self.out_proj.call(mixed.merge_heads(), cx, call.share(tail));
+        call.finish(y, tail)
     }
 }
 

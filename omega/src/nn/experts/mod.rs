@@ -128,7 +128,7 @@ impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize> Module
         self.router.visit(&path.field("router"), visitor);
         self.noise.visit(&path.field("noise"), visitor);
         for (index, expert) in self.experts.iter().enumerate() {
-            expert.visit(&path.field("experts").alternative(index, TOP), visitor);
+            expert.visit(&path.field("experts").alternative(index, TOP).holding(expert), visitor);
         }
     }
 
@@ -164,13 +164,13 @@ impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize>
     #[track_caller]
     fn route(&self, x: &DynTensor, cx: &Ctx) -> (DynTensor, Routing) {
         let rows = x.to_rows();
-        let mut scores = self.router.run(rows.clone(), cx);
+        let mut scores = self.router.call(rows.clone(), cx, Tail::NONE);
         if let Some(noise) = self.noise.as_ref().filter(|_| cx.is_train()) {
             let draws = DynTensor::normal(scores.dims(), cx.next_key(), scores.device());
-            scores += draws * noise.run(rows.clone(), cx).softplus();
+            scores += draws * noise.call(rows.clone(), cx, Tail::NONE).softplus();
         }
         let routing = Routing::new(&scores, TOP, self.normalize);
-        let mixed = routing.mix(&rows, &|expert, rows| self.experts[expert].run(rows, cx));
+        let mixed = routing.mix(&rows, &|expert, rows| self.experts[expert].call(rows, cx, Tail::NONE));
         (mixed.reshape(x.dims()), routing)
     }
 }
