@@ -39,6 +39,12 @@ mod manual {
     #[doc = include_str!("../../docs/files.md")]
     struct Files;
 
+    #[doc = include_str!("../../docs/metrics.md")]
+    struct Metrics;
+
+    #[doc = include_str!("../../docs/inspecting.md")]
+    struct Inspecting;
+
     #[doc = include_str!("../../docs/training.md")]
     struct Training;
     #[doc = include_str!("../../docs/reinforcement-learning.md")]

@@ -24,7 +24,7 @@ fn curves_have_round_ticks_and_a_legend() {
     }
     let plot = history.plot(&["loss", "val_loss", "unknown"]).y_label("cross-entropy");
     let (plain, log) = (shown("curves", plot.to_svg()), shown("log", plot.log_y().smooth(50).to_svg()));
-    for text in ["loss, val_loss", "loss", "val_loss", "step", "500", "2000", "0.5", "1.0"] {
+    for text in ["loss, val_loss", "loss", "val_loss", "step", "400", "2000", "0.5", "1.0"] {
         assert!(texts(&plain).contains(&text), "{text}: {:?}", texts(&plain));
     }
     assert!(["0.02", "0.1", "1"].iter().all(|tick| texts(&log).contains(tick)), "{:?}", texts(&log));

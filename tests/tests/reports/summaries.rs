@@ -153,13 +153,15 @@ fn a_hand_written_forward_is_followed_and_changes_no_buffer() {
 fn built_in_blocks_show_their_parts() {
     let model = <network![
         Embedding<10, 8>,
-        TransformerEncoderLayer<8, 16, 2>,
+        TransformerEncoderLayer<8, 2, 16>,
         MixtureOfExperts<8, SwiGlu<8, 12>, 2, 2>,
         Lstm<8, 6>
     ]>::new();
     let summary = Summary::new(&model, Tensor::<shape![Batch, Seq], u32>::zeros(&[2, 5]));
     for layer in parsed(&summary)["layers"].as_array().unwrap() {
-        assert!(layer["calls"] == 1 && layer["outputs"].as_array().unwrap().len() == 1, "{layer}");
+        // A mixture draws noise only in training.
+        let runs = usize::from(layer["name"] != "2.noise");
+        assert!(layer["calls"] == runs && layer["outputs"].as_array().unwrap().len() == runs, "{layer}");
     }
     assert!(flow(&summary)[1..].iter().all(|step| !step.ends_with("[]")), "{:?}", flow(&summary));
     assert!(rows(&summary).contains(&"linear1 Linear [2, 5, 16] [16, 8] 144".into()), "{summary}");
@@ -184,8 +186,8 @@ fn a_model_with_no_forward_of_its_own_has_a_summary() {
 #[test]
 fn json_has_the_documented_fields() {
     let model = <network![Linear<2, 1>, Relu]>::new();
-    model.0.weight.set(&Tensor::from([[1.0, 4.0]]));
-    model.0.bias.as_ref().unwrap().set(&Tensor::from([0.5]));
+    model.0.weight.set(&Tensor::from([[1.0, 4.0]])).unwrap();
+    model.0.bias.as_ref().unwrap().set(&Tensor::from([0.5])).unwrap();
     let mut history = History::new();
     [2.0, f64::NAN, 0.5, 1.0]
         .into_iter()

@@ -100,7 +100,7 @@ fn ties_are_the_model_s_own() {
 
     Transfer::from_model(&tied).apply(&mut loose).unwrap();
     assert_eq!(numbers(&loose), numbers(&tied).repeat(2));
-    loose.a.weight.set(&Tensor::zeros(&[]));
+    loose.a.weight.set(&Tensor::zeros(&[])).unwrap();
     assert_eq!((numbers(&loose.b), numbers(&tied)), (numbers(&Pair::seeded(1)), numbers(&Pair::seeded(1))));
 
     Transfer::from_model(&untied(3)).skip("b").apply(&mut tied).unwrap();
