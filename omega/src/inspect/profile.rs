@@ -21,6 +21,9 @@ pub struct Cost {
     pub forward_bytes: u64,
     /// The size of the new gradients that its rules gave.
     pub backward_bytes: u64,
+    /// For a layer, how much more memory was in use after its `forward` than before. In training that is what it
+    /// keeps for the backward pass.
+    pub held_bytes: i64,
 }
 
 impl Cost {
@@ -35,6 +38,7 @@ impl Cost {
         self.backward += part.backward;
         self.forward_bytes += part.forward_bytes;
         self.backward_bytes += part.backward_bytes;
+        self.held_bytes += part.held_bytes;
     }
 }
 
@@ -46,12 +50,18 @@ pub struct Profile {
     ops: Vec<(&'static str, Cost)>,
     layers: Vec<Cost>,
     outside: Cost,
+    peak_bytes: usize,
     depth: usize,
 }
 
 impl Profile {
     /// `own` has the cost of what lies outside the model, and then of each layer without those in it.
-    pub(super) fn new(tree: Tree, ops: BTreeMap<&'static str, Cost>, mut own: Vec<Cost>) -> Self {
+    pub(super) fn new(
+        tree: Tree,
+        ops: BTreeMap<&'static str, Cost>,
+        mut own: Vec<Cost>,
+        peak_bytes: usize,
+    ) -> Self {
         let outside = own.remove(0);
         for (at, layer) in tree.layers.iter().enumerate().rev() {
             let cost = own[at];
@@ -59,7 +69,7 @@ impl Profile {
         }
         let mut ops: Vec<_> = ops.into_iter().collect();
         ops.sort_by_key(|(_, cost)| std::cmp::Reverse(cost.time()));
-        Self { tree, ops, layers: own, outside, depth: usize::MAX }
+        Self { tree, ops, layers: own, outside, peak_bytes, depth: usize::MAX }
     }
 
     /// Prints only this many levels of layers. The model's own fields are level 1.
@@ -70,6 +80,11 @@ impl Profile {
     /// The time from start to finish, which is also the sum of the [`ops`](Self::ops).
     pub fn time(&self) -> Duration {
         self.outside.time() + self.layers[0].time()
+    }
+
+    /// The most memory that tensors held on the model's device between two ops. Other threads' count too.
+    pub fn peak_bytes(&self) -> usize {
+        self.peak_bytes
     }
 
     /// Each kind of op, the slowest first. Names in brackets, such as `(optimizer)`, stand for work that is no op.
@@ -102,6 +117,7 @@ impl Profile {
             (!cost.backward.is_zero()).then(|| milliseconds(cost.backward)),
             (cost.forward_bytes > 0).then(|| bytes(cost.forward_bytes as f64)),
             (cost.backward_bytes > 0).then(|| bytes(cost.backward_bytes as f64)),
+            (cost.held_bytes != 0).then(|| bytes(cost.held_bytes as f64)),
         ];
         names.iter().map(|&name| name.into()).chain(figures.map(Option::unwrap_or_default)).collect()
     }
@@ -117,7 +133,12 @@ impl fmt::Display for Profile {
         let mut layers: Vec<_> =
             shown.map(|(layer, cost)| self.cells(&[&layer.indented(), layer.kind()], *cost)).collect();
         layers.push(self.cells(&["(outside)", ""], self.outside));
-        text::table(f, &[&["layer", "type"][..], &FIGURES].concat(), 2, &layers)?;
-        write!(f, "\n\n{:.2} ms in all", self.time().as_secs_f64() * 1e3)
+        text::table(f, &[&["layer", "type"][..], &FIGURES, &["held"]].concat(), 2, &layers)?;
+        write!(
+            f,
+            "\n\n{:.2} ms in all, and at most {} in tensors",
+            self.time().as_secs_f64() * 1e3,
+            bytes(self.peak_bytes as f64)
+        )
     }
 }

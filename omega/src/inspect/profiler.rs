@@ -46,6 +46,8 @@ impl Profiler {
             device,
             open: Vec::new(),
             charged: Instant::now(),
+            used_bytes: device.used_bytes(),
+            peak_bytes: 0,
         }))
     }
 
@@ -53,8 +55,8 @@ impl Profiler {
     pub fn finish(self) -> Profile {
         let mut meter = self.0.0.borrow_mut();
         meter.charge();
-        let Meter { tree, ops, layers, .. } = &mut *meter;
-        Profile::new(std::mem::take(tree), std::mem::take(ops), std::mem::take(layers))
+        let Meter { tree, ops, layers, peak_bytes, .. } = &mut *meter;
+        Profile::new(std::mem::take(tree), std::mem::take(ops), std::mem::take(layers), *peak_bytes)
     }
 }
 
@@ -70,6 +72,9 @@ struct Meter {
     layers: Vec<Cost>,
     open: Vec<Account>,
     charged: Instant,
+    /// The memory in use at the last charge, and the most that it has been at one.
+    used_bytes: usize,
+    peak_bytes: usize,
 }
 
 /// Whom time and memory are charged to.
@@ -90,13 +95,18 @@ impl Meter {
         [self.ops.entry(op.unwrap_or(BETWEEN_OPS)).or_default(), &mut self.layers[mark]]
     }
 
-    /// Charges the time since the last charge to the innermost work.
+    /// Charges the time and the growth in memory since the last charge to the innermost work.
     fn charge(&mut self) {
         wait(self.device);
         let (account, now) = (self.account(), Instant::now());
         let time = now - std::mem::replace(&mut self.charged, now);
         for cost in self.costs(account) {
             *if account.is_backward { &mut cost.backward } else { &mut cost.forward } += time;
+        }
+        let before = std::mem::replace(&mut self.used_bytes, self.device.used_bytes());
+        self.peak_bytes = self.peak_bytes.max(self.used_bytes);
+        if account.mark > 0 && !account.is_backward {
+            self.layers[account.mark].held_bytes += self.used_bytes as i64 - before as i64;
         }
     }
 }

@@ -49,6 +49,8 @@ enum Open {
     /// A layer, and its step if it holds no other.
     Layer(usize, Option<usize>),
     Op(&'static str, BTreeSet<usize>),
+    /// Work that is no part of the forward pass.
+    Other,
 }
 
 impl Tracer {
@@ -109,7 +111,7 @@ fn mark(tensor: &mut DynTensor, step: Option<usize>) {
 impl Observer for Tracer {
     fn begin(&mut self, work: Work<'_>) -> bool {
         let open = match work {
-            _ if matches!(self.open.last(), Some(Open::Op(..))) => return false,
+            _ if matches!(self.open.last(), Some(Open::Op(..) | Open::Other)) => return false,
             Work::Op(op, inputs) => {
                 Open::Op(op.name(), inputs.iter().flatten().filter_map(|input| self.source(input)).collect())
             }
@@ -119,7 +121,7 @@ impl Observer for Tracer {
                 let is_leaf = self.tree.is_leaf(layer);
                 Open::Layer(layer, is_leaf.then(|| self.trace.push(Kind::Layer, layer, BTreeSet::new())))
             }
-            _ => return false,
+            _ => Open::Other,
         };
         self.open.push(open);
         true
@@ -153,7 +155,7 @@ impl Observer for Tracer {
                     self.trace.add_output(self.source(tensor), tensor.dims());
                 }
             }
-            None => {}
+            Some(Open::Other) | None => {}
         }
     }
 

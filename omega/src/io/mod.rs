@@ -4,8 +4,8 @@ pub(crate) mod atomic;
 mod half;
 mod idx;
 mod npy;
-pub(crate) mod text;
 pub(crate) mod tensors;
+pub(crate) mod text;
 mod transfer;
 pub(crate) mod weights;
 

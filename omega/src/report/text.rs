@@ -47,6 +47,7 @@ pub(crate) fn bytes(count: f64) -> String {
 }
 
 /// Writes `rows` in columns under `header`. The first `words` columns are flush left, and the rest flush right.
+/// Cells beyond the header's are left out.
 pub(crate) fn table(
     f: &mut fmt::Formatter<'_>,
     header: &[&str],

@@ -39,8 +39,9 @@ fn each_layer_is_charged_its_own_tensors_in_both_directions() {
     assert_eq!(floats("body.fc"), (3, 5 * 8, 8 * 4 + 8));
     assert_eq!(floats("body.1"), (0, 0, 0));
     assert_eq!(floats("body.inner"), (3, 5 * 16, 5 * 8 + 16 * 8 + 16));
-    assert_eq!(floats("body.3"), (3, 5 * 16, 5 * 16));
-    assert_eq!(floats("body"), (3, 5 * 40, 40 + 184 + 80));
+    // An activation's gradient is taken in place.
+    assert_eq!(floats("body.3"), (3, 5 * 16, 0));
+    assert_eq!(floats("body"), (3, 5 * 40, 40 + 184));
     assert_eq!(floats("head"), (3, 5 * 2, 5 * 16 + 2 * 16 + 2));
 }
 
@@ -74,4 +75,23 @@ fn other_threads_models_and_observers_are_kept_apart() {
     let called: Vec<_> = profile.layers().filter(|(_, cost)| cost.calls > 0).map(|(name, _)| name).collect();
     assert_eq!(called, ["head"]);
     assert_eq!(profile.op("linear").unwrap().calls, 1 + 3);
+}
+
+#[test]
+fn held_memory_shows_what_recompute_saves() {
+    network! {
+        struct Twice: [Batch, 4] -> [Batch, 4] {
+            plain: { up: Linear<_, 1024>, Tanh, down: Linear<_, 4> },
+            lean: { recompute { up: Linear<_, 1024>, Tanh, down: Linear<_, 4> } },
+        }
+    }
+    // The allocator counts the other tests' tensors too, so this one must dwarf them.
+    let (model, activation) = (Twice::new(), 4096 * 1024 * 4);
+    let profiler = Profiler::start(&model);
+    let _output = model.forward(Tensor::ones(&[4096]), &Ctx::train(0));
+    let profile = profiler.finish();
+    let held = |name| (profile.layer(name).unwrap().held_bytes as f64 / activation as f64).round();
+    // `Tanh` keeps its input, and so does `down`.
+    assert_eq!([held("plain"), held("lean")], [2.0, 0.0], "{profile}");
+    assert!(profile.peak_bytes() >= 4 * activation, "{profile}");
 }

@@ -24,10 +24,9 @@ pub(super) fn draw(plot: &Plot) -> String {
     let up = axes[1].ticks(6);
     let left = widest(&up) + if plot.labels[1].is_empty() { 24.0 } else { 46.0 };
     let frame = Frame { corner: [left, TOP], size, axes };
-    let mut across = axes[0].ticks(7);
-    if (widest(&across) + 16.0) * across.len() as f64 > size[0] {
-        across = axes[0].ticks(3);
-    }
+    let fits = |ticks: &Vec<_>| (widest(ticks) + 16.0) * ticks.len() as f64 <= size[0];
+    let across =
+        [7, 5].map(|count| axes[0].ticks(count)).into_iter().find(fits).unwrap_or_else(|| axes[0].ticks(3));
 
     let mut svg = Svg::default();
     svg.text([left, 24.0], Font::TITLE, &fitted(&plot.title, Font::TITLE.size * 1.1, size[0]));
