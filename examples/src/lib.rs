@@ -1,8 +1,11 @@
 //! What the example programs share: their flags and their data.
 
+pub mod classes;
 mod cli;
+mod counts;
 pub mod fashion_mnist;
 mod training;
 
 pub use cli::Common;
+pub use counts::count_in;
 pub use training::Training;

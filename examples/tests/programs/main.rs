@@ -5,6 +5,9 @@ mod derivatives;
 mod fashion;
 mod sequences;
 mod rl;
+#[cfg(feature = "image")]
+mod image_folder_with_image;
+mod word2vec;
 
 use std::process::{Command, Output};
 
