@@ -84,6 +84,8 @@ fn run(args: &Args) -> Result<Value> {
     };
     let too_little = |error| Error::Invalid(format!("{error}; give more text, or a lower --min-count"));
     let contexts = WordContexts::new(&corpus, &tokenizer).map_err(too_little)?.window(args.window);
+    // A short text has no words to spare, so only those that occur thousands of times are thinned out.
+    let contexts = contexts.subsample((1000.0 / corpus.ids().len() as f64).max(1e-3));
     let words: Vec<u32> = (0..tokenizer.len() as u32).filter(|&id| !tokenizer.is_special(id)).collect();
     let mut queries = args.nearest.iter().map(|word| id_of(word, &tokenizer)).collect::<Result<Vec<_>>>()?;
     if queries.is_empty() {
@@ -166,7 +168,7 @@ fn planted_text(seed: u64) -> Vec<String> {
         });
         format!("the {before} {noun} {after}")
     };
-    (0..3000).map(sentence).collect()
+    (0..1500).map(sentence).collect()
 }
 
 /// The share of the planted pairs in which one word is among the other's three nearest.

@@ -35,16 +35,16 @@ pub(crate) fn visit_lines(path: &Path, visit: &mut dyn FnMut(&[&str]) -> Result<
 }
 
 fn decode(path: &Path, bytes: Vec<u8>, lines_before: usize) -> Result<String> {
-    let refuse = |good: &[u8]| {
+    let refuse = |good: &[u8], why: &str| {
         let line =
             lines_before + 1 + with_plain_endings(String::from_utf8_lossy(good).into()).matches('\n').count();
-        Error::format(path, format!("line {line} is not UTF-8 text; save the file as UTF-8"))
+        Error::format(path, format!("line {line} is not UTF-8 text{why}; save the file as UTF-8"))
     };
     let mut text = String::from_utf8(bytes)
-        .map_err(|error| refuse(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?;
+        .map_err(|error| refuse(&error.as_bytes()[..error.utf8_error().valid_up_to()], ""))?;
     // Zero bytes are valid UTF-8, so UTF-16 would otherwise pass for it.
     if let Some(zero) = text.find('\0') {
-        return Err(refuse(&text.as_bytes()[..zero]));
+        return Err(refuse(&text.as_bytes()[..zero], " (it holds a zero byte)"));
     }
     if lines_before == 0 && text.starts_with('\u{feff}') {
         text.remove(0);

@@ -22,6 +22,7 @@ fn split(vocabulary: Vocabulary, text: &str) -> String {
 fn words_are_found_in_any_script() {
     for (text, expected) in [
         ("Don't pay\u{a0}3.50,  naïve\tcafé!", "Don't|pay|3.50|,|naïve|café|!"),
+        ("“don’t”", "\"|don't|\""),
         ("Привет, мир", "Привет|,|мир"),
         ("我爱猫。", "我|爱|猫|。"),
         ("猫はコーヒーが好き", "猫|は|コーヒー|が|好|き"),

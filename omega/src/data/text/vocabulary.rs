@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use unicode_normalization::{UnicodeNormalization, is_nfc};
+use unicode_normalization::UnicodeNormalization;
 
 use super::split::Split;
 use super::tokenizer::{Encoded, Model, Roles};
@@ -37,7 +37,8 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    /// Words, numbers, punctuation marks and emoji, by Unicode's word boundaries. White space is dropped.
+    /// Words, numbers, punctuation marks and emoji, by Unicode's word boundaries. White space is dropped, and
+    /// curly quotes count as straight ones.
     ///
     /// Scripts that only a dictionary could split, such as Chinese and Thai, give one token for each character.
     pub fn words() -> Self {
@@ -108,7 +109,9 @@ impl Vocabulary {
 
     fn count(&self, texts: &dyn Texts) -> Result<HashMap<String, u64>> {
         let count_row = |mut counts: HashMap<String, u64>, row: &&str| {
-            self.split.for_each(&normalized(row, self.lowercase), &mut |token| match counts.get_mut(token) {
+            self.split.for_each(&normalized(row, self.split, self.lowercase), &mut |token| match counts
+                .get_mut(token)
+            {
                 Some(count) => *count += 1,
                 None => drop(counts.insert(token.into(), 1)),
             });
@@ -128,9 +131,14 @@ impl Vocabulary {
     }
 }
 
-fn normalized(text: &str, lowercase: bool) -> Cow<'_, str> {
+fn normalized(text: &str, split: Split, lowercase: bool) -> Cow<'_, str> {
     let text: Cow<str> = if lowercase { text.to_lowercase().into() } else { text.into() };
-    if text.is_ascii() || is_nfc(&text) { text } else { text.nfc().collect() }
+    let plain = |character| match (split, character) {
+        (Split::Words, '‘' | '’') => '\'',
+        (Split::Words, '“' | '”') => '"',
+        _ => character,
+    };
+    if text.is_ascii() { text } else { text.nfc().map(plain).collect() }
 }
 
 /// A vocabulary's file.
@@ -169,7 +177,8 @@ impl Fitted {
     }
 
     fn plain_ids(&self, text: &str) -> Result<Vec<u32>, String> {
-        let (text, mut ids, mut missing) = (normalized(text, self.stored.lowercase), Vec::new(), None);
+        let (text, mut ids, mut missing) =
+            (normalized(text, self.stored.split, self.stored.lowercase), Vec::new(), None);
         self.stored.split.for_each(&text, &mut |token| {
             ids.push(self.id(token).unwrap_or_else(|| {
                 missing.get_or_insert(token);
