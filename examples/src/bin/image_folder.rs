@@ -123,7 +123,7 @@ fn train(args: &Args, dir: &Path) -> Result<(Classifier, Vec<String>, Value)> {
     let (train, test) = (loader(train)?.shuffled(seed), loader(test)?);
 
     let mut model = build(&args.common, &names)?;
-    model.side.set(&Tensor::scalar(side as u32).to(args.common.device));
+    model.side.set(&Tensor::scalar(side as u32).to(args.common.device))?;
     let start = Instant::now();
     let history = args
         .training

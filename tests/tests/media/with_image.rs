@@ -103,6 +103,7 @@ fn a_broken_picture_is_named() -> Result<()> {
         (&jpeg[..100], "cannot be read"),
         (b"<html>Not found</html>", "not a JPEG"),
         (b"", "not a JPEG"),
+        (&png_claiming(9_000_000, 1), "131072 on a side"),
         (&png_claiming(20_000, 20_000), "20000 by 20000 is past the limit"),
     ] {
         write(root.path(), "a/2.jpg", bytes);

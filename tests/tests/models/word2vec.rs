@@ -10,9 +10,9 @@ const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/models/stored/w
 
 #[test]
 fn losses_gradients_and_neighbours_are_pytorchs() -> Result<()> {
-    let (stored, mut model) = (omega::io::load_tensors(STORED)?, Word2Vec::<9, 4>::new());
-    model.input.weight.set(&stored["input.weight"].clone().into_typed()?);
-    model.output.weight.set(&stored["output.weight"].clone().into_typed()?);
+    let (stored, model) = (omega::io::load_tensors(STORED)?, Word2Vec::<9, 4>::new());
+    model.input.weight.set(&stored["input.weight"].clone().into_typed()?)?;
+    model.output.weight.set(&stored["output.weight"].clone().into_typed()?)?;
     let ids = |name: &str| stored[name].cast(DType::U32);
     let batch: WordBatch =
         (ids("context").into_typed()?, stored["mask"].clone().into_typed()?, ids("candidates").into_typed()?);

@@ -92,11 +92,16 @@ pub(super) struct Planes<T> {
     pub width: usize,
 }
 
+/// A resize holds one side of the old picture by one side of the new, so a thread of pixels must not be endless.
+const MAX_SIDE: usize = 1 << 17;
+
 pub(super) fn check_pixels(height: usize, width: usize) -> Result<(), String> {
     match height.saturating_mul(width) {
         0 => Err(format!("a picture of {height} by {width} has no pixels")),
-        1..=MAX_PIXELS => Ok(()),
-        _ => Err(format!("a picture of {height} by {width} is past the limit of {MAX_PIXELS} pixels")),
+        1..=MAX_PIXELS if height.max(width) <= MAX_SIDE => Ok(()),
+        _ => Err(format!(
+            "a picture of {height} by {width} is past the limit of {MAX_PIXELS} pixels, {MAX_SIDE} on a side"
+        )),
     }
 }
 
