@@ -65,7 +65,9 @@ def transforms() -> None:
     stored |= {f"hue_{turn}": (F.adjust_hue(pixels / 255, turn) * 255).round().byte() for turn in [-0.5, 0.1]}
     small = F.center_crop(F.resize(picture, 7, InterpolationMode.BICUBIC), [6, 6])
     stored["pipeline"] = F.normalize(F.to_tensor(small), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-    save_file({name: tensor.contiguous() for name, tensor in stored.items()}, STORED / "transforms.safetensors")
+    save_file(
+        {name: tensor.contiguous() for name, tensor in stored.items()}, STORED / "transforms.safetensors"
+    )
 
 
 def formats() -> None:
@@ -92,7 +94,22 @@ def tokenizers() -> None:
     trainer = trainers.BpeTrainer(vocab_size=270, initial_alphabet=alphabet, special_tokens=["<|endoftext|>"])
     byte_level.train_from_iterator(TEXTS[:2], trainer)
 
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "the", "cat", "sat", "on", "m", "##at", ".", "two", "a", "猫"]
+    pieces = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "the",
+        "cat",
+        "sat",
+        "on",
+        "m",
+        "##at",
+        ".",
+        "two",
+        "a",
+        "猫",
+    ]
     word_piece = Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(pieces)}, unk_token="[UNK]"))
     word_piece.add_special_tokens(pieces[:4])
     word_piece.normalizer = normalizers.BertNormalizer()
@@ -119,15 +136,17 @@ def tokenizers() -> None:
             plain, framed = tokenizer.encode(text, add_special_tokens=False).ids, tokenizer.encode(text).ids
             tokenizer.enable_truncation(10)
             pair = tokenizer.encode(text, TEXTS[0])
-            rows.append({
-                "text": text,
-                "plain": plain,
-                "framed": framed,
-                "cut": tokenizer.encode(text).ids,
-                "pair": [pair.ids, pair.type_ids],
-                "decoded": tokenizer.decode(framed),
-                "shown": tokenizer.decode(framed, skip_special_tokens=False),
-            })
+            rows.append(
+                {
+                    "text": text,
+                    "plain": plain,
+                    "framed": framed,
+                    "cut": tokenizer.encode(text).ids,
+                    "pair": [pair.ids, pair.type_ids],
+                    "decoded": tokenizer.decode(framed),
+                    "shown": tokenizer.decode(framed, skip_special_tokens=False),
+                }
+            )
         expected[name] = rows
         # The file asks for both, and omega must do neither unasked.
         tokenizer.enable_truncation(4)

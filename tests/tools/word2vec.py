@@ -34,7 +34,9 @@ def main() -> None:
     similarities, nearest = F.cosine_similarity(inputs, inputs[2:3]).topk(4)
     stored |= {"nearest": nearest[1:], "similarities": similarities[1:]}
     STORED.mkdir(parents=True, exist_ok=True)
-    save_file({name: tensor.detach().clone() for name, tensor in stored.items()}, STORED / "word2vec.safetensors")
+    save_file(
+        {name: tensor.detach().clone() for name, tensor in stored.items()}, STORED / "word2vec.safetensors"
+    )
 
 
 if __name__ == "__main__":

@@ -99,6 +99,8 @@ fn the_first_version_of_the_file_is_written_and_read() -> omega::Result<()> {
     Vocabulary::words().lowercase().fit(&"The cat, the \"猫\"")?.save(&path)?;
     assert_eq!(read_text(&path)?, read_text(&fixture)?);
     assert_eq!(Tokenizer::load(&fixture)?.with_special_tokens().encode("THE dog 猫")?, [2, 5, 1, 8, 3]);
+    let decomposed = Tokenizer::from_json(&read_text(&fixture)?.replace("cat", "cafe\u{301}"))?;
+    assert_eq!(decomposed.encode("café")?, [7]);
     Ok(())
 }
 

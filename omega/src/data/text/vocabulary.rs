@@ -158,7 +158,13 @@ pub(super) struct Fitted {
 }
 
 impl Fitted {
-    pub fn tokenizer(stored: Stored) -> Result<Tokenizer, String> {
+    pub fn tokenizer(mut stored: Stored) -> Result<Tokenizer, String> {
+        // A tool that decomposed the file's accents must not make their tokens unreachable.
+        stored
+            .tokens
+            .iter_mut()
+            .filter(|token| !token.is_ascii())
+            .for_each(|token| *token = token.nfc().collect());
         let mut ids = HashMap::with_capacity(stored.tokens.len());
         for (id, token) in (0..).zip(&stored.tokens) {
             if let Some(first) = ids.insert(token.clone(), id) {
