@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use omega::inspect::Summary;
 use omega::prelude::*;
 use omega::report::History;
 use omega::train::Checkpoints;
@@ -45,6 +46,14 @@ impl Training {
             trainer = trainer.tensorboard(folder);
         }
         trainer
+    }
+
+    /// Writes `model.txt`, `model.svg` and `model.json`, if there is a folder for them.
+    pub fn save_summary(&self, summary: &Summary) -> Result<()> {
+        let Some(out) = &self.out else { return Ok(()) };
+        omega::io::write_file(out.join("model.txt"), format!("{summary}\n"))?;
+        summary.save_svg(out.join("model.svg"))?;
+        summary.save_json(out.join("model.json"))
     }
 
     /// Writes `history.csv` and `loss.svg`, if there is a folder for them.

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use clap::builder::RangedU64ValueParser;
+use omega::inspect::Summary;
 use omega::metrics::{Accuracy, ConfusionMatrix, Metric};
 use omega::optim::OneCycle;
 use omega::prelude::*;
@@ -74,6 +75,8 @@ fn run(args: &Args) -> omega::Result<Value> {
     if let Some(out) = &args.training.out {
         model.save(out.join("model.safetensors"))?;
         args.training.save_history(&history)?;
+        let summary = Summary::new(&model, Tensor::zeros(&[1]).to(device));
+        args.training.save_summary(&summary.history(&history).property("seed", seed))?;
         history.plot(&["val_accuracy"]).save(out.join("accuracy.svg"))?;
         let mut confusion = ConfusionMatrix::new().class_names(NAMES);
         for batch in &test {

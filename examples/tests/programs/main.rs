@@ -3,6 +3,7 @@
 mod bench;
 mod derivatives;
 mod fashion;
+mod plotted;
 mod sequences;
 mod rl;
 #[cfg(feature = "image")]
