@@ -37,12 +37,16 @@ def of_classes(case: str, logits: NDArray[Any], labels: NDArray[Any]) -> Arrays:
     for average in ["macro", "micro", "weighted"] + ["binary"] * (len(classes) == 2):
         scores = metrics.precision_recall_fscore_support(labels, chosen, average=average, zero_division=0)
         prefix = "" if average == "binary" else f"{average}_"
-        values |= {prefix + name: score for name, score in zip(["precision", "recall", "f1"], scores, strict=False)}
+        values |= {
+            prefix + name: score for name, score in zip(["precision", "recall", "f1"], scores, strict=False)
+        }
     if len(classes) == 2:
         values["auc"] = metrics.roc_auc_score(labels, both[:, 1] - both[:, 0])
     else:
         values["top3_accuracy"] = metrics.top_k_accuracy_score(labels, both, k=3, labels=classes)
-        values["auc"] = np.mean([metrics.roc_auc_score(labels == c, chances[:, c]) for c in np.unique(labels)])
+        values["auc"] = np.mean(
+            [metrics.roc_auc_score(labels == c, chances[:, c]) for c in np.unique(labels)]
+        )
     return named(case, logits, labels.astype(np.float32 if is_lone else np.uint32), values)
 
 

@@ -150,9 +150,10 @@ impl Layer {
             return "List";
         }
         let name = full.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(full);
-        match name.strip_suffix("Of") {
+        match name.strip_suffix("Of").or(name.strip_suffix("Rect")) {
             // The macros' own structs, for groups and repeats.
             _ if name.starts_with("__") => "Group",
+            // Built-in layers go by their aliases.
             Some(usual) if full.starts_with("omega::") => usual,
             _ => name,
         }
