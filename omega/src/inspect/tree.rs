@@ -149,11 +149,13 @@ impl Layer {
         if full.starts_with(['[', '(']) || full.starts_with("alloc::vec::") {
             return "List";
         }
-        let name = full.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(full);
+        let mut names = full.split(['<', ',']).filter_map(|path| path.rsplit("::").next());
+        let name = names.next().unwrap_or(full);
         match name.strip_suffix("Of").or(name.strip_suffix("Rect")) {
             // The macros' own structs, for groups and repeats.
             _ if name.starts_with("__") => "Group",
-            // Built-in layers go by their aliases.
+            // Built-in layers go by their aliases, and a recurrent one by its cell.
+            Some("Recurrent") => names.next().and_then(|cell| cell.strip_suffix("Cell")).unwrap_or(name),
             Some(usual) if full.starts_with("omega::") => usual,
             _ => name,
         }

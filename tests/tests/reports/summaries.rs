@@ -165,6 +165,7 @@ fn built_in_blocks_show_their_parts() {
     }
     assert!(flow(&summary)[1..].iter().all(|step| !step.ends_with("[]")), "{:?}", flow(&summary));
     assert!(rows(&summary).contains(&"linear1 Linear [2, 5, 16] [16, 8] 144".into()), "{summary}");
+    assert_eq!(parsed(&summary)["layer_types"]["Lstm"], json!({ "layers": 1, "parameters": 384 }));
     shown("blocks", summary.to_svg());
 }
 
