@@ -1,6 +1,8 @@
 //! The example programs, run as a user runs them.
 
 mod bench;
+#[cfg(feature = "image")]
+mod classify_with_image;
 mod derivatives;
 mod fashion;
 mod plotted;

@@ -88,6 +88,49 @@ fn the_conv_net_computes_what_its_twin_in_pytorch_does() {
     check::<2, Small>("conv_net", Init::seed(0).build_with(Small::options().depth(3)).unwrap(), [2, 9, 12]);
 }
 
+const TIMM_CONFIG: &str = r#"{"architecture": "resnet18", "num_classes": 5, "pretrained_cfg": {"input_size": [3, 2, 2],
+    "crop_pct": 0.45, "interpolation": "bicubic", "crop_mode": "center", "mean": [0, 0.1, 0.2], "std": [1, 0.5, 0.2]}}"#;
+
+fn timm_files(config: &str) -> Pretrained {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("config.json"), config).unwrap();
+    Pretrained::open(folder.path()).unwrap()
+}
+
+#[test]
+fn timms_settings_give_the_architecture_and_the_preprocessing() {
+    let files = timm_files(TIMM_CONFIG);
+    files.check::<ResNet18<5>>().unwrap();
+    assert!(
+        files
+            .check::<ResNet34<5>>()
+            .unwrap_err()
+            .to_string()
+            .contains("\"resnet18\" in the file but \"resnet34\"")
+    );
+
+    // The shorter side is 4 already, so only the middle is taken. Each column is a fifth brighter than the last.
+    let bytes = (0..3 * 4 * 6).map(|at| at % 6 * 51).collect();
+    let picture = Tensor::<shape![3, 4, 6], u8>::from_vec(bytes, &[]).unwrap();
+    let image: Tensor<shape![3, 2, 2]> = files.image_transform().unwrap().apply(&picture).unwrap();
+    assert_close(&image.to_vec(), &[0.4, 0.6, 0.4, 0.6, 0.6, 1.0, 0.6, 1.0, 1.0, 2.0, 1.0, 2.0], |_| 1e-5);
+}
+
+#[test]
+fn preprocessing_that_cannot_be_followed_is_an_error_that_names_the_setting() {
+    for (good, bad, setting) in [
+        ("[3, 2, 2]", "[3, 0, 0]", "input_size"),
+        ("0.45", "0", "crop_pct"),
+        ("bicubic", "lanczos", "interpolation"),
+        ("center", "squash", "crop_mode"),
+        ("[0, 0.1, 0.2]", "null", "mean"),
+        ("[1, 0.5, 0.2]", "[1, 0, 1]", "std"),
+    ] {
+        let error = timm_files(&TIMM_CONFIG.replace(good, bad)).image_transform().unwrap_err().to_string();
+        assert!(error.contains(&format!("pretrained_cfg.{setting}")), "{error}");
+    }
+}
+
 dims!(Classes);
 
 network! {

@@ -3,6 +3,7 @@
 mod alexnet;
 mod conv_net;
 pub mod resnet;
+mod timm;
 pub mod vgg;
 
 pub use alexnet::{AlexNet, AlexNetOf, CifarAlexNet};
