@@ -6,7 +6,7 @@ use omega::inspect::Summary;
 use omega::prelude::*;
 use omega::report::History;
 use omega::train::Checkpoints;
-use omega::{Result, Tensors};
+use omega::{Precision, Result, Tensors};
 
 /// Where a run writes, and how it is saved and resumed.
 #[derive(clap::Args, Debug)]
@@ -23,6 +23,9 @@ pub struct Training {
     /// Write TensorBoard's event file to --out
     #[arg(long, requires = "out")]
     pub tensorboard: bool,
+    /// Multiply in bf16, with f32 weights and sums
+    #[arg(long)]
+    pub bf16: bool,
 }
 
 impl Training {
@@ -39,6 +42,9 @@ impl Training {
 
     /// Gives `trainer` what the flags ask for.
     pub fn apply<'a, M: Module, B: Tensors + 'a>(&self, mut trainer: Trainer<'a, M, B>) -> Trainer<'a, M, B> {
+        if self.bf16 {
+            trainer = trainer.precision(Precision::Bf16);
+        }
         if let Some(checkpoints) = self.checkpoints() {
             trainer = trainer.checkpoints(checkpoints);
         }

@@ -8,7 +8,8 @@ use crate::{Ctx, DynTensor, Module, Tensors};
 /// Gives `block(module, input, cx)`, but keeps only `input` for the backward pass, which runs `block` again.
 ///
 /// The second run draws the same random numbers, sees the weights as they were in the first, and updates no buffer
-/// of the model. The gradients have the same bits as without `recompute`. A pass with no tape just calls `block`.
+/// of the model. The gradients have the same bits as without `recompute`. A pass with no tape, or one that
+/// continues a [`Past`](crate::module::Past), just calls `block`.
 ///
 /// Several inputs or outputs are a tuple, and `block` may capture anything else, such as a mask. It must compute the
 /// same both times, so its random numbers must come from `cx`. In a [`network!`](crate::network), write
@@ -34,7 +35,9 @@ where
     In: Tensors,
     Out: Tensors,
 {
-    if let Some(_cut) = cx.cut() {
+    // A second run could not go back to the state that a past had before the first.
+    if !cx.is_recording() || cx.continues_past() {
+        let _cut = cx.cut();
         return block(module, input, cx);
     }
     let copy = module.duplicate(&mut Copies::for_replay(cx));

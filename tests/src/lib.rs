@@ -24,6 +24,12 @@ mod manual {
     #[doc = include_str!("../../docs/layers.md")]
     struct Layers;
 
+    #[doc = include_str!("../../docs/precision.md")]
+    struct Precision;
+
+    #[doc = include_str!("../../docs/vision.md")]
+    struct Vision;
+
     #[doc = include_str!("../../docs/gpu.md")]
     struct Gpu;
 

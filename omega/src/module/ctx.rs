@@ -135,6 +135,10 @@ impl Ctx {
         Self { past: Some(past), ..self.clone() }
     }
 
+    pub(crate) fn continues_past(&self) -> bool {
+        self.past.is_some()
+    }
+
     /// Where in its sequence this pass's input starts: the length of the [`Past`](super::Past) that it
     /// continues, or else 0.
     pub fn position(&self) -> usize {

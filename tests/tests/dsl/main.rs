@@ -4,6 +4,7 @@ mod fusion;
 mod generics;
 mod models;
 mod networks;
+mod precision;
 mod recompute;
 mod resnet50;
 mod state;

@@ -191,6 +191,22 @@ fn a_loss_that_a_layer_reports_keeps_its_gradients() {
 }
 
 #[test]
+fn a_pass_that_continues_a_past_keeps_its_gradients() {
+    let model = Lstm::<6, 4>::new();
+    let [found, expected] = [true, false].map(|recomputes| {
+        let (mut past, cx) = (Past::new(), Ctx::train(0));
+        let [_, second] = [0, 1].map(|seed| {
+            let x = sample::<shape![Batch, Seq, 6]>(&[2, 3], seed);
+            past.advance(3, &cx, |cx| {
+                if recomputes { recompute(&model, x, cx, Layer::forward) } else { model.forward(x, cx) }
+            })
+        });
+        gradients(&model, &second.sum_all().backward())
+    });
+    assert_eq!(found, expected);
+}
+
+#[test]
 fn a_block_runs_again_only_in_a_backward_pass_and_only_once() {
     let (layer, runs) = (Linear::<6, 6>::new(), Arc::new(AtomicUsize::new(0)));
     let forward = |cx: &Ctx| {

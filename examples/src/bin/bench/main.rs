@@ -8,7 +8,8 @@ mod workloads;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use clap::{Parser, ValueEnum};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, ValueEnum};
 use omega::{Device, Precision};
 use omega_examples::Common;
 use serde_json::{Value, json};
@@ -41,6 +42,9 @@ struct Args {
     /// On a GPU, launch each kernel of a small workload instead of replaying its step as a graph
     #[arg(long)]
     no_graph: bool,
+    /// Make each block's activations again in the backward pass of `gpt`, in place of keeping them
+    #[arg(long)]
+    recompute: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -66,7 +70,12 @@ fn run(args: &Args) -> omega::Result<Value> {
     let is_large = matches!(args.workload, Workload::ResnetLarge | Workload::GptLarge);
     let setup =
         Setup { seed, device, precision, replays: !is_large && !args.no_graph, batches: args.batches.into() };
-    let median = median_time(args.workload.step(setup)?, device, args.seconds)?;
+    let step = match (args.recompute, args.workload) {
+        (false, workload) => workload.step(setup)?,
+        (true, Workload::Gpt) => setup.predict_tokens::<models::RecomputedGpt, 256>(16, 128)?,
+        (true, _) => Args::command().error(ErrorKind::ArgumentConflict, "--recompute is for `gpt`").exit(),
+    };
+    let median = median_time(step, device, args.seconds)?;
     let ceiling = device.is_cpu().then(|| omega_kernels::cpu_peak_flops(args.seconds / 8) / 1e9);
     Ok(json!({
         "workload": args.workload.to_possible_value().map(|value| value.get_name().to_owned()),

@@ -79,6 +79,15 @@ network! {
 }
 
 network! {
+    /// The `gpt` workload, with each block run again in the backward pass.
+    pub struct RecomputedGpt: [Batch, Seq] of u32 -> [Batch, Seq, 256] {
+        Embedding<256, 256>, LearnedPositions<128, 256>,
+        repeat 4 { recompute { GptBlock<256, 4> } },
+        LayerNorm<256>, Linear<256, 256>(bias = false),
+    }
+}
+
+network! {
     pub struct CharLstm: [Batch, Seq] of u32 -> [Batch, Seq, 256] {
         Embedding<256, 128>, Lstm<_, 256>, Linear<_, 256>,
     }
