@@ -4,6 +4,7 @@ pub mod classes;
 mod cli;
 mod counts;
 pub mod fashion_mnist;
+pub mod language_models;
 mod training;
 
 pub use cli::Common;

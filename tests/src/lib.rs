@@ -50,6 +50,11 @@ mod manual {
 
     #[doc = include_str!("../../docs/inspecting.md")]
     struct Inspecting;
+    #[doc = include_str!("../../docs/language-models.md")]
+    struct LanguageModels;
+
+    #[doc = include_str!("../../docs/pretrained.md")]
+    struct Pretrained;
 
     #[doc = include_str!("../../docs/training.md")]
     struct Training;

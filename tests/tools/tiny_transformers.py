@@ -8,6 +8,7 @@ import torch
 import transformers as hf
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from transformers import PreTrainedModel as Model
 
 STORED = Path(__file__).parent.parent / "tests" / "models" / "language" / "stored"
 VOCAB, CONTEXT, STEPS = 24, 16, 5
@@ -18,18 +19,18 @@ LABELS = torch.tensor([[-100, -100, -100, -100, 9, 4, 4], [-100, -100, 23, 5, 8,
 Values = dict[str, Tensor]
 
 
-def stored(name: str, model: Any, dtype: torch.dtype, **saving: Any) -> Any:
+def stored(name: str, model: Model, dtype: torch.dtype, shard_size: str = "1GB") -> Model:
     """Gives every parameter a value that matters, saves the model, and loads it again in f32."""
     with torch.no_grad():
         for key, param in model.named_parameters():
             is_scale = param.dim() == 1 and key.endswith("weight")
             param.normal_(1.0 if is_scale else 0.0, 0.4)
     shutil.rmtree(STORED / name, ignore_errors=True)
-    model.to(dtype).save_pretrained(STORED / name, **saving)
+    model.to(dtype).save_pretrained(STORED / name, max_shard_size=shard_size)
     return type(model).from_pretrained(STORED / name, dtype=torch.float32).eval()
 
 
-def losses(model: Any) -> Tensor:
+def losses(model: Model) -> Tensor:
     optimizer = torch.optim.AdamW([param for param in model.parameters() if param.requires_grad], lr=1e-2)
     history = []
     for _ in range(STEPS):
@@ -41,7 +42,7 @@ def losses(model: Any) -> Tensor:
     return torch.stack(history)
 
 
-def causal(name: str, model: Any) -> Values:
+def causal(name: str, model: Model) -> Values:
     prompt = TOKENS[:1, :3]
     greedy = model.generate(prompt, do_sample=False, max_new_tokens=CONTEXT - 3, eos_token_id=None)
     logits = model(TOKENS).logits.detach()
@@ -49,14 +50,14 @@ def causal(name: str, model: Any) -> Values:
 
 
 class Adapted(nn.Module):
-    def __init__(self, base: Any, rank: int, scale: float) -> None:
+    def __init__(self, base: hf.Conv1D, rank: int, scale: float) -> None:
         super().__init__()
         inputs, outputs = base.weight.shape
         self.base, self.scale = base, scale
         self.a = nn.Parameter(torch.randn(rank, inputs) * 0.3)
         self.b = nn.Parameter(torch.randn(outputs, rank) * 0.3)
 
-    def forward(self, x: Tensor) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return self.base(x) + x @ self.a.T @ self.b.T * self.scale
 
 
@@ -91,7 +92,10 @@ def bert() -> Values:
     segments = (torch.arange(7) >= 3).long().expand(2, 7)
     with torch.no_grad():
         pairs = model(TOKENS, attention_mask=real, token_type_ids=segments)
-        rows = [model(row[mask][None]).last_hidden_state[0].mean(0) for row, mask in zip(TOKENS, real)]
+        rows = [
+            model(row[mask][None]).last_hidden_state[0].mean(0)
+            for row, mask in zip(TOKENS, real, strict=True)
+        ]
     return {
         "bert.features": pairs.last_hidden_state * real[..., None],
         "bert.pooled": pairs.pooler_output,
@@ -126,7 +130,12 @@ def main() -> None:
         "num_key_value_heads": 1,
         "num_hidden_layers": 2,
     }
-    llama3 = {"rope_type": "llama3", "rope_theta": 50.0, "factor": 4.0, "original_max_position_embeddings": 12}
+    llama3 = {
+        "rope_type": "llama3",
+        "rope_theta": 50.0,
+        "factor": 4.0,
+        "original_max_position_embeddings": 12,
+    }
     llama3 |= {"low_freq_factor": 0.5, "high_freq_factor": 1.5}
     llama_options = {
         "tie_word_embeddings": True,
@@ -139,12 +148,24 @@ def main() -> None:
     for name, model, dtype, shard_size in [
         ("gpt2", hf.GPT2LMHeadModel(hf.GPT2Config(**gpt2)), torch.float32, "1GB"),
         ("gpt2_options", hf.GPT2LMHeadModel(hf.GPT2Config(**gpt2, **gpt2_options)), torch.float16, "1GB"),
-        ("llama", hf.LlamaForCausalLM(hf.LlamaConfig(**llama, rope_parameters=llama3)), torch.bfloat16, "4KB"),
-        ("llama_options", hf.LlamaForCausalLM(hf.LlamaConfig(**llama, **llama_options)), torch.bfloat16, "1GB"),
+        (
+            "llama",
+            hf.LlamaForCausalLM(hf.LlamaConfig(**llama, rope_parameters=llama3)),
+            torch.bfloat16,
+            "4KB",
+        ),
+        (
+            "llama_options",
+            hf.LlamaForCausalLM(hf.LlamaConfig(**llama, **llama_options)),
+            torch.bfloat16,
+            "1GB",
+        ),
     ]:
-        values |= causal(name, stored(name, model, dtype, max_shard_size=shard_size))
+        values |= causal(name, stored(name, model, dtype, shard_size))
     values |= lora() | bert() | sampling()
-    save_file({name: value.contiguous() for name, value in values.items()}, STORED / "transformers.safetensors")
+    save_file(
+        {name: value.contiguous() for name, value in values.items()}, STORED / "transformers.safetensors"
+    )
 
 
 if __name__ == "__main__":

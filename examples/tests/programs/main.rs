@@ -11,6 +11,8 @@ mod rl;
 #[cfg(feature = "image")]
 mod image_folder_with_image;
 mod word2vec;
+#[cfg(feature = "tokenizers")]
+mod with_tokenizers;
 
 use std::process::{Command, Output};
 

@@ -1,0 +1,195 @@
+//! Teaches a pretrained language model the replies in a file, with LoRA adapters or in full.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+use clap::builder::RangedU64ValueParser;
+use omega::data::text::{Ids, Tokenizer};
+use omega::models::{
+    Architecture, ChatTemplate, Generation, Instructions, LanguageModel, Lora, Message, Pretrained, Role,
+};
+use omega::optim::LinearLr;
+use omega::prelude::*;
+use omega::{Error, Random, Result};
+use omega_examples::language_models::{DEFAULT_MODEL, Task, run_task};
+use omega_examples::{Common, Training};
+use serde_json::{Value, json};
+
+/// Teaches a pretrained GPT-2 or SmolLM2 the replies in a file. --out gets a folder that `generate --chat` and
+/// transformers load, and the adapters alone as lora.safetensors.
+#[derive(Parser)]
+#[command(name = "finetune")]
+struct Args {
+    /// JSON Lines with `prompt` and `completion`, `instruction` and `output`, or `messages`
+    /// [default: made-up orders, to be written as JSON]
+    file: Option<PathBuf>,
+    /// More such lines, on which the loss is only measured
+    #[arg(long, value_name = "FILE", requires = "file")]
+    validation: Option<PathBuf>,
+    /// A name on the Hugging Face hub, perhaps with @REVISION, or a folder
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_MODEL)]
+    model: PathBuf,
+    /// The rank of the adapters
+    #[arg(long, default_value_t = 8)]
+    rank: usize,
+    /// The layers that get adapters [default: attention and feed-forward]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    targets: Option<Vec<String>>,
+    /// Train every weight, with no adapters
+    #[arg(long, conflicts_with_all = ["rank", "targets"])]
+    full: bool,
+    /// Passes over the file
+    #[arg(long, default_value_t = 1, value_parser = count())]
+    epochs: usize,
+    /// Steps to take, in place of whole passes
+    #[arg(long, conflicts_with = "epochs", value_parser = count())]
+    steps: Option<usize>,
+    /// Conversations in a step
+    #[arg(long, default_value_t = 4, value_parser = count())]
+    batch: usize,
+    /// The first learning rate, which falls to 0 [default: 5e-4, or 5e-5 with --full]
+    #[arg(long, value_parser = rate)]
+    lr: Option<f64>,
+    /// Cut each conversation to this many tokens
+    #[arg(long, value_name = "TOKENS", default_value_t = 1024, value_parser = count())]
+    max_len: usize,
+    /// Keep the file's order and use no dropout, so that another program can follow each step
+    #[arg(long)]
+    plain: bool,
+    #[command(flatten)]
+    training: Training,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=1_000_000)
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&rate| rate > 0.0 && rate <= 1.0).ok_or("it must be above 0 and at most 1")
+}
+
+struct Job<'a> {
+    args: &'a Args,
+    train: Instructions,
+    validation: Option<Instructions>,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    args.common.finish(run(&args))
+}
+
+fn run(args: &Args) -> Result<Value> {
+    let (train, validation) = match &args.file {
+        Some(file) => {
+            (Instructions::read(file)?, args.validation.as_ref().map(Instructions::read).transpose()?)
+        }
+        None => {
+            let mut orders = made_up_orders(args.common.seed);
+            (Instructions::new(orders.by_ref().take(64))?, Some(Instructions::new(orders.take(8))?))
+        }
+    };
+    run_task(&Pretrained::open(&args.model)?, &Job { args, train, validation })
+}
+
+/// Orders in words, each answered in JSON. No two are alike.
+fn made_up_orders(seed: u64) -> impl Iterator<Item = Vec<Message>> {
+    let mut orders = Vec::new();
+    for item in ["pears", "lamps", "chairs", "ropes", "kettles", "maps", "boots", "candles"] {
+        for city in ["Oslo", "Lima", "Cairo", "Perth", "Osaka", "Dublin", "Quito", "Accra"] {
+            orders.extend((2..10).map(|count| (count, item, city)));
+        }
+    }
+    Random::new(seed).shuffle(&mut orders);
+    orders.into_iter().map(|(count, item, city)| {
+        let reply = format!(r#"{{"to": "{city}", "{item}": {count}}}"#);
+        vec![
+            Message::new(Role::User, format!("Send {count} {item} to {city}.")),
+            Message::new(Role::Assistant, reply),
+        ]
+    })
+}
+
+impl Task for Job<'_> {
+    fn run<M: LanguageModel + Architecture>(&self, files: &Pretrained) -> Result<Value> {
+        let (args, Common { seed, device, .. }) = (self.args, &self.args.common);
+        let (tokenizer, stop) = (files.tokenizer()?, files.stop_tokens()?);
+        let template = template(files, &tokenizer, &stop)?;
+        let mut model: M = files.load(*device)?;
+        if !args.full {
+            let attention =
+                if files.config().get::<usize>("n_head")?.is_some() { "attn" } else { "self_attn" };
+            let targets = args.targets.clone().unwrap_or(vec![attention.into(), "mlp".into()]);
+            Lora::new(args.rank).alpha(2.0 * args.rank as f32).seed(*seed).attach(&mut model, &targets)?;
+        }
+
+        let max_len = args.max_len.min(model.context());
+        let batches = |instructions: &Instructions| {
+            let replies = instructions.encode(&tokenizer, &template, max_len)?;
+            if replies.cut() > 0 {
+                eprintln!("{} of {} conversations are cut to {max_len} tokens", replies.cut(), replies.len());
+            }
+            Ok::<_, Error>(replies.batches(args.batch))
+        };
+        let (train, validation) = (batches(&self.train)?, self.validation.as_ref().map(batches).transpose()?);
+        let train = if args.plain { train } else { train.shuffled(*seed) };
+        let steps = args.steps.unwrap_or(args.epochs * train.len());
+        let lr = args.lr.unwrap_or(if args.full { 5e-5 } else { 5e-4 });
+
+        let objective = |model: &M, (tokens, targets): &(Ids, Ids), cx: &Ctx| {
+            model.next_token_loss(tokens, targets, &if args.plain { cx.in_eval() } else { cx.clone() })
+        };
+        let mut trainer = args
+            .training
+            .apply(Trainer::custom(&mut model, AdamW::new(lr).weight_decay(0.0), objective))
+            .weight_by(|(_, targets)| {
+                targets.to_vec().iter().filter(|&&id| id != loss::IGNORE).count() as f64
+            })
+            .steps(steps)
+            .schedule(LinearLr::new(lr, 0.0, steps))
+            .clip_norm(1.0)
+            .log_every(1);
+        let mut report = json!({});
+        if let Some(validation) = &validation {
+            report["val_loss_before"] = trainer.evaluate(validation)?.loss().into();
+            trainer = trainer.validate(validation);
+        }
+        let start = Instant::now();
+        let history = trainer.fit(&train)?;
+        report["train_seconds"] = ((start.elapsed().as_secs_f64() * 100.0).round() / 100.0).into();
+        drop(trainer);
+
+        if let Some(out) = &args.training.out {
+            files.save(&model, out)?;
+            template.save(out)?;
+            if !args.full {
+                Lora::save(&model, out.join("lora.safetensors"))?;
+            }
+            args.training.save_history(&history)?;
+        }
+        let trained = model.named_params().into_iter().filter(|(_, param)| !param.is_frozen());
+        report["trained_params"] = trained.map(|(_, param)| param.value().len()).sum::<usize>().into();
+        report["losses"] = history.series("loss").iter().map(|&(_, loss)| loss).collect();
+        report["val_loss"] = history.last("val_loss").into();
+
+        let shown =
+            self.validation.as_ref().unwrap_or(&self.train).conversations().next().unwrap_or_default();
+        let question = shown.split(|message| message.role == Role::Assistant).next().unwrap_or_default();
+        let prompt = tokenizer.encode(&template.prompt(question))?;
+        let mut reply = model.generate(&prompt, &Generation::new(48).greedy().stop(stop))?;
+        report["sample_prompt"] = question.last().map(|message| message.content.as_str()).into();
+        report["sample_reply"] = reply.text(&tokenizer).collect::<Result<String>>()?.into();
+        Ok(report)
+    }
+}
+
+/// The model's own template. A model that has none gets headings, and its stop token after each turn.
+fn template(files: &Pretrained, tokenizer: &Tokenizer, stop: &[u32]) -> Result<ChatTemplate> {
+    let end = stop.first().and_then(|&id| tokenizer.token(id));
+    let template = ChatTemplate::of(files)?.or(end.map(|end| ChatTemplate::new("### ", &end)));
+    template.ok_or_else(|| files.config().refuse("eos_token_id", "one of the tokenizer's ids"))
+}

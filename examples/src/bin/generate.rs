@@ -1,0 +1,121 @@
+//! Continues a prompt with a pretrained GPT-2 or SmolLM2.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+use omega::models::{
+    Architecture, ChatTemplate, Finish, Generation, LanguageModel, Lora, Message, Pretrained, Role,
+};
+use omega::{Error, Result};
+use omega_examples::Common;
+use omega_examples::language_models::{DEFAULT_MODEL, Task, run_task};
+use serde_json::{Value, json};
+
+/// Continues a prompt with a pretrained GPT-2 or SmolLM2.
+#[derive(Parser)]
+#[command(name = "generate")]
+struct Args {
+    /// A name on the Hugging Face hub, perhaps with @REVISION, or a folder
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_MODEL)]
+    model: PathBuf,
+    /// The text to continue, or with --chat to reply to
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: String,
+    /// The most tokens to add
+    #[arg(long, value_name = "N", default_value_t = 128)]
+    tokens: usize,
+    /// Always take the likeliest token
+    #[arg(long, conflicts_with_all = ["temperature", "top_k", "top_p"])]
+    greedy: bool,
+    /// Make the prompt a user's message, in the model's chat template
+    #[arg(long)]
+    chat: bool,
+    /// The system message of the chat
+    #[arg(long, value_name = "TEXT", requires = "chat")]
+    system: Option<String>,
+    /// Below 1 favours likely tokens
+    #[arg(long, default_value_t = 0.8)]
+    temperature: f64,
+    /// Draw only from this many of the likeliest tokens
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
+    /// Draw only from the likeliest tokens that have this probability together
+    #[arg(long, value_name = "P", default_value_t = 0.95)]
+    top_p: f64,
+    /// LoRA adapters for the model, as `finetune` saves them
+    #[arg(long, value_name = "FILE")]
+    adapters: Option<PathBuf>,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    args.common.finish(Pretrained::open(&args.model).and_then(|files| run_task(&files, &args)))
+}
+
+impl Task for Args {
+    fn run<M: LanguageModel + Architecture>(&self, files: &Pretrained) -> Result<Value> {
+        let tokenizer = files.tokenizer()?;
+        let prompt = match self.chat {
+            true => tokenizer.encode(&self.chat_prompt(files)?)?,
+            false => tokenizer.with_special_tokens().encode(&self.prompt)?,
+        };
+        let settings = Generation::new(self.tokens)
+            .temperature(if self.greedy { 0.0 } else { self.temperature })
+            .top_k(self.top_k.unwrap_or(usize::MAX))
+            .top_p(self.top_p)
+            .seed(self.common.seed)
+            .stop(files.stop_tokens()?);
+        let mut model: M = files.load(self.common.device)?;
+        if let Some(adapters) = &self.adapters {
+            Lora::load(&mut model, adapters)?;
+            Lora::merge(&mut model)?;
+        }
+
+        let (start, mut text) = (Instant::now(), String::new());
+        let mut generated = model.generate(&prompt, &settings)?;
+        for piece in generated.text(&tokenizer) {
+            let piece = piece?;
+            if self.common.json {
+                text += &piece;
+            } else if write!(io::stdout(), "{piece}").and_then(|()| io::stdout().flush()).is_err() {
+                // Whoever was reading has gone.
+                std::process::exit(0);
+            }
+        }
+        let tokens_per_s = generated.tokens().len() as f64 / start.elapsed().as_secs_f64();
+
+        let mut report = json!({
+            "token_ids": generated.tokens(),
+            "tokens_per_s": (tokens_per_s * 100.0).round() / 100.0,
+            "prompt_tokens": prompt.len(),
+            "finish": match generated.finish() {
+                Some(Finish::Stop) => "stop token",
+                Some(Finish::ContextFull) => "context full",
+                _ => "length",
+            },
+        });
+        match self.common.json {
+            true => report["text"] = text.into(),
+            false => println!("\n"),
+        }
+        Ok(report)
+    }
+}
+
+impl Args {
+    fn chat_prompt(&self, files: &Pretrained) -> Result<String> {
+        let Some(template) = ChatTemplate::of(files)? else {
+            return Err(Error::Invalid(format!(
+                "{} has no chat template; leave out --chat",
+                self.model.display()
+            )));
+        };
+        let system = self.system.iter().map(|content| Message::new(Role::System, content));
+        Ok(template.prompt(&system.chain([Message::new(Role::User, &self.prompt)]).collect::<Vec<_>>()))
+    }
+}

@@ -1,0 +1,40 @@
+//! What the programs on pretrained models refuse. `tests/tools/pretrained.py` runs them on real checkpoints.
+
+use std::fs;
+
+use crate::run;
+
+const EMBED: &str = env!("CARGO_BIN_EXE_embed");
+const FINETUNE: &str = env!("CARGO_BIN_EXE_finetune");
+const GENERATE: &str = env!("CARGO_BIN_EXE_generate");
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tests/models/language/stored");
+
+#[track_caller]
+fn assert_refused(program: &str, args: &[&str], problem: &str) {
+    let output = run(program, args);
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.code() == Some(1) && output.stdout.is_empty() && message.contains(problem),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_model_of_other_sizes_or_another_kind_is_refused() {
+    let [gpt2, llama, bert] = ["gpt2", "llama", "bert"].map(|name| format!("{STORED}/{name}"));
+    assert_refused(GENERATE, &["--model", &gpt2, "--prompt", "-a"], "`n_embd` is 8 in the file but 768");
+    assert_refused(GENERATE, &["--model", &bert, "--prompt", "a"], r#"is "bert" in the file but "gpt2" or"#);
+    assert_refused(FINETUNE, &["--model", &llama], "`hidden_size` is 16 in the file but 576");
+    assert_refused(EMBED, &["--model", &bert, "a"], "`hidden_size` is 8 in the file but 384");
+    assert_refused(EMBED, &["--model", &format!("{STORED}/none"), "a"], "there is no such folder");
+}
+
+#[test]
+fn finetune_names_a_bad_line_before_it_fetches_a_model() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("replies.jsonl");
+    fs::write(&file, "{\"prompt\": \"a\", \"completion\": \"b\"}\n{\"prompt\": \"a\"}\n").unwrap();
+    let model = folder.path().join("none");
+    let args = [file.to_str().unwrap(), "--model", model.to_str().unwrap()];
+    assert_refused(FINETUNE, &args, "replies.jsonl: line 2: there is no reply");
+}
