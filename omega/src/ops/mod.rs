@@ -35,6 +35,7 @@ pub use conv::ConvOptions;
 pub use matmul::Fused;
 pub use max_pool::PoolOptions;
 pub use operand::{DynOperand, Operand};
+pub(crate) use positions::Waves;
 pub use positions::{Rotary, RotaryScaling};
 pub(crate) use recurrent::{Recurrence, Step};
 pub use resample::{Interpolation, PoolPadding};

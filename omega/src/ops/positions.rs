@@ -107,19 +107,63 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn rotary(&self, start: usize, options: Rotary) -> Self {
-        let interleaved = options.interleaved;
+        self.rotary_with(start, options, None)
+    }
+
+    /// [`rotary`](Self::rotary) that keeps the waves of the next positions in `kept`, since making them takes more
+    /// ops than using them.
+    #[track_caller]
+    pub(crate) fn rotary_with(
+        &self,
+        start: usize,
+        options: Rotary,
+        kept: Option<&mut Option<Waves>>,
+    ) -> Self {
         let &[.., len, width] = self.dims() else {
             panic!("rotary: the input {:?} needs an axis of positions and one of features", self.dims())
         };
         assert!(width.is_multiple_of(2), "rotary: the last axis of {:?} must be even", self.dims());
-        let (angles, last) = (angles("rotary", start, len, width, options, self.device()), self.rank() - 1);
-        let [sin, cos] = [angles.sin(), angles.cos()].map(|wave| wave.cast(self.dtype()));
+        let [sin, cos] = match kept {
+            None => Waves::new(self, start, len, options).values,
+            Some(kept) => {
+                kept.take_if(|waves| !waves.cover(start, len, options));
+                let waves = match kept {
+                    Some(waves) => waves,
+                    None => kept.insert(Waves::new(self, start, len.max(Waves::AHEAD), options)),
+                };
+                waves.values.each_ref().map(|wave| wave.narrow(0, start - waves.start, len))
+            }
+        };
+        let (interleaved, last) = (options.interleaved, self.rank() - 1);
         let [first, second] = match interleaved && width > 0 {
             true => [0, 1].map(|start| self.slice(last, start, width / 2, 2)),
             false => self.chunks(),
         };
         let turned = [&first * &cos - &second * &sin, second * cos + first * sin];
         Self::stack(&turned.each_ref(), last + usize::from(interleaved)).reshape(self.dims())
+    }
+}
+
+/// The sines and the cosines of some rotary positions, each `[positions, width / 2]`.
+#[derive(Clone, Debug)]
+pub(crate) struct Waves {
+    start: usize,
+    options: Rotary,
+    values: [DynTensor; 2],
+}
+
+impl Waves {
+    /// How many positions are made at a time, to be kept.
+    const AHEAD: usize = 64;
+
+    #[track_caller]
+    fn new(input: &DynTensor, start: usize, len: usize, options: Rotary) -> Self {
+        let angles = angles("rotary", start, len, input.size(input.rank() - 1), options, input.device());
+        Self { start, options, values: [angles.sin(), angles.cos()].map(|wave| wave.cast(input.dtype())) }
+    }
+
+    fn cover(&self, start: usize, len: usize, options: Rotary) -> bool {
+        options == self.options && start >= self.start && start + len <= self.start + self.values[0].size(0)
     }
 }
 

@@ -27,13 +27,16 @@ const WEIGHTS: &str = "model.safetensors";
 const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 
 /// What goes with a model, and stays the same when it is fine-tuned.
-const COMPANIONS: [&str; 6] = [
+const COMPANIONS: [&str; 9] = [
     GENERATION_CONFIG,
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "chat_template.jinja",
     "preprocessor_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
 ];
 
 /// A model whose weights are published with a `config.json`.
@@ -156,8 +159,9 @@ impl Pretrained {
 
     /// [`Architecture::save_pretrained`] for a model that came from these files, with their tokenizer and settings.
     pub fn save(&self, model: &impl Architecture, folder: impl AsRef<Path>) -> Result<()> {
-        self.copy_companions(folder.as_ref())?;
-        save(model, self.config.clone(), folder.as_ref())
+        // The weights come first, since they alone cannot be fetched again.
+        save(model, self.config.clone(), folder.as_ref())?;
+        self.copy_companions(folder.as_ref())
     }
 
     fn fill(&self, names: &Names, walk: &Walk<'_>) -> Result<()> {
@@ -167,14 +171,8 @@ impl Pretrained {
 
     fn copy_companions(&self, folder: &Path) -> Result<()> {
         for name in COMPANIONS {
-            let copy = folder.join(name);
-            match self.file(name)? {
-                Some(path) => {
-                    io::write_file(copy, fs::read(&path).map_err(|cause| Error::io(&path, cause))?)?
-                }
-                // One that another model left behind would be read as this one's.
-                None if copy.exists() => fs::remove_file(&copy).map_err(|cause| Error::io(&copy, cause))?,
-                None => {}
+            if let Some(path) = self.file(name)? {
+                io::write_file(folder.join(name), fs::read(&path).map_err(|cause| Error::io(&path, cause))?)?;
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Keys and values that are kept between the steps of generation.
 
 use crate::DynTensor;
+use crate::ops::Waves;
 
 /// The keys and values that one attention layer has made so far. A [`Past`](crate::module::Past)
 /// keeps one for each such layer of a model.
@@ -13,6 +14,7 @@ pub struct KvCache {
     len: usize,
     /// Those of a decoder's memory, which stay as they are.
     pub(in crate::nn) memory: Option<[DynTensor; 2]>,
+    pub(super) waves: Option<Waves>,
 }
 
 impl KvCache {

@@ -183,7 +183,12 @@ struct SelfAttention {
 
 impl SelfAttention {
     #[track_caller]
-    fn mix(self, projected: &DynTensor, mask: Option<&DynTensor>, cache: Option<&mut KvCache>) -> DynTensor {
+    fn mix(
+        self,
+        projected: &DynTensor,
+        mask: Option<&DynTensor>,
+        mut cache: Option<&mut KvCache>,
+    ) -> DynTensor {
         let Self { heads, key_heads, rotary, options } = self;
         if rotary.is_none() && cache.is_none() {
             return projected.self_attention(heads, key_heads, mask, options);
@@ -191,7 +196,8 @@ impl SelfAttention {
         let all = projected.split_heads(heads + 2 * key_heads);
         let mut placed = all.narrow(1, 0, heads + key_heads);
         if let Some(rotary) = rotary {
-            placed = placed.rotary(cache.as_ref().map_or(0, |cache| cache.len()), rotary);
+            let start = cache.as_ref().map_or(0, |cache| cache.len());
+            placed = placed.rotary_with(start, rotary, cache.as_mut().map(|cache| &mut cache.waves));
         }
         let new = [placed.narrow(1, heads, key_heads), all.narrow(1, heads + key_heads, key_heads)];
         let [keys, values] = match cache {

@@ -6,15 +6,15 @@ type Features = Tensor<shape![Batch, Seq, 8]>;
 
 network! {
     struct Mixed: [Batch, Seq, 8] -> [Batch, Seq, 8] {
-        LearnedPositions<16, 8>, SinusoidalPositions,
+        LearnedPositions<99, 8>, SinusoidalPositions,
         [TransformerEncoderLayer<8, 2, 12, 1>; 2](causal = true, rotary = Some(Rotary::new())),
         Lstm<8, 6, 2>, Gru<6, 8>,
     }
 }
 
 fn assert_same_in_pieces(run: impl Fn(Features, &Ctx) -> Features) -> Past {
-    let (x, cx, mut past) = (Features::normal(&[2, 9], 0), Ctx::eval().no_grad(), Past::new());
-    let pieces = [3, 1, 1, 4].map(|len| {
+    let (x, cx, mut past) = (Features::normal(&[2, 70], 0), Ctx::eval().no_grad(), Past::new());
+    let pieces = [3, 1, 1, 58, 1, 1, 5].map(|len| {
         let piece = x.narrow(Seq, past.len(), len);
         past.advance(len, &cx, |cx| run(piece, cx))
     });
@@ -26,7 +26,7 @@ fn assert_same_in_pieces(run: impl Fn(Features, &Ctx) -> Features) -> Past {
 fn a_network_carries_on_with_no_code_of_its_own() {
     let model = Mixed::new();
     let mut past = assert_same_in_pieces(|x, cx| model.forward(x, cx));
-    assert_eq!(past.states_mut::<KvCache>().map(|cache| cache.len()).collect::<Vec<_>>(), [9, 9]);
+    assert_eq!(past.states_mut::<KvCache>().map(|cache| cache.len()).collect::<Vec<_>>(), [70, 70]);
 }
 
 #[test]

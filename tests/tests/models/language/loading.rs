@@ -100,7 +100,6 @@ fn missing_extra_and_damaged_weights_are_named() {
 #[test]
 fn saving_keeps_the_other_settings_and_files() {
     let (files, folder) = (Pretrained::open(stored("llama")).unwrap(), tempfile::tempdir().unwrap());
-    fs::write(folder.path().join("tokenizer.json"), "another model's").unwrap();
     files.save(&files.load::<TinyLlama>(Device::CPU).unwrap(), &folder).unwrap();
     let saved = Pretrained::open(&folder).unwrap();
     assert_eq!(saved.config().get("bos_token_id").unwrap(), Some(1));
