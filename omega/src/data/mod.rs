@@ -21,6 +21,7 @@ mod in_memory;
 mod loader;
 mod prefetch;
 mod samples;
+pub mod table;
 pub mod text;
 mod views;
 

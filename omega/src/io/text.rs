@@ -55,3 +55,10 @@ fn decode(path: &Path, bytes: Vec<u8>, lines_before: usize) -> Result<String> {
 fn with_plain_endings(text: String) -> String {
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
 }
+
+/// `text` for a CSV cell, with an apostrophe in front if a spreadsheet would run it as a formula.
+pub(crate) fn inert(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_negative_number = text.starts_with('-') && text.parse().is_ok_and(f64::is_finite);
+    if is_formula && !is_negative_number { format!("'{text}") } else { text.into() }
+}

@@ -142,6 +142,5 @@ impl PartialEq for History {
 }
 
 fn as_text(name: &str) -> String {
-    let name = printable(name);
-    if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name }
+    crate::io::text::inert(&printable(name))
 }

@@ -1,0 +1,180 @@
+//! Numbers as people write them.
+
+use crate::data::table::store::{Cell, POWERS_OF_TEN};
+
+const CURRENCIES: &str = "$€£¥₹₩₽₺₪₫฿￥";
+const MINUS_SIGNS: [char; 3] = ['-', '\u{2212}', '\u{2013}'];
+/// These group thousands and never mark decimals.
+const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+
+/// What the digits and marks of a number show.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Digits {
+    /// Nothing of note: `12`.
+    Plain,
+    /// A whole number with a leading zero: `007`.
+    Code,
+    /// A whole number that `f64` would round.
+    Long,
+    /// A whole number that `i64` cannot hold.
+    Huge,
+    /// The decimal mark is a point: `1.5`, `1,234.5`, `1,234,567`.
+    Point,
+    /// It is a comma: `1,5`, `1.234,5`, `1.234.567`.
+    Comma,
+    /// Either a decimal or thousands: `1.234`.
+    EitherPoint,
+    /// Likewise: `1,234`.
+    EitherComma,
+}
+
+pub(super) struct Number {
+    pub value: Cell,
+    pub digits: Digits,
+    /// A percent or currency sign.
+    pub unit: Option<char>,
+}
+
+/// Reads a trimmed cell. `decimal` is the mark to assume where the cell leaves that open.
+#[inline]
+pub(super) fn parse(text: &str, decimal: char) -> Option<Number> {
+    plain(text, decimal).or_else(|| written(text, decimal))
+}
+
+/// The quick way, for what programs write: `-12`, `3.25`, `1.5e-7`.
+#[inline]
+fn plain(text: &str, decimal: char) -> Option<Number> {
+    let is_negative = text.starts_with('-');
+    let body = &text.as_bytes()[usize::from(is_negative)..];
+    let (mut at, mut all) = (0, 0u64);
+    let mut take_digits = |at: &mut usize| {
+        while let Some(digit @ 0..10) = body.get(*at).map(|byte| byte.wrapping_sub(b'0')) {
+            all = all.wrapping_mul(10).wrapping_add(digit.into());
+            *at += 1;
+        }
+    };
+    take_digits(&mut at);
+    let whole = at;
+    if whole == 0 {
+        return None;
+    }
+    if whole == body.len() {
+        let is_usual = whole <= 15 && (body[0] != b'0' || text.len() == 1);
+        let value = Cell::Int(if is_negative { (all as i64).wrapping_neg() } else { all as i64 });
+        return is_usual.then_some(Number { value, digits: Digits::Plain, unit: None });
+    }
+    if body[whole] != b'.' {
+        return None;
+    }
+    at += 1;
+    take_digits(&mut at);
+    let (places, is_all) = (at - whole - 1, at == body.len());
+    let is_either = is_all && places == 3 && whole <= 3 && body[0] != b'0';
+    if is_either && decimal != '.' {
+        return None;
+    }
+    let value = if is_all && whole + places <= 15 {
+        // Both sides are exact, so the quotient is rounded correctly.
+        let size = all as i64 as f64 / POWERS_OF_TEN[places];
+        if is_negative { -size } else { size }
+    } else {
+        text.parse().ok().filter(|value: &f64| value.is_finite())?
+    };
+    let digits = if is_either { Digits::EitherPoint } else { Digits::Point };
+    Some(Number { value: Cell::Float(value), digits, unit: None })
+}
+
+/// Signs, brackets for a debt, units, grouped thousands and either decimal mark.
+fn written(text: &str, decimal: char) -> Option<Number> {
+    let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let (mut rest, mut sign, mut unit) = (bracketed.unwrap_or(text), bracketed.map(|_| '-'), None);
+    while let Some(first) = rest.chars().next().filter(|first| !first.is_ascii_alphanumeric()) {
+        match first {
+            '+' if sign.is_none() => sign = Some('+'),
+            _ if sign.is_none() && MINUS_SIGNS.contains(&first) => sign = Some('-'),
+            _ if unit.is_none() && CURRENCIES.contains(first) => unit = Some(first),
+            _ => break,
+        }
+        rest = rest[first.len_utf8()..].trim_start();
+    }
+    let is_negative = sign == Some('-');
+    if rest.eq_ignore_ascii_case("inf") || rest.eq_ignore_ascii_case("infinity") {
+        let value = Cell::Float(if is_negative { f64::NEG_INFINITY } else { f64::INFINITY });
+        return Some(Number { value, digits: Digits::Plain, unit });
+    }
+    if !rest.starts_with(|first: char| first.is_ascii_digit() || first == '.' || first == ',') {
+        return None;
+    }
+    if let Some(last) =
+        rest.chars().last().filter(|&last| unit.is_none() && (last == '%' || CURRENCIES.contains(last)))
+    {
+        (rest, unit) = (rest[..rest.len() - last.len_utf8()].trim_end(), Some(last));
+    }
+    let (mantissa, exponent) = match rest.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => {
+            (mantissa, Some(exponent.replace(MINUS_SIGNS, "-").parse::<i16>().ok()?))
+        }
+        None => (rest, None),
+    };
+    let (whole, fraction, mut digits) = split(mantissa, decimal, exponent.is_some())?;
+    let mut clean = String::from(if is_negative { "-" } else { "" });
+    clean.extend(whole.chars().filter(char::is_ascii_digit));
+    if fraction.is_none() && exponent.is_none() && unit != Some('%') {
+        let value = clean.parse::<i64>().ok();
+        if digits == Digits::Plain {
+            digits = match value {
+                _ if whole.len() > 1 && text.starts_with('0') => Digits::Code,
+                Some(value) if value as f64 as i128 == value.into() => Digits::Plain,
+                Some(_) => Digits::Long,
+                None => Digits::Huge,
+            };
+        }
+        if let Some(value) = value.filter(|&value| value != 0 || !is_negative) {
+            return Some(Number { value: Cell::Int(value), digits, unit });
+        }
+    }
+    let exponent = i32::from(exponent.unwrap_or(0)) - if unit == Some('%') { 2 } else { 0 };
+    let value: f64 = format!("{clean}.{}e{exponent}", fraction.unwrap_or("")).parse().ok()?;
+    value.is_finite().then_some(Number { value: Cell::Float(value), digits, unit })
+}
+
+/// The whole part with its group marks, and the fraction.
+fn split(mantissa: &str, decimal: char, has_exponent: bool) -> Option<(&str, Option<&str>, Digits)> {
+    let mut marks = mantissa.char_indices().filter(|(_, c)| !c.is_ascii_digit());
+    let Some((at, last)) = marks.next_back() else {
+        return Some((mantissa, None, Digits::Plain));
+    };
+    let (before, after) = (&mantissa[..at], &mantissa[at + last.len_utf8()..]);
+    let as_decimal = if last == '.' { Digits::Point } else { Digits::Comma };
+    match marks.next().map(|(_, first)| first) {
+        None if matches!(last, '.' | ',') => {
+            if has_exponent || !is_grouped(mantissa, last) {
+                return Some((before, Some(after), as_decimal));
+            }
+            let digits = if last == '.' { Digits::EitherPoint } else { Digits::EitherComma };
+            Some(if last == decimal { (before, Some(after), digits) } else { (mantissa, None, digits) })
+        }
+        Some(first) if first != last && matches!(last, '.' | ',') => {
+            is_grouped(before, first).then_some((before, Some(after), as_decimal))
+        }
+        _ => {
+            let digits = match last {
+                '.' => Digits::Comma,
+                ',' => Digits::Point,
+                _ => Digits::Plain,
+            };
+            is_grouped(mantissa, last).then_some((mantissa, None, digits))
+        }
+    }
+}
+
+/// Whether `mark` groups the digits in threes, or in India's twos before a last three.
+fn is_grouped(whole: &str, mark: char) -> bool {
+    let sizes: Vec<usize> = whole.split(mark).map(str::len).collect();
+    let [1..=3, middle @ .., 3] = &sizes[..] else { return false };
+    let all_of = |size| middle.iter().all(|&group| group == size);
+    (matches!(mark, '.' | ',') || SPACERS.contains(&mark))
+        && (all_of(3) || (mark == ',' && all_of(2)))
+        && !whole.starts_with('0')
+        && whole.chars().all(|c| c == mark || c.is_ascii_digit())
+}
