@@ -5,6 +5,7 @@ mod cli;
 mod counts;
 pub mod fashion_mnist;
 pub mod language_models;
+pub mod tables;
 mod training;
 
 pub use cli::Common;

@@ -55,6 +55,11 @@ mod manual {
 
     #[doc = include_str!("../../docs/pretrained.md")]
     struct Pretrained;
+    #[doc = include_str!("../../docs/tables.md")]
+    struct Tables;
+
+    #[doc = include_str!("../../docs/table-formats.md")]
+    struct TableFormats;
 
     #[doc = include_str!("../../docs/training.md")]
     struct Training;

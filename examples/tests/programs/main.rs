@@ -13,6 +13,7 @@ mod image_folder_with_image;
 mod word2vec;
 #[cfg(feature = "tokenizers")]
 mod with_tokenizers;
+mod tabular;
 
 use std::process::{Command, Output};
 

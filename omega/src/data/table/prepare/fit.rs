@@ -172,10 +172,8 @@ impl Fitter<'_> {
     /// Whether the column's integers never repeat, and either its name or its counting from 0 or 1 gives it away.
     fn is_identifier(&self, column: &Column) -> bool {
         let (name, plain) = (column.name(), folded(column.name()));
-        let is_named = ["id", "index", "row"]
-            .iter()
-            .any(|word| plain.split(' ').any(|part| part == *word) && (*word == "id" || plain == *word))
-            || ["column ", "unnamed", "index level"].iter().any(|start| plain.starts_with(start))
+        let is_named = plain.split(' ').any(|word| word == "id")
+            || ["index", "row", "column 1", "unnamed: 0", "index level 0"].contains(&plain.as_str())
             || name
                 .strip_suffix("Id")
                 .or(name.strip_suffix("ID"))

@@ -96,7 +96,12 @@ impl Sample {
         let used = usual.map(Row::used).max().unwrap_or(0);
         let is_header = |at: &usize| {
             let (row, below) = (&self.rows[*at], &self.rows[at + 1..]);
-            let is_sparse = |row: &Row| row.filled() < used && row.filled() <= used.div_ceil(2).max(2);
+            // A header may leave just its first name out, for an index.
+            let is_sparse = |row: &Row| {
+                let lacks_a_name =
+                    row.cells.iter().take(used).skip(1).any(String::is_empty) || row.cells.len() < used;
+                lacks_a_name && row.filled() <= used.div_ceil(2).max(2)
+            };
             let has_fuller_header = below.iter().find(|next| !is_sparse(next)).is_some_and(Row::is_words);
             let is_too_wide = row.used() > self.width && below.first().is_some_and(Row::is_words);
             row.cells.len() >= used
