@@ -3,7 +3,6 @@
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +11,7 @@ PATH = Path(__file__).parent.parent / "tests/tables/data/kinds.parquet"
 CODECS = ["snappy", "gzip", "zstd", "lz4"]
 
 
-def with_gap(first: Any, last: Any, kind: Any) -> Any:
+def with_gap(first: object, last: object, kind: pa.DataType) -> pa.Array:
     return pa.array([first, None, last], kind)
 
 

@@ -26,6 +26,8 @@ const PEAK_LR: f64 = 5e-3;
 const MOST_ONE_HOT: usize = 32;
 /// With fewer rows, a fifth of them is no test.
 const LEAST_ROWS: usize = 5;
+/// With fewer rows, a tenth of them would pick the best epoch mostly by chance.
+const LEAST_TO_VALIDATE: usize = 300;
 
 dims!(Categories, Outputs);
 
@@ -172,7 +174,8 @@ fn train(args: &Args) -> omega::Result<(Net, Preprocessor, Value)> {
             labelled.len()
         )));
     }
-    let parts = split_rows(labelled.len(), [0.7, 0.1, 0.2], args.common.seed);
+    let shares = if labelled.len() < LEAST_TO_VALIDATE { [0.8, 0.0, 0.2] } else { [0.7, 0.1, 0.2] };
+    let parts = split_rows(labelled.len(), shares, args.common.seed);
     let parts = parts.map(|part| part.into_iter().map(|at| labelled[at]).collect::<Vec<_>>());
     let preprocessor = options.fit(&table, &parts[0])?;
     show_notes(file, preprocessor.notes());

@@ -1,7 +1,7 @@
 //! IEEE 754's 16-bit floats, which files hold but tensors do not.
 
 /// The number that two little-endian bytes hold.
-pub(super) fn widen(bytes: [u8; 2]) -> f32 {
+pub(crate) fn widen(bytes: [u8; 2]) -> f32 {
     let bits = u32::from(u16::from_le_bytes(bytes));
     let size = match bits & 0x7FFF {
         subnormal @ ..0x400 => subnormal as f32 / (1 << 24) as f32,

@@ -1,7 +1,7 @@
 //! Reading and writing files. An error names the file, and a failed load or save changes nothing.
 
 pub(crate) mod atomic;
-mod half;
+pub(crate) mod half;
 mod idx;
 mod npy;
 pub(crate) mod tensors;

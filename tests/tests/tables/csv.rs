@@ -99,6 +99,8 @@ fn broken_rows_are_named() {
     assert_refused("a,b\n1,\"5 inch\n2,\"x\"\n", &["line 2, column 2", "on line 3", "`no_quotes`"]);
     assert_refused(b"a,b\n1,x\n2,caf\xe9\n", &["line 3, column 2", "UTF-8"]);
     assert_refused(b"\xff\xfea\0,\0b\0", &["UTF-8"]);
+    assert_refused(b"a\0,\0b\0\n\0", &["UTF-8"]);
+    assert_refused("name,city\nbob,rome,x\nann,oslo,y\n", &["line 2, column 3", "`header_line`"]);
     assert_refused(b"PK\x03\x04", &["spreadsheet"]);
     assert_refused(" \n\n", &["empty"]);
     let raw = read_with(&Reader::new().no_quotes(), "text\tlabel\n\"Good\" film\t1\n\"\t0\n").unwrap();
@@ -127,6 +129,7 @@ fn lines_that_are_not_data_are_named_and_can_be_skipped() {
         read_with(&Reader::new().header_line(1), format!("name,a,b\n{rows}Total,8,60\n")).unwrap().len(),
         4
     );
+    assert_says(&read(format!("name,a,b\n{rows}Mean,2.67,20\n")).notes()[0], &["line 5", "`Mean`"]);
     assert!(read("a,b\n1,1\n2,1\n3,2\n").notes().is_empty());
     assert_says(&read(format!("name,a,b\n{rows}Subtotal,8,60\n{rows}")).notes()[0], &["line 5", "totals"]);
 }

@@ -26,7 +26,7 @@ fn only_training_rows_are_learned_from() {
     let (numbers, labels) = all::<(Numbers, Labels)>(&preprocessor, &table);
     // Size (mean 3, deviation 2), its flag, blue, red. The row without a pet is gone.
     let expected = [[-1.0, 0.0, 0.0, 1.0], [1.0, 0.0, 1.0, 0.0], [0.0, 1.0, 0.0, 1.0], [50.0, 0.0, 0.0, 0.0]];
-    assert_eq!((numbers.dims(), preprocessor.features()), ([4, 4], 4));
+    assert_eq!((numbers.dims(), preprocessor.features()), (&[4, 4][..], 4));
     assert_eq!((numbers.to_vec(), labels.to_vec()), (expected.concat(), vec![1, 0, 1, 2]));
     let examples = preprocessor.examples::<(Numbers, Labels)>(&table, 0..5).unwrap();
     assert_eq!(examples.rows(), [0, 1, 2, 4]);

@@ -1,11 +1,13 @@
-//! Cutting text into blocks of whole rows, which the `csv` crate then reads side by side.
+//! Cutting text into blocks of whole rows, which are then read side by side.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memchr2, memrchr2};
+use memchr::{memchr, memchr_iter, memchr2, memchr3_iter, memrchr2};
 
 use super::{MAX_CELL, MAX_ROW};
+
+type Visit<'a> = dyn FnMut(&str, &[Range<usize>], usize) -> Result<(), String> + 'a;
 
 /// How a file marks its cells.
 #[derive(Clone, Copy)]
@@ -61,6 +63,32 @@ impl Dialect {
                 return Ok(());
             }
         }
+    }
+
+    /// Calls `visit` with some text, where the cells of a row lie in it, and the row's line.
+    pub fn cells(self, text: &str, mut line: usize, visit: &mut Visit<'_>) -> Result<(), String> {
+        let (bytes, mut cells) = (text.as_bytes(), Vec::new());
+        if self.has_quotes && memchr(b'"', bytes).is_some() {
+            return self.rows(bytes, line, |record, _, line| {
+                cells.clear();
+                cells.extend((0..record.len()).filter_map(|index| record.range(index)));
+                let joined = str::from_utf8(record.as_slice()).expect("taking out ASCII marks leaves UTF-8");
+                visit(joined, &cells, line).map(|()| true)
+            });
+        }
+        // With no quotes there is nothing to parse, and finding the marks is several times faster.
+        let mut start = 0;
+        for end in memchr3_iter(self.separator, b'\n', b'\r', bytes).chain([bytes.len()]) {
+            cells.push(std::mem::replace(&mut start, end + 1)..end);
+            if bytes.get(end) != Some(&self.separator) {
+                if cells[0].start < end {
+                    visit(text, &cells, line)?;
+                }
+                line += usize::from(!bytes[end..].starts_with(b"\r\n"));
+                cells.clear();
+            }
+        }
+        Ok(())
     }
 
     fn is_padding(self, byte: u8) -> bool {

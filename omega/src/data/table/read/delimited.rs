@@ -214,13 +214,11 @@ impl File<'_> {
     fn parse(&self, block: &Block, plans: &[Plan]) -> Result<(Vec<Piece>, Lines), String> {
         let Layout { dialect, names, widths, start: (_, header_line), has_header } = &self.layout;
         let text = &self.source[block.bytes.clone()];
-        if let Err(error) = str::from_utf8(text) {
+        let checked = str::from_utf8(text).map_err(|error| {
             let at = error.valid_up_to();
             let (line, column) = (block.line + line_ends(&text[..at]), dialect.column_of(text, at));
-            return Err(format!(
-                "line {line}, column {column}: the text is not UTF-8. Save the file as UTF-8"
-            ));
-        }
+            format!("line {line}, column {column}: the text is not UTF-8. Save the file as UTF-8")
+        })?;
         let most = (line_ends(text) + 1).min(text.len() / widths[0].min(widths[1]).max(1) + 1);
         let piece = |_| Piece {
             cells: Cells::with_capacity(most),
@@ -228,16 +226,15 @@ impl File<'_> {
             evidence: Evidence::default(),
         };
         let (mut pieces, mut lines) = (plans.iter().map(piece).collect::<Vec<_>>(), Lines::default());
-        dialect.rows(text, block.line, |record, _, line| {
+        dialect.cells(checked, block.line, &mut |row, record, line| {
             if (*has_header && line == *header_line) || self.options.skips_line(line) {
-                return Ok(true);
+                return Ok(());
             }
-            let joined = str::from_utf8(record.as_slice()).expect("taking out ASCII marks leaves UTF-8");
-            let cell = |index| record.range(index).map_or("", |range| trim(&joined[range]));
+            let cell = |index: usize| record.get(index).map_or("", |range| trim(&row[range.clone()]));
             let filled = (0..record.len()).filter(|&index| !cell(index).is_empty()).take(2).count();
             if filled == 0 {
                 lines.add_empty((1, line));
-                return Ok(true);
+                return Ok(());
             }
             if !widths.contains(&record.len())
                 || (names.len()..record.len()).any(|index| !cell(index).is_empty())
@@ -257,7 +254,7 @@ impl File<'_> {
             }
             lines.add(line);
             lines.last_filled = filled;
-            Ok(true)
+            Ok(())
         })?;
         Ok((pieces, lines))
     }

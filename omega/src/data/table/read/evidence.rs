@@ -12,6 +12,9 @@ const MARKERS: [&str; 6] = ["NA", "N/A", "null", "NaN", "#N/A", "<NA>"];
 const TOTALS: [&str; 10] =
     ["total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "итого", "合计", "合計"];
 
+/// These may be too, but are also common names.
+const MEANS: [&str; 2] = ["mean", "average"];
+
 pub(in crate::data::table) fn is_marker(text: &str) -> bool {
     text.len() <= 4 && MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text))
 }
@@ -44,6 +47,7 @@ pub(super) enum Sign {
     /// A word other than the first.
     OtherWord,
     Marker,
+    Mean,
     Total,
 }
 
@@ -104,9 +108,14 @@ impl Evidence {
     #[inline]
     fn see(&mut self, sign: Sign, line: usize, text: &str) {
         if self.counts[sign as usize] == 0 {
-            self.firsts.push(Witness { sign, line, text: shown(text) });
+            self.see_first(sign, line, text);
         }
         self.counts[sign as usize] += 1;
+    }
+
+    #[cold]
+    fn see_first(&mut self, sign: Sign, line: usize, text: &str) {
+        self.firsts.push(Witness { sign, line, text: shown(text) });
     }
 
     /// Adds the evidence of the rows that follow.
@@ -233,11 +242,12 @@ impl Evidence {
         match plan.kind {
             Kind::Text => {
                 let (known, code) = (texts.texts().len() as u64, texts.code(&composed(text)));
-                if code == known
-                    && text.len() <= 12
-                    && TOTALS.contains(&text.to_lowercase().trim_end_matches(':'))
-                {
-                    self.see(Sign::Total, line, text);
+                if code == known && text.len() <= 12 {
+                    match text.to_lowercase().trim_end_matches(':') {
+                        label if TOTALS.contains(&label) => self.see(Sign::Total, line, text),
+                        label if MEANS.contains(&label) => self.see(Sign::Mean, line, text),
+                        _ => {}
+                    }
                 }
                 Cell::Int(code as i64)
             }

@@ -275,8 +275,10 @@ impl Verdict {
                 && (case.evidence.sum - 2.0 * value).abs() <= 1e-4 * value.abs()
         };
         let sums: Vec<_> = numbers.iter().filter(is_sum).collect();
-        let label =
-            cases.iter().find_map(|case| case.evidence.first(&[Sign::Total]).map(|label| (case, label)));
+        let label = cases.iter().find_map(|case| {
+            let mean = case.evidence.first(&[Sign::Mean]).filter(|label| label.line == last);
+            Some((case, mean.or(case.evidence.first(&[Sign::Total]))?))
+        });
         let is_labelled = label.is_some_and(|(_, label)| label.line == last);
         // A few small whole numbers add up by chance, as 1, 2 and 3 do.
         let is_telling = |(case, value): &&(&Case<'_>, f64)| {

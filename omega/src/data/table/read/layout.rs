@@ -169,6 +169,10 @@ pub(super) fn find(text: &[u8], options: &Reader, notes: &mut Vec<String>) -> Re
         end = step(end)?;
     }
     let head = &text[start.0..end.0];
+    // Zero bytes are valid UTF-8, so UTF-16 would otherwise pass for it.
+    if head.iter().take(4).any(|&byte| byte == 0) {
+        return Err(format!("line {}: the text is not UTF-8. Save the file as UTF-8", start.1));
+    }
     let sample =
         |separator| Sample::new(head, start, Dialect { separator, has_quotes: options.has_quotes }, options);
     let candidates = SEPARATORS.into_iter().filter(|byte| head.contains(byte));
@@ -183,6 +187,7 @@ pub(super) fn find(text: &[u8], options: &Reader, notes: &mut Vec<String>) -> Re
         // One column of numbers with decimal commas.
         Some(best) if separator.is_none() && is_one_column(&best) => sample(b';')?,
         Some(best) => best,
+        // One column. Its commas are text, unless the header has one too: then the rows are short.
         None => sample(if head.contains(&b',') && !has_wide_start(head) { b';' } else { b',' })?,
     };
     if best.rows.is_empty() {
@@ -211,6 +216,14 @@ pub(super) fn find(text: &[u8], options: &Reader, notes: &mut Vec<String>) -> Re
                 ));
             }
         }
+    }
+    // Among words alone, a title cannot be told from a header that lacks a name.
+    if let Some(above) = best.rows[..at].last().filter(|above| above.line + 1 == header.line)
+        && (2..header.cells.len()).contains(&above.cells.len())
+        && best.rows[at..].iter().all(Row::is_words)
+    {
+        let cure = "If it is the header, give the option `header_line`";
+        return Err(format!("{}. {cure}", ragged(header.line, header.cells.len(), above.cells.len())));
     }
     if at > 0 {
         let (lines, first) =

@@ -7,6 +7,18 @@ const MINUS_SIGNS: [char; 3] = ['-', '\u{2212}', '\u{2013}'];
 /// These group thousands and never mark decimals.
 const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
+/// Any number of this many digits fits in 64 bits.
+const U64_DIGITS: usize = 19;
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+const TENS: [u64; U64_DIGITS] = {
+    let (mut tens, mut at) = ([1; U64_DIGITS], 1);
+    while at < U64_DIGITS {
+        tens[at] = tens[at - 1] * 10;
+        at += 1;
+    }
+    tens
+};
+
 /// What the digits and marks of a number show.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Digits {
@@ -44,17 +56,13 @@ pub(super) fn parse(text: &str, decimal: char) -> Option<Number> {
 /// The quick way, for what programs write: `-12`, `3.25`, `1.5e-7`.
 #[inline]
 fn plain(text: &str, decimal: char) -> Option<Number> {
-    let is_negative = text.starts_with('-');
+    let is_negative = text.as_bytes().first() == Some(&b'-');
     let body = &text.as_bytes()[usize::from(is_negative)..];
-    let (mut at, mut all) = (0, 0u64);
-    let mut take_digits = |at: &mut usize| {
-        while let Some(digit @ 0..10) = body.get(*at).map(|byte| byte.wrapping_sub(b'0')) {
-            all = all.wrapping_mul(10).wrapping_add(digit.into());
-            *at += 1;
-        }
-    };
-    take_digits(&mut at);
-    let whole = at;
+    let (mut whole, mut all) = (0, 0u64);
+    while let Some(digit @ 0..10) = body.get(whole).map(|byte| byte.wrapping_sub(b'0')) {
+        all = all.wrapping_mul(10).wrapping_add(digit.into());
+        whole += 1;
+    }
     if whole == 0 {
         return None;
     }
@@ -66,22 +74,68 @@ fn plain(text: &str, decimal: char) -> Option<Number> {
     if body[whole] != b'.' {
         return None;
     }
-    at += 1;
-    take_digits(&mut at);
-    let (places, is_all) = (at - whole - 1, at == body.len());
-    let is_either = is_all && places == 3 && whole <= 3 && body[0] != b'0';
+    let places = body.len() - whole - 1;
+    let Some(all) = (whole + places <= U64_DIGITS).then(|| with_last_digits(all, body, places)).flatten()
+    else {
+        let value = Cell::Float(text.parse().ok().filter(|value: &f64| value.is_finite())?);
+        return Some(Number { value, digits: Digits::Point, unit: None });
+    };
+    let is_either = places == 3 && whole <= 3 && body[0] != b'0';
     if is_either && decimal != '.' {
         return None;
     }
-    let value = if is_all && whole + places <= 15 {
-        // Both sides are exact, so the quotient is rounded correctly.
-        let size = all as i64 as f64 / POWERS_OF_TEN[places];
-        if is_negative { -size } else { size }
-    } else {
-        text.parse().ok().filter(|value: &f64| value.is_finite())?
-    };
+    let value = f64::from_bits(quotient(all, places).to_bits() | u64::from(is_negative) << 63);
     let digits = if is_either { Digits::EitherPoint } else { Digits::Point };
     Some(Number { value: Cell::Float(value), digits, unit: None })
+}
+
+/// `all` with the last `count` bytes of `text` as more digits, if they are digits.
+#[inline]
+fn with_last_digits(mut all: u64, text: &[u8], count: usize) -> Option<u64> {
+    let (eights, rest) = text[text.len() - count..].as_chunks();
+    for &eight in eights {
+        all = all * TENS[8] + eight_digits(u64::from_le_bytes(eight))?;
+    }
+    let Some(&last) = text.last_chunk() else {
+        return rest
+            .iter()
+            .try_fold(all, |all, byte| byte.is_ascii_digit().then(|| all * 10 + u64::from(byte - b'0')));
+    };
+    // The last eight bytes, with zeros in place of those that are not the rest.
+    let others = u64::MAX >> (8 * rest.len());
+    Some(all * TENS[rest.len()] + eight_digits(u64::from_le_bytes(last) & !others | ZEROS & others)?)
+}
+
+/// The value of eight digits, of which the first is the lowest byte. Neighbours merge in three rounds.
+#[inline]
+fn eight_digits(bytes: u64) -> Option<u64> {
+    let ones = bytes ^ ZEROS;
+    if (ones | ones.wrapping_add(0x0606_0606_0606_0606)) & 0xf0f0_f0f0_f0f0_f0f0 != 0 {
+        return None;
+    }
+    let twos = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours & 0xffff_ffff) * 10_000 + (fours >> 32))
+}
+
+/// `digits` over ten to the power `places`, correctly rounded.
+#[inline]
+fn quotient(digits: u64, places: usize) -> f64 {
+    if digits < TENS[15] {
+        // Both sides are exact.
+        return digits as i64 as f64 / POWERS_OF_TEN[places];
+    }
+    long_quotient(digits, places)
+}
+
+#[inline(never)]
+fn long_quotient(digits: u64, places: usize) -> f64 {
+    // A quotient of 62 or 63 bits, whose last says whether there was a remainder, rounds as the true one does.
+    let shift = (62 + digits.leading_zeros()).saturating_sub(TENS[places].leading_zeros());
+    let (top, bottom) = (u128::from(digits) << shift, u128::from(TENS[places]));
+    let whole = (top / bottom) as u64;
+    let marked = whole | u64::from(u128::from(whole) * bottom != top);
+    marked as f64 * f64::from_bits(u64::from(1023 - shift) << 52)
 }
 
 /// Signs, brackets for a debt, units, grouped thousands and either decimal mark.

@@ -18,6 +18,7 @@ use crate::data::table::time::DAY;
 use crate::data::table::whole::Origin;
 use crate::data::table::words::{column_at, composed};
 use crate::data::table::{Kind, Value};
+use crate::io::half::widen;
 use crate::{Error, Result};
 
 /// What a column's stored values stand for.
@@ -119,7 +120,7 @@ impl Intake<'_> {
 
     fn bytes(&self, draft: &mut Draft, bytes: &[u8]) -> Result<(), String> {
         match (self.meaning, bytes) {
-            (Meaning::Float, &[low, high]) => self.push(draft, from_half(u16::from_le_bytes([low, high])).into()),
+            (Meaning::Float, &[low, high]) => self.push(draft, widen([low, high]).into()),
             (Meaning::Decimal(_), [first, rest @ ..]) if rest.len() < 16 => {
                 let value = rest.iter().fold(i128::from(*first as i8), |value, &byte| value << 8 | i128::from(byte));
                 self.integer(draft, value, 0)
@@ -183,17 +184,6 @@ impl Intake<'_> {
         }
         Ok(())
     }
-}
-
-fn from_half(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
-    let size = match exponent {
-        0 => fraction * 2f64.powi(-24),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1024.0 + fraction) * 2f64.powi(exponent - 25),
-    };
-    if bits >> 15 == 1 { -size } else { size }
 }
 
 fn unreadable(cause: impl ToString) -> String {

@@ -55,7 +55,7 @@ pub(super) enum Form {
 
 impl Form {
     /// The word that gives `value` back bit for bit, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn word(self, value: f64) -> Option<u64> {
         match self {
             Self::Int => scaled(value, 0).map(|whole| whole as u64),
@@ -146,7 +146,7 @@ fn read_slot(slots: &[u8], width: u8, at: usize) -> u64 {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn write_slot(slots: &mut [u8], width: u8, at: usize, slot: u64) {
     match width {
         0 => {}

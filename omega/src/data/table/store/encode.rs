@@ -60,13 +60,16 @@ fn plan(cells: Slice<'_>) -> Plan {
         return narrowest(Form::Int, cells.words.to_vec(), cells.present);
     }
     let in_form = |form: Form| {
-        let mut words = Vec::with_capacity(cells.words.len());
-        for &bits in cells.words {
-            words.push(form.word(f64::from_bits(bits))?);
+        let mut words = cells.words.to_vec();
+        for word in &mut words {
+            *word = form.word(f64::from_bits(*word))?;
         }
         Some(narrowest(form, words, cells.present))
     };
-    let decimal = decimal_form(cells.words).and_then(in_form);
+    // The first few values nearly always show how many places the rest need.
+    let first = &cells.words[..cells.words.len().min(64)];
+    let decimal = decimal_form(first)
+        .and_then(|form| in_form(form).or_else(|| decimal_form(cells.words).and_then(in_form)));
     decimal
         .filter(|plan| plan.header.width <= 32)
         .or_else(|| in_form(Form::F32))
