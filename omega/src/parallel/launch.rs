@@ -53,7 +53,8 @@ impl Replica {
     /// the cargo feature `mpi`.
     pub fn mpi<T: Send>(work: impl FnOnce(Replica) -> Result<T> + Send) -> Result<T> {
         let size = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(env::var_os);
-        if size.map_or(env::var_os("PMIX_RANK").is_none(), |size| size == "1") {
+        let is_launched = size.is_some() || env::var_os("PMIX_RANK").is_some();
+        if !is_launched || (cfg!(not(feature = "mpi")) && size.is_some_and(|size| size == "1")) {
             return work(Self::single());
         }
         #[cfg(feature = "mpi")]

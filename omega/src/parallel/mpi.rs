@@ -54,7 +54,9 @@ pub(super) fn join<T: Send>(work: impl FnOnce(Replica) -> Result<T> + Send) -> R
         Postman { world, mailbox, owed: 0, farewells: 0, failure: None, grace: GRACE.min(timeout) };
     let ending = thread::scope(|scope| {
         let running = scope.spawn(|| member.run(work));
-        postman.serve(&outgoing);
+        if count > 1 {
+            postman.serve(&outgoing);
+        }
         running.join().expect("`run` catches panics")
     });
     match (ending, postman.failure) {

@@ -78,7 +78,7 @@ impl Reducer {
         }
         let group = &self.replica.0;
         let describe = |(name, param): &(String, DynParam)| {
-            format!("`{name}` {:?}{}", param.dims(), if param.is_frozen() { ", frozen," } else { "" })
+            format!("`{name}` {:?}{}", param.dims(), if param.is_frozen() { " frozen" } else { "" })
         };
         let described: Vec<_> = self.params.iter().map(describe).collect();
         group.agree_on_model("`Reducer::backward`, for a model that is new or has changed", &described)?;
