@@ -114,3 +114,9 @@ impl<T, E: fmt::Display> OrPanic<T> for Result<T, E> {
         }
     }
 }
+
+/// The message of a panic that was caught.
+pub(crate) fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
+}

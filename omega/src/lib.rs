@@ -22,6 +22,8 @@
 //! | Compute | [`Tensor`], and [`DynTensor`] where a shape is not known in advance |
 //! | Train | [`loss`], [`optim`], and [`tape`] for more than `backward` |
 //! | Save and load | [`io`] |
+//! | Train on several GPUs or machines | [`parallel`] |
+//! | Export | [`onnx`] |
 //! | Use a GPU | [`Device`] and [`StepGraph`] |
 
 // The macros name this crate as `::omega`, and it uses them itself.
@@ -36,6 +38,7 @@ pub mod metrics;
 pub mod models;
 pub mod module;
 pub mod nn;
+pub mod onnx;
 pub mod ops;
 pub mod optim;
 pub mod parallel;

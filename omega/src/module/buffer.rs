@@ -22,7 +22,7 @@ pub struct DynBuffer(pub(super) Arc<Slot>);
 impl DynBuffer {
     /// The tensor as it is now.
     pub fn value(&self) -> DynTensor {
-        self.0.read().clone()
+        self.0.value()
     }
 
     /// Overwrites the numbers, which stay on this buffer's device. Panics if the sizes differ.

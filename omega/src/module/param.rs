@@ -41,7 +41,7 @@ impl DynParam {
 
     /// The value, through which no gradient flows.
     pub fn value(&self) -> DynTensor {
-        self.0.read().clone()
+        self.0.value()
     }
 
     /// The size of each axis.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLoc
 use std::thread::{self, ThreadId};
 
 use super::{Adapter, Ctx, State};
-use crate::tape::Leaf;
+use crate::tape::{Leaf, trace};
 use crate::{Device, DynTensor, Result};
 
 /// Versions come from one counter, so a cache also notices when one slot has taken another's place.
@@ -92,6 +92,11 @@ impl Slot {
 
     pub(super) fn set_adapter(&self, adapter: Option<Adapter>) {
         *self.adapter.write().unwrap_or_else(PoisonError::into_inner) = adapter.map(Arc::new);
+    }
+
+    /// The tensor as it is now, which an export knows as this slot's.
+    pub(super) fn value(&self) -> DynTensor {
+        trace::of_state(self.read().clone(), std::ptr::from_ref(self).addr())
     }
 
     pub(super) fn version(&self) -> u64 {

@@ -79,7 +79,8 @@ impl<Channels: Dim, const AXES: usize> Stage for BatchNormOf<Channels, AXES> {
 
 /// Whether the scale and the shift are the same for every batch, and need no gradients.
 fn is_constant(cx: &Ctx) -> bool {
-    !cx.is_train() && !cx.is_recording()
+    // An export keeps the parameters, and not what they fold to.
+    !cx.is_train() && !cx.is_recording() && !crate::tape::trace::is_on()
 }
 
 impl<Channels: Dim, const AXES: usize> BatchNormOf<Channels, AXES> {

@@ -7,7 +7,7 @@ use omega_kernels::{Array, Element, Scalar};
 use super::operand::{DynOperand, Joint, Operand, beside, kernel_operand};
 use crate::error::OrPanic;
 use crate::shape::{Broadcast, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// An input that is left out is `scalar`.
@@ -33,7 +33,7 @@ pub(super) fn through_slope(function: Binary, grad: DynTensor, at: &DynTensor) -
         return binary(function, &grad, at);
     }
     let array = elementwise::binary_over(function, grad.array, &at.array).or_panic(function.name());
-    DynTensor { array, node: None, mode: grad.mode }
+    DynTensor { mode: grad.mode, ..DynTensor::from_array(array) }
 }
 
 /// Not generic, so that a user's crate compiles none of the op.
@@ -45,6 +45,10 @@ fn apply_binary(function: Binary, a: DynOperand<'_>, b: DynOperand<'_>) -> DynTe
 impl Op for Arithmetic {
     fn name(&self) -> &'static str {
         self.function.name()
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Binary(self.function).with(self.scalar))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

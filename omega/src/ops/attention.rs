@@ -6,7 +6,7 @@ use omega_kernels::{Array, DType, Precision};
 
 use crate::error::OrPanic;
 use crate::shape::{Extent, StretchTo, check_broadcast};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// The settings of attention. The default lets every query see every key.
@@ -101,6 +101,13 @@ impl Attend {
 impl Op for Attend {
     fn name(&self) -> &'static str {
         "attention"
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(
+            Kind::Attention { causal: self.options.causal, joined: self.joined }
+                .with(self.options.scale.map(Into::into)),
+        )
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -7,7 +7,7 @@ use omega_kernels::{Array, DType, Dims};
 use super::Fused;
 use super::matmul::{before_epilogue, epilogue};
 use crate::error::OrPanic;
-use crate::tape::{Backward, Forward, KernelResult, Op, apply, apply_with_state};
+use crate::tape::{Backward, Forward, KernelResult, Kind, Op, apply, apply_with_state, trace};
 use crate::tensor::DynTensor;
 
 /// The parameters and the epsilon of a batch norm.
@@ -172,6 +172,13 @@ impl DynTensor {
         params: BatchNormParams<'_>,
         fused: Fused<'_>,
     ) -> Self {
+        if trace::is_on() {
+            let form = Kind::BatchNorm { epsilon: params.epsilon, relu: fused.relu }.into();
+            let inputs = [Some(self), params.weight, params.bias, fused.residual, Some(mean), Some(variance)];
+            return trace::as_one("batch_norm", form, &inputs, &|| {
+                self.batch_norm_with(mean, variance, params, fused)
+            });
+        }
         self.array.check_axis(1).or_panic("batch_norm");
         assert!(
             mean.dims() == &self.dims()[1..2],

@@ -8,7 +8,7 @@ use crate::shape::{
     AgreesBeside, Chunks, Concat, ConcatAs, Const, Dim, Insert, Length, Named, Resize, Select, Shape,
     Transpose, assert_concat,
 };
-use crate::tape::{Backward, Forward, KernelResult, Op, apply, observer};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, observer, trace};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -22,6 +22,10 @@ struct Slice {
 impl Op for Slice {
     fn name(&self) -> &'static str {
         if self.step == 1 { "narrow" } else { "slice" }
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Slice { axis: self.axis, step: self.step }.with_sizes(&[self.start]))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -66,6 +70,10 @@ impl Op for Write {
         self.name
     }
 
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Write { adds: self.adds, steps: self.block.step.clone() }.with_sizes(&self.block.start))
+    }
+
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
         let mut out = pass.input(0).clone();
         self.run(&mut out, pass.input(1))?;
@@ -92,6 +100,10 @@ struct Join {
 impl Op for Join {
     fn name(&self) -> &'static str {
         "concat"
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Concat { axis: self.axis }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -121,7 +133,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn slice(&self, axis: usize, start: usize, len: usize, step: usize) -> Self {
-        if (start, step) == (0, 1) && self.dims().get(axis) == Some(&len) {
+        if (start, step) == (0, 1) && self.dims().get(axis) == Some(&len) && !trace::is_on() {
             return self.clone();
         }
         apply(Slice { axis, start, len, step }, &[Some(self)])
@@ -222,6 +234,12 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn pad(&self, axis: usize, before: usize, after: usize, value: impl Into<Scalar>) -> Self {
+        if trace::is_on() {
+            let value: Scalar = value.into();
+            let form =
+                Kind::Pad { axis }.with([Scalar::Int(before as i64), Scalar::Int(after as i64), value]);
+            return trace::as_one("pad", form, &[Some(self)], &|| self.pad(axis, before, after, value));
+        }
         self.array.check_axis(axis).or_panic("pad");
         if (before, after) == (0, 0) {
             return self.clone();
@@ -276,7 +294,8 @@ impl DynTensor {
 
     #[track_caller]
     fn write(&mut self, write: Write, source: &Self) {
-        let is_watched = self.mode.joined(source.mode).checks_nan || observer::splits_fused();
+        let is_watched =
+            self.mode.joined(source.mode).checks_nan || observer::splits_fused() || trace::is_on();
         if self.is_tracked() || source.is_tracked() || is_watched {
             *self = apply(write, &[Some(self), Some(source)]);
         } else {

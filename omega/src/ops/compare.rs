@@ -7,7 +7,7 @@ use omega_kernels::{Array, DType, Element, Scalar};
 use super::operand::{DynOperand, Joint, Operand, beside, kernel_operand};
 use crate::error::OrPanic;
 use crate::shape::{Broadcast, Broadcasted, Shape, StretchTo, Transpose, check_broadcast};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 #[derive(Debug)]
@@ -19,6 +19,10 @@ struct Compare {
 impl Op for Compare {
     fn name(&self) -> &'static str {
         self.test.name()
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Compare(self.test).with(self.scalar))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -39,6 +43,10 @@ struct Where {
 impl Op for Where {
     fn name(&self) -> &'static str {
         "where"
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Where.with(self.scalar))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

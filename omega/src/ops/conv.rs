@@ -6,7 +6,7 @@ use omega_kernels::ops::matmul::Epilogue;
 
 use super::Fused;
 use super::matmul::{before_epilogue, epilogue};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
 use crate::tensor::DynTensor;
 
 /// The settings of a convolution over `N` axes.
@@ -69,6 +69,10 @@ impl Op for Convolution {
         "conv2d"
     }
 
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Conv { options: self.options, relu: self.relu }.into())
+    }
+
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
         let epilogue = Epilogue { scale: pass.optional(4), ..epilogue(pass, self.relu) };
         conv::conv(pass.input(0), pass.input(1), self.options.for_kernel(), epilogue, pass.precision())
@@ -90,6 +94,10 @@ impl Op for Convolution {
 impl Op for InputGrad {
     fn name(&self) -> &'static str {
         "conv_transpose2d"
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::ConvTranspose(self.options).into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -5,7 +5,7 @@ use omega_kernels::{Array, DType, Dims, Element};
 
 use crate::error::OrPanic;
 use crate::shape::{AgreesBeside, Dyn, Extent, Insert, Last, Length, Select, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, trace};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -18,6 +18,10 @@ struct Gather {
 impl Op for Gather {
     fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Gather { axis: self.axis }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -42,6 +46,10 @@ struct ScatterAdd {
 impl Op for ScatterAdd {
     fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::ScatterAdd { axis: self.axis }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -117,6 +125,11 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn embedding(&self, table: &Self) -> Self {
+        if trace::is_on() {
+            return trace::as_one("embedding", Kind::Embedding.into(), &[Some(table), Some(self)], &|| {
+                self.embedding(table)
+            });
+        }
         let [_, width] = table.ranked("embedding");
         let rows = apply(
             Gather { axis: 0, name: "embedding" },

@@ -6,7 +6,7 @@ use omega_kernels::{Array, DType};
 
 use super::arithmetic::through_slope;
 use crate::shape::{MatMul, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// Work that an op does on its way out, in the same pass over memory: `relu(y + residual)`.
@@ -56,6 +56,10 @@ impl Op for Product {
         "matmul"
     }
 
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Matmul.into())
+    }
+
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
         pass.save_factors();
         matmul(pass.input(0), pass.input(1), Epilogue::default(), pass.precision())
@@ -81,6 +85,10 @@ struct Linear {
 impl Op for Linear {
     fn name(&self) -> &'static str {
         "linear"
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Linear { relu: self.relu }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -3,7 +3,7 @@
 use omega_kernels::Array;
 use omega_kernels::ops::pool::{self, Pool};
 
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, Windows, apply};
 use crate::tensor::DynTensor;
 
 /// The window of a pool over `N` axes.
@@ -31,6 +31,10 @@ struct MaxPool(Pool);
 impl Op for MaxPool {
     fn name(&self) -> &'static str {
         "max_pool2d"
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::MaxPool(Windows::new(self.0.kernel, self.0.stride, self.0.padding)).into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

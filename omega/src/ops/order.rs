@@ -5,7 +5,7 @@ use omega_kernels::{Array, Element};
 
 use crate::error::OrPanic;
 use crate::shape::{Length, One, Select, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -21,6 +21,13 @@ impl Op for Positions {
             Self::Extreme { .. } => "argmin",
             Self::Sorted { .. } => "argsort",
         }
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(match *self {
+            Self::Extreme { axis, largest } => Kind::Extreme { axis, largest }.into(),
+            Self::Sorted { axis, descending } => Kind::Sorted { axis, descending }.into(),
+        })
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -8,7 +8,7 @@ use omega_kernels::ops::lstm::{self, Lstm};
 use omega_kernels::{Array, DType, Device, Precision};
 
 use super::Fused;
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Kind, Op, apply, trace};
 use crate::tensor::DynTensor;
 
 /// What one step computes.
@@ -140,6 +140,9 @@ impl Recurrence {
         first: &DynTensor,
         lengths: Option<&DynTensor>,
     ) -> (DynTensor, Vec<DynTensor>) {
+        if trace::is_on() {
+            return self.traced(x, first, lengths);
+        }
         let (Self { step, weights: [input_weight, weight], biases, reverse }, steps) = (self, x.size(0));
         // A GRU's reset gate scales the recurrent bias, so only there must the two biases stay apart.
         let (input_bias, bias) = match biases {
@@ -160,6 +163,25 @@ impl Recurrence {
         let last = (0..first.size(0)).map(|part| states.select(0, part * (steps + 1) + end));
         (states.narrow(0, written, steps), last.collect())
     }
+
+    /// [`run`](Self::run) as one op of a trace, whatever the number of steps.
+    #[track_caller]
+    fn traced(
+        &self,
+        x: &DynTensor,
+        first: &DynTensor,
+        lengths: Option<&DynTensor>,
+    ) -> (DynTensor, Vec<DynTensor>) {
+        let (mut outputs, mut last) = trace::paused(|| self.run(x, first, lengths));
+        let bias = |i: usize| self.biases.as_ref().map(|biases| &biases[i]);
+        let inputs =
+            [Some(x), Some(first), lengths, Some(&self.weights[0]), Some(&self.weights[1]), bias(0), bias(1)];
+        for (output, tensor) in [&mut outputs].into_iter().chain(&mut last).enumerate() {
+            let form = Kind::Recurrent { step: self.step, reverse: self.reverse, output }.into();
+            trace::record("recurrent layer", Some(form), &inputs, tensor);
+        }
+        (outputs, last)
+    }
 }
 
 impl DynTensor {
@@ -168,7 +190,7 @@ impl DynTensor {
     pub(crate) fn live_steps(&self, steps: usize) -> Self {
         let positions = Self::arange(steps + 1, DType::U32, self.device());
         if self.device() == Device::CPU {
-            let longest = self.to_vec::<u32>().into_iter().max().unwrap_or(0);
+            let longest = trace::paused(|| self.to_vec::<u32>()).into_iter().max().unwrap_or(0);
             assert!(
                 longest as usize <= steps,
                 "a length of {longest} is more than the input's {steps} steps"

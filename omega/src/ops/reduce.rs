@@ -5,7 +5,7 @@ use omega_kernels::{Array, DType, Dims, Element, ensure};
 
 use crate::error::OrPanic;
 use crate::shape::{One, Select, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
 use crate::tensor::{DynTensor, Float, Summable, Tensor};
 
 /// What a reduction runs over.
@@ -48,6 +48,13 @@ impl Op for Reduce {
             Reduction::Max => "max",
             Reduction::Min => "min",
         }
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(
+            Kind::Reduce { reduction: self.reduction, axes: self.over.axes.clone(), keep: self.over.keep }
+                .into(),
+        )
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -100,6 +107,10 @@ struct CumulativeSum {
 impl Op for CumulativeSum {
     fn name(&self) -> &'static str {
         "cumsum"
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::CumulativeSum { axis: self.axis }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

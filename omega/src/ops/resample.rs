@@ -7,7 +7,7 @@ use omega_kernels::ops::pool::{Taps, resample};
 
 use super::{ConvOptions, PoolOptions};
 use crate::error::OrPanic;
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Kind, Op, Windows, apply, trace};
 use crate::tensor::DynTensor;
 
 /// How [`DynTensor::interpolate`] fills in between cells.
@@ -106,6 +106,11 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn avg_pool<const N: usize>(&self, options: PoolOptions<N>, padding: PoolPadding) -> Self {
+        if trace::is_on() {
+            let windows = Windows::new(options.kernel, options.stride, options.padding);
+            let form = Kind::AvgPool { windows, counts_padding: padding == PoolPadding::Counted }.into();
+            return trace::as_one("avg_pool", form, &[Some(self)], &|| self.avg_pool(options, padding));
+        }
         let inputs = self.places("avg_pool", N);
         let sizes = options.stops("avg_pool", inputs);
         self.resampled("avg_pool", &sizes, &|i, output| {
@@ -123,6 +128,11 @@ impl DynTensor {
         if sizes.iter().all(|&size| size == 1) {
             return self.mean_axes(&(2..self.rank()).collect::<Vec<_>>());
         }
+        if trace::is_on() {
+            return trace::as_one("adaptive_avg_pool", Kind::AdaptiveAvgPool.into(), &[Some(self)], &|| {
+                self.adaptive_avg_pool(sizes)
+            });
+        }
         self.resampled("adaptive_avg_pool", sizes, &|i, output| {
             let (start, end) = (output * inputs[i] / sizes[i], ((output + 1) * inputs[i]).div_ceil(sizes[i]));
             average(start, end, end - start)
@@ -133,6 +143,11 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn interpolate(&self, sizes: &[usize], mode: Interpolation) -> Self {
+        if trace::is_on() {
+            return trace::as_one("interpolate", Kind::Interpolate(mode).into(), &[Some(self)], &|| {
+                self.interpolate(sizes, mode)
+            });
+        }
         let inputs = self.places("interpolate", sizes.len());
         self.resampled("interpolate", sizes, &|i, output| mode.tap(output, [inputs[i], sizes[i]]))
     }

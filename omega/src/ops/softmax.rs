@@ -5,7 +5,7 @@ use omega_kernels::{Array, DType};
 
 use crate::error::OrPanic;
 use crate::shape::{Select, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, trace};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// Over the last axis.
@@ -17,6 +17,10 @@ struct Softmax {
 impl Op for Softmax {
     fn name(&self) -> &'static str {
         if self.log { "log_softmax" } else { "softmax" }
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Softmax { log: self.log }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -102,7 +106,7 @@ impl DynTensor {
     #[track_caller]
     pub(crate) fn row_cross_entropy(&self, labels: &Self, ignore: Option<u32>) -> Self {
         match self.dtype() {
-            DType::F64 => self.plain_cross_entropy(labels, ignore),
+            dtype if dtype == DType::F64 || trace::is_on() => self.plain_cross_entropy(labels, ignore),
             DType::Bf16 => self.cast(DType::F32).row_cross_entropy(labels, ignore).cast(DType::Bf16),
             _ => apply(CrossEntropy { ignore }, &[Some(self), Some(labels)]),
         }

@@ -8,12 +8,16 @@ use omega_kernels::{Array, Element};
 
 use super::arithmetic::through_slope;
 use crate::shape::Shape;
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 impl Op for Unary {
     fn name(&self) -> &'static str {
         Unary::name(*self)
+    }
+
+    fn form(&self) -> Option<Form> {
+        Some(Kind::Unary(*self).into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -7,7 +7,7 @@ use crate::shape::{
     Extent, Flat, HasLast, Insert, MergeHeads, One, Order, Permute, Reshape, Select, Shape, SplitHeads,
     StretchTo, Transpose, assert_heads, assert_reshape, check_broadcast, reshaped_dims,
 };
-use crate::tape::{Backward, Forward, KernelResult, Op, apply};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, trace};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -34,6 +34,17 @@ impl Op for View {
             Self::Cast { .. } => "cast",
             Self::Move { .. } => "to",
         }
+    }
+
+    fn form(&self) -> Option<Form> {
+        let kind = match self {
+            Self::Alias | Self::Contiguous | Self::ChannelsLast | Self::Move { .. } => Kind::Same,
+            Self::Reshape(_) => Kind::Reshape,
+            Self::Permute(order) => Kind::Permute(order.clone()),
+            Self::Broadcast(_) => Kind::Broadcast,
+            Self::Cast { .. } => Kind::Cast,
+        };
+        Some(kind.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -83,7 +94,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn reshape(&self, dims: &[usize]) -> Self {
-        self.view_if(dims != self.dims(), || View::Reshape(dims.into()))
+        self.view_if(dims != self.dims() || trace::is_on(), || View::Reshape(dims.into()))
     }
 
     /// Merges all axes after the first.
@@ -159,7 +170,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn broadcast_to(&self, dims: &[usize]) -> Self {
-        self.view_if(dims != self.dims(), || View::Broadcast(dims.into()))
+        self.view_if(dims != self.dims() || trace::is_on(), || View::Broadcast(dims.into()))
     }
 
     /// `[batch, seq, width]` as `[batch, heads, seq, width / heads]`.

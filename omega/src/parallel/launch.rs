@@ -1,6 +1,5 @@
 //! Starting replicas, and turning the way that they end into one result.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +9,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::Replica;
 use super::group::{Group, Letter, Mailbox};
+use crate::error::panic_text;
 use crate::{Device, Error, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -119,11 +119,6 @@ impl Member {
         self.group.leave(cause);
         ending
     }
-}
-
-fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
 /// Kernels that are called on one of its threads use its threads alone.

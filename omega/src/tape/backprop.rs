@@ -111,6 +111,7 @@ impl<'a> Backprop<'a> {
 
     #[track_caller]
     fn propagate(&mut self, plan: &mut Plan<'_>, seeds: &[(&DynTensor, &DynTensor)]) {
+        super::trace::refuse("runs a backward pass");
         let _span = Span::begin(Work::Backward("(gradient sums)"));
         for &(output, seed) in seeds {
             let (wanted, given) = (&output.array, &seed.array);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use omega_kernels::{Array, ensure};
 
-use super::{Backward, Forward, KernelResult, Op, apply};
+use super::{Backward, Forward, KernelResult, Op, apply, trace};
 use crate::tensor::DynTensor;
 
 /// A differentiable op with any number of inputs and its own gradient rule.
@@ -49,6 +49,10 @@ pub trait CustomOp: Send + Sync + Sized + 'static {
     /// Runs the op and records it.
     #[track_caller]
     fn apply(self, inputs: &[&DynTensor]) -> DynTensor {
+        if trace::is_on() {
+            // An export holds the ops that this one is made of.
+            return self.forward(&inputs.iter().map(|input| input.detach()).collect::<Vec<_>>());
+        }
         apply(Custom(self), &inputs.iter().copied().map(Some).collect::<Vec<_>>())
     }
 }

@@ -144,7 +144,7 @@ impl DynTensor {
     #[track_caller]
     pub fn tracked_as(&self, leaf: &Leaf) -> Self {
         assert!(self.dtype().is_float(), "requires_grad: a tensor of {} has no gradient", self.dtype());
-        Self { array: self.array.clone(), node: Some(leaf.0.clone()), mode: self.mode }
+        Self { array: self.array.clone(), node: Some(leaf.0.clone()), ..*self }
     }
 
     /// The same values as a new leaf, whose gradient a backward pass will give.
@@ -159,7 +159,7 @@ impl DynTensor {
     /// The same values, through which no gradient flows.
     #[must_use]
     pub fn detach(&self) -> Self {
-        Self { array: self.array.clone(), node: None, mode: self.mode }
+        Self { array: self.array.clone(), node: None, ..*self }
     }
 
     /// Whether ops on this tensor are recorded.

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::node::{Edge, Kept, Node, Origin, Role, Saved};
 use super::observer::{Span, Work};
-use super::{Backprop, nan};
+use super::{Backprop, Form, nan, trace};
 use crate::error::OrPanic;
 use crate::tensor::{DynTensor, Mode};
 
@@ -21,6 +21,11 @@ pub(crate) type KernelResult<T> = omega_kernels::Result<T>;
 pub(crate) trait Op: Debug + Send + Sync + 'static {
     /// What messages call it.
     fn name(&self) -> &'static str;
+
+    /// What it computes, if it can be exported.
+    fn form(&self) -> Option<Form> {
+        None
+    }
 
     /// Calls the kernel, and saves what [`backward`](Self::backward) will need.
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array>;
@@ -50,6 +55,9 @@ pub(crate) fn apply_with_state<'a>(
     state: &'a mut [&'a mut Array],
 ) -> DynTensor {
     let (mut output, saved) = run(&op, inputs, state);
+    if trace::is_on() {
+        trace::record(op.name(), op.form(), inputs, &mut output);
+    }
     if let Some(saved) = saved {
         output.node = Some(record(Box::new(op), inputs, saved, output.mode));
     }
@@ -68,7 +76,7 @@ fn run<'a>(
     let records = given().any(|input| input.live_node().is_some());
     let mut pass = Forward { inputs, state, mode, records, saved: Saved::new(), saves_output: false };
     let span = Span::begin(Work::Op(op, inputs));
-    let mut output = DynTensor { array: op.forward(&mut pass).or_panic(op.name()), node: None, mode };
+    let mut output = DynTensor { mode, ..DynTensor::from_array(op.forward(&mut pass).or_panic(op.name())) };
     if let Some(span) = span {
         span.output(&mut output);
     }
@@ -248,6 +256,7 @@ impl Backward<'_> {
             array: array.clone(),
             node: node.filter(|_| self.recorded).cloned(),
             mode: self.rule_mode(),
+            traced: trace::Place::default(),
         }
     }
 

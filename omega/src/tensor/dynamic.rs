@@ -6,6 +6,7 @@ use omega_kernels::{Array, DType, Device, Element, Precision};
 
 use crate::error::{OrPanic, Result};
 use crate::tape::Node;
+use crate::tape::trace::{self, Place};
 
 /// A tensor whose shape and element type are known only when the program runs.
 ///
@@ -19,6 +20,8 @@ pub struct DynTensor {
     /// Where the tape recorded this tensor, if it did.
     pub(crate) node: Option<Arc<Node>>,
     pub(crate) mode: Mode,
+    /// Where an export's trace has this tensor, if it has.
+    pub(crate) traced: Place,
 }
 
 /// The settings of a pass. They travel with its tensors, since an op takes no `Ctx`.
@@ -42,7 +45,7 @@ impl Mode {
 
 impl DynTensor {
     pub(crate) fn from_array(array: Array) -> Self {
-        Self { array, node: None, mode: Mode::default() }
+        Self { array, node: None, mode: Mode::default(), traced: Place::default() }
     }
 
     /// A tensor of `values` on the CPU, with the last axis changing fastest.
@@ -121,6 +124,7 @@ impl DynTensor {
     /// The values, with the last axis changing fastest. This waits for the device.
     #[track_caller]
     pub fn to_vec<E: Element>(&self) -> Vec<E> {
+        trace::note_read("to_vec", self);
         self.array.to_vec().or_panic("to_vec")
     }
 
@@ -132,6 +136,7 @@ impl DynTensor {
             "item: the tensor must have one element, but has the shape {:?}",
             self.dims()
         );
+        trace::note_read("item", self);
         self.array.to_vec().or_panic("item")[0]
     }
 

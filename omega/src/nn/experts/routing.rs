@@ -1,6 +1,7 @@
 //! Which experts each row goes to.
 
 use crate::error::OrPanic;
+use crate::tape::trace;
 use crate::{DynTensor, Tensor};
 
 /// The choices of one mixture of experts in one pass.
@@ -10,6 +11,8 @@ pub struct Routing {
     probabilities: DynTensor,
     /// `[rows, top]`: the factor of each chosen expert's output.
     gates: DynTensor,
+    /// `[rows, top]`: the chosen experts.
+    chosen: DynTensor,
     choices: Vec<u32>,
     usage: Vec<usize>,
 }
@@ -19,9 +22,9 @@ impl Routing {
     pub(super) fn new(scores: &DynTensor, top: usize, normalize: bool) -> Self {
         let (probabilities, (best, chosen)) = (scores.softmax(1), scores.topk(1, top));
         let gates = if normalize { best.softmax(1) } else { probabilities.gather(1, &chosen) };
-        let (choices, mut usage) = (chosen.to_vec::<u32>(), vec![0; scores.size(1)]);
+        let (choices, mut usage) = (trace::paused(|| chosen.to_vec::<u32>()), vec![0; scores.size(1)]);
         choices.iter().for_each(|&expert| usage[expert as usize] += 1);
-        Self { probabilities, gates, choices, usage }
+        Self { probabilities, gates, chosen, choices, usage }
     }
 
     /// How many rows each expert ran on.
@@ -49,6 +52,9 @@ impl Routing {
     /// Runs each expert once, on the rows that chose it, and adds up each row's gated outputs.
     #[track_caller]
     pub(super) fn mix(&self, rows: &DynTensor, run: &dyn Fn(usize, DynTensor) -> DynTensor) -> DynTensor {
+        if trace::is_on() {
+            return self.mix_all(rows, run);
+        }
         if self.choices.is_empty() {
             // Through the gates, so that the result stays on the tape.
             return rows * self.gates.narrow(1, 0, 1);
@@ -71,6 +77,14 @@ impl Routing {
             .collect();
         let outputs = DynTensor::concat(&outputs.iter().collect::<Vec<_>>(), 0).index_select(0, &places);
         (outputs.reshape(&[count, top, width]) * self.gates.unsqueeze(2)).sum(1)
+    }
+
+    /// [`mix`](Self::mix) for an export, whose shapes cannot follow the choices: every expert runs on every row.
+    #[track_caller]
+    fn mix_all(&self, rows: &DynTensor, run: &dyn Fn(usize, DynTensor) -> DynTensor) -> DynTensor {
+        let outputs: Vec<_> = (0..self.usage.len()).map(|expert| run(expert, rows.clone())).collect();
+        let outputs = DynTensor::stack(&outputs.iter().collect::<Vec<_>>(), 1);
+        (outputs.gather(1, &self.chosen.unsqueeze(2)) * self.gates.unsqueeze(2)).sum(1)
     }
 }
 

@@ -1,0 +1,145 @@
+//! What to export, and under which names.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use omega_kernels::{Array, Element};
+
+use super::probe::{Example, Probes};
+use super::{Onnx, lower, refusal, steps};
+use crate::module::Path;
+use crate::shape::{Named, Shape, Size};
+use crate::tape::Cut;
+use crate::{Ctx, DynTensor, Layer, Module, Result, Tensor, Tensors};
+
+/// A tensor or a tuple of tensors, whose types say which axes may have other sizes.
+pub trait Inputs: Tensors {
+    /// Adds each tensor's axes to `list`. Those of a [`DynTensor`] are unknown, and so are all fixed.
+    #[doc(hidden)]
+    fn list_axes(list: &mut Vec<&'static [Size]>);
+}
+
+impl<S: Shape, E: Element> Inputs for Tensor<S, E> {
+    fn list_axes(list: &mut Vec<&'static [Size]>) {
+        list.push(S::SIZES);
+    }
+}
+
+impl Inputs for DynTensor {
+    fn list_axes(list: &mut Vec<&'static [Size]>) {
+        list.push(&[]);
+    }
+}
+
+macro_rules! tuples {
+    ($([$($part:ident)+])*) => {$(
+        impl<$($part: Inputs),+> Inputs for ($($part,)+) {
+            fn list_axes(list: &mut Vec<&'static [Size]>) {
+                $($part::list_axes(list);)+
+            }
+        }
+    )*};
+}
+tuples!([A B] [A B C] [A B C D]);
+
+type Function<'a> = Box<dyn Fn(Vec<DynTensor>, &Ctx) -> Vec<DynTensor> + 'a>;
+
+/// An export that is being set up. Each named axis of the inputs may have any size in the file.
+#[must_use]
+pub struct Export<'a> {
+    function: Function<'a>,
+    examples: Vec<DynTensor>,
+    axes: Vec<&'static [Size]>,
+    /// Each parameter's and buffer's first name and its values, by identity.
+    state: HashMap<usize, (String, Array)>,
+    fixed: Vec<&'static str>,
+    input_names: Option<Vec<String>>,
+    output_names: Option<Vec<String>>,
+}
+
+impl<'a> Export<'a> {
+    /// Exports `model.predict`. `example` is any input that it takes; a small one is quickest.
+    pub fn new<In: Inputs, M: Layer<In, Out: Tensors>>(model: &'a M, example: In) -> Self {
+        Self::custom(model, example, |model, x, cx| model.forward(x, cx))
+    }
+
+    /// Exports any function of `model`, such as another of its methods, or `forward` with the steps around it.
+    pub fn custom<M: Module, In: Inputs, Out: Tensors>(
+        model: &'a M,
+        example: In,
+        function: impl Fn(&M, In, &Ctx) -> Out + 'a,
+    ) -> Self {
+        let (mut axes, mut state) = (Vec::new(), HashMap::new());
+        In::list_axes(&mut axes);
+        model.visit(&Path::ROOT, &mut |path, found| {
+            state.entry(found.identity()).or_insert_with(|| (path.to_string(), found.value().array));
+        });
+        Self {
+            function: Box::new(move |inputs, cx| {
+                function(model, In::assemble(&mut inputs.into_iter()), cx).to_list()
+            }),
+            examples: example.to_list(),
+            axes,
+            state,
+            fixed: Vec::new(),
+            input_names: None,
+            output_names: None,
+        }
+    }
+
+    /// Names the inputs, which are otherwise `input`, or `input_0`, `input_1` and so on.
+    pub fn inputs(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { input_names: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Names the outputs, which are otherwise `output`, or `output_0`, `output_1` and so on.
+    pub fn outputs(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { output_names: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Keeps a named axis at the size that it has in the example: `.fixed(Seq)`.
+    pub fn fixed<A: Named>(mut self, _axis: A) -> Self {
+        self.fixed.push(A::NAME);
+        self
+    }
+
+    /// Runs the model at several sizes of each named axis, and turns its ops into ONNX's.
+    ///
+    /// The error names an op that cannot be exported, or the place where no one graph is right for all sizes.
+    pub fn trace(self) -> Result<Onnx> {
+        let input_names = names(self.input_names, "input", self.examples.len())?;
+        let example = Example::new(&self.examples, &self.axes, &self.fixed)?;
+        let probes = Probes::run(&example, &|inputs| {
+            let _cut = Cut::here();
+            // A replay changes no buffer.
+            (self.function)(inputs, &Ctx::eval().no_grad().replay())
+        })?;
+        let output_names = names(self.output_names, "output", probes.traces[0].outputs.len())?;
+        let mut taken: HashSet<_> = self.state.values().map(|(name, _)| name).collect();
+        if let Some(name) =
+            input_names.iter().chain(&output_names).find(|&name| name.is_empty() || !taken.insert(name))
+        {
+            return Err(refusal(format!("the name `{name}` is empty, is given twice, or is a parameter's")));
+        }
+        let steps = steps::side_by_side(&probes)?;
+        lower::model(&steps, &probes, &self.state, [input_names, output_names])
+    }
+}
+
+fn names(given: Option<Vec<String>>, role: &str, count: usize) -> Result<Vec<String>> {
+    match given {
+        Some(names) if names.len() == count => Ok(names),
+        Some(names) => Err(refusal(format!("the model has {count} {role}(s), but the names are {names:?}"))),
+        None if count == 1 => Ok(vec![role.into()]),
+        None => Ok((0..count).map(|number| format!("{role}_{number}")).collect()),
+    }
+}
+
+impl fmt::Debug for Export<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Export")
+            .field("inputs", &self.axes)
+            .field("fixed", &self.fixed)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,194 @@
+//! Writing down the ops that a function runs on this thread, those without gradients too, so that it can be exported.
+
+use std::cell::{Cell, RefCell};
+use std::panic::Location;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use omega_kernels::{Array, DType, Dims};
+
+use super::form::{Form, Kind};
+use crate::tensor::DynTensor;
+
+thread_local! {
+    static IS_ON: Cell<bool> = const { Cell::new(false) };
+    static TRACE: RefCell<Trace> = RefCell::default();
+}
+
+/// Which entry of which trace a tensor is. Traces are numbered from 1.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place {
+    trace: u32,
+    entry: u32,
+}
+
+/// One run of a function.
+#[derive(Default)]
+pub(crate) struct Trace {
+    number: u32,
+    /// Each comes after its inputs.
+    pub entries: Vec<Entry>,
+    pub outputs: Vec<usize>,
+    /// The first thing that the function did which no list of ops can express.
+    pub refusal: Option<String>,
+}
+
+/// A tensor, and what made it.
+pub(crate) struct Entry {
+    pub name: &'static str,
+    pub caller: &'static Location<'static>,
+    /// `None` for an op that cannot be exported.
+    pub form: Option<Form>,
+    pub inputs: Vec<Option<usize>>,
+    pub dims: Dims,
+    pub dtype: DType,
+    /// Those of a constant.
+    pub values: Option<Array>,
+    follows_input: bool,
+}
+
+/// Switches tracing on or off until it is dropped.
+struct Switch {
+    before: bool,
+}
+
+impl Switch {
+    fn to(is_on: bool) -> Self {
+        Self { before: IS_ON.replace(is_on) }
+    }
+}
+
+impl Drop for Switch {
+    fn drop(&mut self) {
+        IS_ON.set(self.before);
+    }
+}
+
+impl Trace {
+    #[track_caller]
+    pub fn of(mut inputs: Vec<DynTensor>, function: &dyn Fn(Vec<DynTensor>) -> Vec<DynTensor>) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        assert!(!is_on(), "a function that is being exported cannot export another");
+        TRACE.set(Self { number: NEXT.fetch_add(1, Relaxed), ..Self::default() });
+        let switch = Switch::to(true);
+        for (number, input) in inputs.iter_mut().enumerate() {
+            record("input", Some(Kind::Input(number).into()), &[], input);
+        }
+        let outputs = function(inputs);
+        drop(switch);
+        let mut trace = TRACE.take();
+        for output in &outputs {
+            let entry = trace.entry_for(output);
+            trace.outputs.push(entry);
+        }
+        trace
+    }
+
+    fn find(&self, tensor: &DynTensor) -> Option<usize> {
+        (tensor.traced.trace == self.number).then_some(tensor.traced.entry as usize)
+    }
+
+    #[track_caller]
+    fn entry_for(&mut self, tensor: &DynTensor) -> usize {
+        if let Some(entry) = self.find(tensor) {
+            return entry;
+        }
+        let entry = self.push("constant", Some(Kind::Constant.into()), Vec::new(), tensor);
+        self.entries[entry].values = Some(tensor.array.clone());
+        entry
+    }
+
+    #[track_caller]
+    fn push(
+        &mut self,
+        name: &'static str,
+        form: Option<Form>,
+        inputs: Vec<Option<usize>>,
+        tensor: &DynTensor,
+    ) -> usize {
+        let follows_input = matches!(form, Some(Form { kind: Kind::Input(_), .. }))
+            || inputs.iter().flatten().any(|&input| self.entries[input].follows_input);
+        let (caller, dims, dtype) = (Location::caller(), tensor.dims().into(), tensor.dtype());
+        self.entries.push(Entry { name, caller, form, inputs, dims, dtype, values: None, follows_input });
+        self.entries.len() - 1
+    }
+}
+
+/// Whether this thread's ops are being traced. They must then take no short cut that holds only for some sizes,
+/// and use no value that an earlier call has kept.
+#[inline]
+pub(crate) fn is_on() -> bool {
+    IS_ON.get()
+}
+
+/// Notes that an op has made `output`.
+#[cold]
+#[track_caller]
+pub(crate) fn record(
+    name: &'static str,
+    form: Option<Form>,
+    inputs: &[Option<&DynTensor>],
+    output: &mut DynTensor,
+) {
+    if let (Some(Form { kind: Kind::Same, .. }), [Some(input)]) = (&form, inputs) {
+        return output.traced = input.traced;
+    }
+    // Taken out, since a closure would hide the caller.
+    let (mut trace, mut entries) = (TRACE.take(), Vec::new());
+    for input in inputs {
+        entries.push(match input {
+            Some(input) => Some(trace.entry_for(input)),
+            None => None,
+        });
+    }
+    output.traced = Place { trace: trace.number, entry: trace.push(name, form, entries, output) as u32 };
+    TRACE.set(trace);
+}
+
+/// Runs `work` and leaves its ops out of the trace.
+pub(crate) fn paused<T>(work: impl FnOnce() -> T) -> T {
+    let _switch = Switch::to(false);
+    work()
+}
+
+/// Traces all that `compute` does as one op.
+#[cold]
+#[track_caller]
+pub(crate) fn as_one(
+    name: &'static str,
+    form: Form,
+    inputs: &[Option<&DynTensor>],
+    compute: &dyn Fn() -> DynTensor,
+) -> DynTensor {
+    let mut output = paused(compute);
+    record(name, Some(form), inputs, &mut output);
+    output
+}
+
+/// Marks `value` as that of the parameter or buffer with this identity.
+#[inline]
+pub(crate) fn of_state(mut value: DynTensor, identity: usize) -> DynTensor {
+    if is_on() {
+        record("parameter", Some(Kind::State(identity).into()), &[], &mut value);
+    }
+    value
+}
+
+/// Notes that `method` hands `tensor`'s values to Rust code, where the trace cannot follow them.
+#[inline]
+#[track_caller]
+pub(crate) fn note_read(method: &str, tensor: &DynTensor) {
+    if is_on()
+        && TRACE.with_borrow(|trace| trace.find(tensor).is_some_and(|at| trace.entries[at].follows_input))
+    {
+        refuse(&format!("reads values that depend on its input with `{method}`"));
+    }
+}
+
+/// Spoils the trace, if there is one. `deed` completes "the model ..".
+#[track_caller]
+pub(crate) fn refuse(deed: &str) {
+    if is_on() {
+        let refusal = format!("the model {deed}, at {}", Location::caller());
+        TRACE.with_borrow_mut(|trace| _ = trace.refusal.get_or_insert(refusal));
+    }
+}
