@@ -28,6 +28,8 @@ impl Common {
                     println!("{name}: {}", value.as_str().map_or(value.to_string(), str::to_owned));
                 }
             }
+            // Of several replicas, only the first has a report.
+            Ok(Value::Null) => {}
             Ok(report) => println!("{report}"),
             Err(error) => {
                 eprintln!("error: {error}");

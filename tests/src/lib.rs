@@ -29,6 +29,11 @@ mod manual {
 
     #[doc = include_str!("../../docs/vision.md")]
     struct Vision;
+    #[doc = include_str!("../../docs/clusters.md")]
+    struct Clusters;
+
+    #[doc = include_str!("../../docs/onnx.md")]
+    struct Onnx;
 
     #[doc = include_str!("../../docs/gpu.md")]
     struct Gpu;

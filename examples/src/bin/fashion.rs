@@ -8,7 +8,9 @@ use clap::Parser;
 use clap::builder::RangedU64ValueParser;
 use omega::inspect::Summary;
 use omega::metrics::{Accuracy, ConfusionMatrix, Metric};
+use omega::onnx::Export;
 use omega::optim::OneCycle;
+use omega::parallel::Replica;
 use omega::prelude::*;
 use omega_examples::fashion_mnist::{self, CLASSES, NAMES, SHIPPED, normalise};
 use omega_examples::{Common, Training};
@@ -34,6 +36,8 @@ network! {
 }
 
 /// Trains a small convolutional network on Fashion-MNIST, and reports its test accuracy.
+///
+/// Built with the feature `mpi`, it also runs as several processes: `mpirun -n 2 fashion`.
 #[derive(Parser)]
 #[command(name = "fashion")]
 struct Args {
@@ -43,6 +47,12 @@ struct Args {
     /// Passes over the training images
     #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
     epochs: usize,
+    /// Train as this many replicas on threads, which share each batch. With --device cuda, each takes a GPU
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    replicas: usize,
+    /// Export the trained network, which takes normalised pixels
+    #[arg(long, value_name = "FILE")]
+    onnx: Option<PathBuf>,
     #[command(flatten)]
     training: Training,
     #[command(flatten)]
@@ -51,11 +61,18 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    args.common.finish(run(&args))
+    args.common.finish(Replica::mpi(|process| match (process.count(), args.replicas) {
+        (_, 1) => run(&args, &process),
+        (1, count) => Ok(Replica::threads(count, |replica| run(&args, &replica))?.swap_remove(0)),
+        _ => Err(omega::Error::Invalid(
+            "under mpirun each process is one replica; leave out --replicas".into(),
+        )),
+    }))
 }
 
-fn run(args: &Args) -> omega::Result<Value> {
+fn run(args: &Args, replica: &Replica) -> omega::Result<Value> {
     let Common { seed, device, .. } = args.common;
+    let device = if device.is_cpu() || replica.count() == 1 { device } else { replica.gpu()? };
     let train = fashion_mnist::train(&args.data)?.map(normalise).batches(BATCH).shuffled(seed);
     let test = fashion_mnist::test(&args.data)?.map(normalise).batches(BATCH);
     let mut model: Classifier = Init::seed(seed).device(device).build()?;
@@ -69,8 +86,12 @@ fn run(args: &Args) -> omega::Result<Value> {
         .metric(Accuracy::new())
         // Only for the curves: nothing is chosen by the test images.
         .validate(&test)
+        .replica(replica.clone())
         .fit(&train)?;
     let seconds = start.elapsed().as_secs_f64();
+    if replica.rank() > 0 {
+        return Ok(Value::Null);
+    }
 
     if let Some(out) = &args.training.out {
         model.save(out.join("model.safetensors"))?;
@@ -85,11 +106,16 @@ fn run(args: &Args) -> omega::Result<Value> {
         }
         confusion.plot().save(out.join("confusion.svg"))?;
     }
+    if let Some(path) = &args.onnx {
+        let example = Tensor::<shape![Batch, 1, 28, 28]>::zeros(&[1]).to(device);
+        Export::new(&model, example).inputs(["pixels"]).outputs(["logits"]).trace()?.save(path)?;
+    }
     Ok(json!({
         "test_accuracy": history.last("val_accuracy"),
         "train_seconds": (seconds * 100.0).round() / 100.0,
         "train_images": train.examples(),
         "test_images": test.examples(),
+        "replicas": replica.count(),
         "device": device.to_string(),
     }))
 }

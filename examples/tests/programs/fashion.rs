@@ -50,6 +50,18 @@ fn fashion_learns_and_a_seed_decides_its_weights() {
 }
 
 #[test]
+fn fashion_trains_as_two_replicas_and_exports_its_network() {
+    let data = slice(300);
+    let (folder, onnx) = (data.path().to_str().unwrap(), data.path().join("fashion.onnx"));
+    let flags =
+        ["--json", "--epochs", "8", "--replicas", "2", "--data", folder, "--onnx", onnx.to_str().unwrap()];
+    let report = report(FASHION, &flags);
+    assert!(report["replicas"] == 2 && report["test_accuracy"].as_f64().unwrap() > 0.5, "{report}");
+    let file = String::from_utf8_lossy(&fs::read(onnx).unwrap()).into_owned();
+    assert!(["pixels", "block3.bn.running_var", "logits"].iter().all(|name| file.contains(name)));
+}
+
+#[test]
 fn fashion_names_the_file_that_is_wrong() {
     let data = slice(3);
     let labels = data.path().join("t10k-labels-idx1-ubyte");
