@@ -1,7 +1,7 @@
 //! Summing a row of gradients over the replicas.
 //!
 //! Each number is added up in the order of the ranks. So its bits depend neither on who adds it, nor on the size of
-//! its bucket, nor on whether the replicas are threads or processes.
+//! its bucket, nor on whether the replicas are threads or processes. NCCL has an order of its own.
 
 use std::sync::Arc;
 
@@ -20,6 +20,12 @@ const SHORT_ROW: usize = 4096;
 impl Group {
     pub(super) fn all_reduce(&self, label: &str, row: Row) -> Result<Row> {
         let (device, len, count) = (row.values.device(), row.values.len(), self.count);
+        #[cfg(feature = "cuda")]
+        if super::nccl::is_used_on(device) {
+            let (label, own) = (format!("{label} with NCCL"), Parcel::from(&row.present[..]));
+            let present = present_anywhere(&self.exchange(&label, |_| own.clone())?);
+            return Ok(Row { values: self.sum_with_nccl(&label, &row.values)?, present });
+        }
         let own = row.values.to_device(Device::CPU)?;
         // Otherwise each sums one stretch and passes it on, so that it sends under twice the row however many there are.
         let all_sum_all = count == 2 || len <= SHORT_ROW;

@@ -88,14 +88,31 @@ pub(super) struct Group {
     pub local_rank: usize,
     /// How long it waits for another that is alive.
     pub timeout: Duration,
-    pub mailbox: Arc<Mailbox>,
-    pub post: Post,
+    mailbox: Arc<Mailbox>,
+    post: Post,
+    #[cfg(feature = "cuda")]
+    pub nccl: super::nccl::Nccl,
 }
 
 impl Group {
-    pub fn alone() -> Self {
-        let (mailbox, post) = (Mailbox::new(1), Box::new(drop));
-        Self { rank: 0, count: 1, local_rank: 0, timeout: Duration::ZERO, mailbox, post }
+    pub fn new(
+        rank: usize,
+        local_rank: usize,
+        timeout: Duration,
+        mailbox: Arc<Mailbox>,
+        post: Post,
+    ) -> Arc<Self> {
+        let count = mailbox.lock().queues.len();
+        Arc::new(Self {
+            rank,
+            count,
+            local_rank,
+            timeout,
+            mailbox,
+            post,
+            #[cfg(feature = "cuda")]
+            nccl: Default::default(),
+        })
     }
 
     /// Gives every replica its `parcel`, and returns theirs by rank. `label` completes "is in ..", and must be
@@ -150,6 +167,12 @@ impl Group {
     /// What has broken this replica's exchanges, if anything has.
     pub fn failure(&self) -> Option<String> {
         self.mailbox.lock().failure.clone()
+    }
+
+    /// The cause in a farewell that has come, if there is one.
+    #[cfg(feature = "cuda")]
+    pub fn failure_of_others(&self) -> Option<String> {
+        self.mailbox.lock().gone()?.1.clone()
     }
 
     /// Makes every exchange from now on fail with the first cause given, and returns that.

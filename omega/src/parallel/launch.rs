@@ -95,7 +95,7 @@ impl Member {
             let post = Box::new(move |letters: Vec<(usize, Letter)>| {
                 letters.into_iter().for_each(|(to, letter)| all[to].deliver(rank, letter));
             });
-            let group = Arc::new(Group { rank, count, local_rank: rank, timeout, mailbox, post });
+            let group = Group::new(rank, rank, timeout, mailbox, post);
             Ok(Self { group, pool: pool(share, format!("replica {rank}"))? })
         };
         (0..count).map(member).collect()

@@ -26,6 +26,8 @@ mod group;
 mod launch;
 #[cfg(feature = "mpi")]
 mod mpi;
+#[cfg(feature = "cuda")]
+mod nccl;
 mod reducer;
 mod replica;
 mod state;

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::group::{Group, Parcel};
+use super::group::{Group, Mailbox, Parcel};
 use crate::{Device, Result};
 
 /// One of the copies of a program that train together, and its line to the others.
@@ -16,7 +17,7 @@ pub struct Replica(pub(super) Arc<Group>);
 impl Replica {
     /// The only replica. Its collectives change nothing.
     pub fn single() -> Self {
-        Self(Arc::new(Group::alone()))
+        Self(Group::new(0, 0, Duration::ZERO, Mailbox::new(1), Box::new(drop)))
     }
 
     /// This replica's number, from 0. Replica 0 is the one to report and to write files.

@@ -186,6 +186,8 @@ API cuStreamCreate(Stream** stream, unsigned) {
     return SUCCESS;
 }
 
+API cuStreamDestroy_v2(Stream*) { return SUCCESS; }  // Events may still name it.
+
 API cuStreamSynchronize(Stream* stream) {
     LOCKED;
     return wait_for(stream);

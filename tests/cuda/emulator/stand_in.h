@@ -1,4 +1,4 @@
-// What the parts of the stand-in share. One library plays the driver, NVRTC and cuBLAS.
+// What the parts of the stand-in share. One library plays the driver, NVRTC, cuBLAS and NCCL.
 #pragma once
 #include "abi.h"
 
