@@ -32,7 +32,9 @@ impl Replica {
 
     /// The GPU for this replica: those on one machine take its GPUs in turn.
     pub fn gpu(&self) -> Result<Device> {
-        Ok(Device::cuda(self.0.local_rank % Device::gpus().len().max(1))?)
+        // Counting the GPUs opens them all, which costs memory on each.
+        let in_turn = |_| Device::cuda(self.0.local_rank % Device::gpus().len().max(1));
+        Ok(Device::cuda(self.0.local_rank).or_else(in_turn)?)
     }
 
     /// Replaces each number with its sum over all replicas, which has the same bits on all.
