@@ -10,6 +10,7 @@ mod sequences;
 mod rl;
 #[cfg(feature = "image")]
 mod image_folder_with_image;
+mod text_classify;
 mod word2vec;
 #[cfg(feature = "tokenizers")]
 mod with_tokenizers;
