@@ -27,6 +27,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 GPT2 = "openai-community/gpt2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+RESNET18 = "timm/resnet18.a1_in1k"
 PROMPTS = [
     "The lighthouse keeper opened the door and",
     'def fibonacci(n):\n    """Return the n-th number."""\n\tif n <= 1:',
@@ -184,10 +185,46 @@ def lora(args: argparse.Namespace) -> None:
         print(f"{SMOLLM2} with LoRA: held-out loss {before:.3f} to {after:.3f}; {prompt} {reply}")
 
 
+def resnet18(args: argparse.Namespace) -> None:
+    import skimage
+    import sklearn
+    import timm
+    from PIL import Image
+    from timm.data.config import resolve_model_data_config
+    from timm.data.transforms_factory import create_transform
+
+    model = timm.create_model(f"hf-hub:{RESNET18}", pretrained=True).eval()
+    transform = create_transform(**resolve_model_data_config(model))
+
+    def classify(path: Path) -> tuple[torch.Tensor, torch.Tensor]:
+        with torch.inference_mode():
+            best = model(transform(Image.open(path).convert("RGB"))[None])[0].softmax(-1).topk(5)
+        return best.values, best.indices
+
+    # The photographs that the two packages ship.
+    ones, others = Path(sklearn.__path__[0], "datasets/images"), Path(skimage.__path__[0], "data")
+    photographs = [ones / "china.jpg", ones / "flower.jpg", others / "rocket.jpg"]
+    photographs += [
+        others / f"{name}.png" for name in ["astronaut", "camera", "chelsea", "coffee", "motorcycle_left"]
+    ]
+    seconds, error = torch.zeros(2), 0.0
+    for path in photographs:
+        ours = omega(args, "classify", path, "--model", RESNET18, "--runs", args.rounds)
+        rounds = sorted((timed(classify, path) for _ in range(args.rounds)), key=lambda outcome: outcome[1])
+        (probabilities, classes), median = rounds[len(rounds) // 2]
+        require(ours["top5"] == classes.tolist(), f"{path.name} gives {ours['top5']}, not {classes.tolist()}")
+        error = max(error, (torch.tensor(ours["probabilities"]) - probabilities).abs().max().item())
+        seconds += torch.tensor([ours["median_ms"] / 1e3, median])
+    print(f"{RESNET18}: timm's top five for every photograph, with probabilities within {error:.1e}")
+    our_rate, their_rate = (len(photographs) / seconds).tolist()
+    print_speed(RESNET18, "photographs", [(our_rate, their_rate)])
+
+
 CHECKS: dict[str, Callable[[argparse.Namespace], None]] = {
     "gpt2": lambda args: generation(args, GPT2),
     "smollm2": lambda args: generation(args, SMOLLM2),
     "minilm": minilm,
+    "resnet18": resnet18,
     "finetune": fine_tuning,
     "lora": lora,
 }

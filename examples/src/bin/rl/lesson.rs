@@ -42,6 +42,9 @@ pub struct Plan {
 impl Lesson {
     /// Trains or loads the agent, and reports how it does on fresh episodes.
     pub fn teach(&self, agent: &mut impl Agent, plan: &Plan, seed: u64) -> Result<Value> {
+        if self.training.bf16 {
+            return Err(omega::Error::Invalid("the agents do not train in bf16".into()));
+        }
         let mut report = json!({});
         if let Some(file) = &self.load {
             agent.load(file)?;
