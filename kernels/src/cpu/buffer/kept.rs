@@ -6,10 +6,14 @@
 use super::Buffer;
 use crate::array::Layout;
 use crate::{Array, Result};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 /// How many views and forms of one storage are remembered.
 const MOST_ENTRIES: usize = 4;
+
+/// `OMEGA_PACK_WEIGHTS=0` saves the memory instead.
+static IS_ON: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("OMEGA_PACK_WEIGHTS").is_none_or(|value| value != "0"));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Form {
@@ -46,7 +50,7 @@ impl Array {
         let is_full = entries.len() == MOST_ENTRIES;
         let Some(entry) = entries.iter_mut().find(|entry| entry.form == form && entry.view == self.layout)
         else {
-            if !is_full {
+            if !is_full && *IS_ON {
                 entries.push(Entry { view: self.layout.clone(), form, is_made: false, values: None });
             }
             return None;

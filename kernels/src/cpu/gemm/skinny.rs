@@ -3,7 +3,7 @@
 
 #![allow(clippy::needless_range_loop, reason = "the loops index several arrays of registers")]
 
-use super::{Matrix, Target, Tiling, prefetch, trips};
+use super::{Matrix, Target, Tiling, trips};
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
 
 /// How many lines of the large side are read side by side.
@@ -11,9 +11,6 @@ const STREAMS: usize = 4;
 
 /// How many lines of the small side they meet at a time.
 pub(super) const FEW: usize = 3;
-
-/// How many values ahead of each stream memory is fetched.
-const LEAD: usize = 256;
 
 /// Whether [`multiply_by_dots`] can multiply these, and is the faster way.
 pub(crate) fn suits_dots(left: Matrix<'_>, right: Matrix<'_>) -> bool {
@@ -65,7 +62,8 @@ fn dots<S: Simd, const ROWS: usize, const HALVES: bool>(
     let ([few_rows, depth], [many_rows, len]) = (few.dims(), many.dims());
     assert!(few.has_packed_rows() && many.has_packed_rows() && depth == len << u8::from(HALVES));
     assert!(!HALVES || len.is_multiple_of(S::LANES));
-    // Each stream runs through its own quarter, which gives the prefetcher long runs of memory.
+    // Each stream runs through its own quarter, which gives the prefetcher long runs of memory. Asking
+    // for lines as well only slows it down.
     let quarter = many_rows.div_ceil(STREAMS);
     for step in 0..quarter {
         let (js, lines) = rows_from::<STREAMS>(many, step, quarter);
@@ -83,9 +81,6 @@ fn dots<S: Simd, const ROWS: usize, const HALVES: bool>(
                         };
                     }
                     for j in 0..trips::<S>(STREAMS) {
-                        if half == 0 {
-                            prefetch(lines[j].wrapping_add(at + LEAD));
-                        }
                         // SAFETY: these are `n` of the line's values.
                         let line = unsafe { s.read_some(lines[j].add(at), n) };
                         let line = match (HALVES, half) {

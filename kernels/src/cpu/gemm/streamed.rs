@@ -8,6 +8,7 @@ use super::{Finish, Matrix, Target, Tiling, multiply_by_dots, share, suits_dots,
 use crate::cpu::buffer::Form;
 use crate::cpu::{Buffer, threads};
 use crate::{Array, Result};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The fewest values of a weight that is unlikely to stay in a core's own caches.
 const LARGE: usize = 1 << 16;
@@ -51,12 +52,15 @@ pub(crate) fn multiply_streamed(
 fn upper_halves(lines: Matrix<'_>) -> Result<Option<Buffer>> {
     let ([rows, depth], lanes) = (lines.dims(), Tiling::current().lanes);
     let is_exact = |row| lines.row(row).iter().fold(0, |bits, value| bits | value.to_bits()) << 16 == 0;
-    if !depth.is_multiple_of(2 * lanes) || !(0..rows).all(is_exact) {
+    if !depth.is_multiple_of(2 * lanes) || !is_exact(0) || !is_exact(rows / 2) {
         return Ok(None);
     }
-    let mut halves = Buffer::of::<u32>(rows * depth / 2)?;
+    let (mut halves, all_exact) = (Buffer::of::<u32>(rows * depth / 2)?, AtomicBool::new(true));
     threads::for_rows([halves.as_mut_slice::<u32>()], rows, depth, |own, [halves]| {
         for (row, halves) in own.zip(halves.chunks_exact_mut(depth / 2)) {
+            if !is_exact(row) {
+                return all_exact.store(false, Relaxed);
+            }
             for (halves, pair) in halves.chunks_exact_mut(lanes).zip(lines.row(row).chunks_exact(2 * lanes)) {
                 for (half, (low, high)) in halves.iter_mut().zip(pair.iter().zip(&pair[lanes..])) {
                     *half = low.to_bits() >> 16 | high.to_bits();
@@ -64,5 +68,5 @@ fn upper_halves(lines: Matrix<'_>) -> Result<Option<Buffer>> {
             }
         }
     });
-    Ok(Some(halves))
+    Ok(all_exact.into_inner().then_some(halves))
 }
