@@ -55,6 +55,14 @@ impl Op for FusedLstm {
         states.reshape(&[2 * dims[1], dims[2], dims[3]])
     }
 
+    /// Only the plain form reads the first input.
+    fn before_backward(&self, pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
+        if !pass.is_recorded() {
+            pass.release_input(0);
+        }
+        grad
+    }
+
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
         if pass.is_recorded() {
             return pass.through(grad, |inputs| {

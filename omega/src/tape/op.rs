@@ -243,6 +243,11 @@ impl Backward<'_> {
         output
     }
 
+    /// Lets go of saved input `i`, for the same reason.
+    pub fn release_input(&mut self, i: usize) {
+        self.saved.retain(|(role, _)| *role != Role::Input(i));
+    }
+
     pub fn extra(&self) -> &Array {
         self.find(Role::Extra).expect("the op saved a by-product")
     }
