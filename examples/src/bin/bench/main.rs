@@ -1,4 +1,4 @@
-//! Times one step of a standard workload. `tools/compare.py` runs it beside PyTorch.
+//! Times one step of a workload. `tools/compare.py` runs it beside PyTorch.
 
 mod assorted;
 mod models;
