@@ -113,9 +113,9 @@ pub(crate) fn sum_of_squares(arrays: &[Array]) -> f64 {
 pub(crate) fn scale(arrays: &mut [Array], factor: f32) {
     let shares = Shares::new(&arrays.iter().map(Array::len).collect::<Vec<_>>(), 1);
     let arrays: Vec<_> = arrays.iter_mut().map(|array| Shared::new(array.host_mut::<f32>())).collect();
-    // SAFETY: no two tasks have an element in common.
     shares.run(&|_, array, range| {
-        unsafe { arrays[array].slice(range) }.iter_mut().for_each(|value| *value *= factor)
+        // SAFETY: no two tasks have an element in common.
+        unsafe { arrays[array].slice(range) }.iter_mut().for_each(|value| *value *= factor);
     });
 }
 
