@@ -201,7 +201,7 @@ def resnet18(args: argparse.Namespace) -> None:
             best = model(transform(Image.open(path).convert("RGB"))[None])[0].softmax(-1).topk(5)
         return best.values, best.indices
 
-    # The photographs that the two packages ship.
+    # The photographs that scikit-learn and scikit-image ship.
     ones, others = Path(sklearn.__path__[0], "datasets/images"), Path(skimage.__path__[0], "data")
     photographs = [ones / "china.jpg", ones / "flower.jpg", others / "rocket.jpg"]
     photographs += [
