@@ -111,6 +111,7 @@ impl Networks {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Module for Networks {
     type Options = NoOptions;
 
