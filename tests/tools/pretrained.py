@@ -139,12 +139,15 @@ def fine_tuning(args: argparse.Namespace) -> None:
         for start in range(steps * batch)
     ]
     model, tokenizer = causal_model(GPT2)
+    # In f32, PyTorch's own rounding moves these losses by 1e-2.
+    model.double()
     optimizer = torch.optim.AdamW(model.parameters(), lr=lr, weight_decay=0.0, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
     theirs = []
     for start in range(0, len(rows), batch):
         tokens, labels = reply_batch(tokenizer, rows[start : start + batch])
-        loss = model(tokens, labels=labels).loss
+        features, wanted = model.transformer(tokens).last_hidden_state[:, :-1], labels[:, 1:] != -100
+        loss = torch.nn.functional.cross_entropy(model.lm_head(features[wanted]), labels[:, 1:][wanted])
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
