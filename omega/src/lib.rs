@@ -20,11 +20,13 @@
 //! |---|---|
 //! | Declare a model | [`network!`], [`macro@model`], and the layers in [`nn`] |
 //! | Compute | [`Tensor`], and [`DynTensor`] where a shape is not known in advance |
-//! | Train | [`loss`], [`optim`], and [`tape`] for more than `backward` |
-//! | Save and load | [`io`] |
-//! | Train on several GPUs or machines | [`parallel`] |
-//! | Export | [`onnx`] |
-//! | Use a GPU | [`Device`] and [`StepGraph`] |
+//! | Start from a ready-made or pretrained model | [`models`] |
+//! | Read tables, pictures and text | [`data`] |
+//! | Train | [`train`], [`loss`], [`optim`], and [`tape`] for more than `backward` |
+//! | See a run or a model | [`metrics`], [`report`] and [`inspect`] |
+//! | Learn from rewards | [`rl`] |
+//! | Save, load and export | [`io`] and [`onnx`] |
+//! | Use a GPU, or several machines | [`Device`], [`StepGraph`] and [`parallel`] |
 
 // The macros name this crate as `::omega`, and it uses them itself.
 extern crate self as omega;
@@ -58,7 +60,7 @@ pub use error::{Error, Result};
 pub use module::expansion as __private;
 pub use module::{Buffer, Ctx, Init, Initializer, Layer, Module, Param};
 pub use omega_kernels::ops::random::Key;
-pub use omega_kernels::{DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level};
+pub use omega_kernels::{DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level, cpu_peak_flops};
 pub use omega_macros::{dim, model, network, shape};
 pub use random::Random;
 pub use recompute::recompute;

@@ -5,16 +5,16 @@ mod bench;
 mod classify_with_image;
 mod derivatives;
 mod fashion;
-mod plotted;
-mod sequences;
-mod rl;
 #[cfg(feature = "image")]
 mod image_folder_with_image;
+mod plotted;
+mod rl;
+mod sequences;
+mod tabular;
 mod text_classify;
-mod word2vec;
 #[cfg(feature = "tokenizers")]
 mod with_tokenizers;
-mod tabular;
+mod word2vec;
 
 use std::process::{Command, Output};
 

@@ -2,6 +2,7 @@
 
 mod assorted;
 mod models;
+mod overhead;
 mod steps;
 mod workloads;
 
@@ -45,6 +46,9 @@ struct Args {
     /// Make each block's activations again in the backward pass of `gpt`, in place of keeping them
     #[arg(long)]
     recompute: bool,
+    /// For `mlp`, report what the trainer adds to a hand-written loop
+    #[arg(long, conflicts_with_all = ["batches", "tf32", "bf16"])]
+    trainer: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -61,6 +65,11 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> omega::Result<Value> {
     let Common { seed, device, .. } = args.common;
+    match (args.trainer, args.workload) {
+        (true, Workload::Mlp) => return overhead::of_trainer(seed, device, args.seconds),
+        (true, _) => return Err(omega::Error::Invalid("--trainer times only the workload `mlp`".into())),
+        (false, _) => {}
+    }
     let precision = match (args.bf16, args.tf32) {
         (true, _) => Precision::Bf16,
         (_, true) => Precision::Tf32,
@@ -76,7 +85,7 @@ fn run(args: &Args) -> omega::Result<Value> {
         (true, _) => Args::command().error(ErrorKind::ArgumentConflict, "--recompute is for `gpt`").exit(),
     };
     let median = median_time(step, device, args.seconds)?;
-    let ceiling = device.is_cpu().then(|| omega_kernels::cpu_peak_flops(args.seconds / 8) / 1e9);
+    let ceiling = device.is_cpu().then(|| omega::cpu_peak_flops(args.seconds / 8) / 1e9);
     Ok(json!({
         "workload": args.workload.to_possible_value().map(|value| value.get_name().to_owned()),
         "median_ms": median.as_nanos() as f64 / 1e6,
