@@ -29,6 +29,7 @@ mod manual {
 
     #[doc = include_str!("../../docs/vision.md")]
     struct Vision;
+
     #[doc = include_str!("../../docs/clusters.md")]
     struct Clusters;
 
@@ -55,11 +56,13 @@ mod manual {
 
     #[doc = include_str!("../../docs/inspecting.md")]
     struct Inspecting;
+
     #[doc = include_str!("../../docs/language-models.md")]
     struct LanguageModels;
 
     #[doc = include_str!("../../docs/pretrained.md")]
     struct Pretrained;
+
     #[doc = include_str!("../../docs/tables.md")]
     struct Tables;
 
@@ -68,6 +71,7 @@ mod manual {
 
     #[doc = include_str!("../../docs/training.md")]
     struct Training;
+
     #[doc = include_str!("../../docs/reinforcement-learning.md")]
     struct ReinforcementLearning;
 }
