@@ -134,11 +134,9 @@ pub(crate) fn record(
     }
     // Taken out, since a closure would hide the caller.
     let (mut trace, mut entries) = (TRACE.take(), Vec::new());
+    #[expect(clippy::manual_map, reason = "a closure would hide the caller")]
     for input in inputs {
-        entries.push(match input {
-            Some(input) => Some(trace.entry_for(input)),
-            None => None,
-        });
+        entries.push(if let Some(input) = input { Some(trace.entry_for(input)) } else { None });
     }
     output.traced = Place { trace: trace.number, entry: trace.push(name, form, entries, output) as u32 };
     TRACE.set(trace);

@@ -17,7 +17,9 @@ network! {
     struct Noisy: [Batch, 5] -> [Batch, 3] { fc1: Linear<_, 8>, norm: BatchNorm1d<_>, Dropout(p = 0.3), fc2: Linear<_, 3> }
 }
 
-fn batches(examples: usize, size: usize) -> Loader<(Tensor<shape![Batch, 5]>, Tensor<shape![Batch], u32>)> {
+type Labelled = (Tensor<shape![Batch, 5]>, Tensor<shape![Batch], u32>);
+
+fn batches(examples: usize, size: usize) -> Loader<Labelled> {
     let inputs = Tensor::<shape![Batch, 5]>::normal(&[examples], 1);
     let labels = inputs.narrow(Last, 0, Const::<3>).argmax(Last);
     InMemory::new((inputs, labels)).unwrap().batches(size)

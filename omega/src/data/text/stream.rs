@@ -40,7 +40,7 @@ impl Stream {
         self.check(len, 2)?;
         Ok(Windows {
             stream: self.clone(),
-            len,
+            window_len: len,
             count: (self.range.len() - 1).div_ceil(len),
             is_random: false,
         })
@@ -50,7 +50,12 @@ impl Stream {
     /// fit side by side.
     pub fn random_windows(&self, len: usize) -> Result<Windows> {
         self.check(len, len.saturating_add(1))?;
-        Ok(Windows { stream: self.clone(), len, count: (self.range.len() - 1) / len, is_random: true })
+        Ok(Windows {
+            stream: self.clone(),
+            window_len: len,
+            count: (self.range.len() - 1) / len,
+            is_random: true,
+        })
     }
 
     fn check(&self, len: usize, needed: usize) -> Result<()> {
@@ -75,7 +80,7 @@ impl From<Vec<u32>> for Stream {
 #[must_use]
 pub struct Windows {
     stream: Stream,
-    len: usize,
+    window_len: usize,
     count: usize,
     is_random: bool,
 }
@@ -88,7 +93,7 @@ impl Windows {
 
     /// Leaves out a last window that runs past the end, so that no target is [`IGNORE`].
     pub fn drop_last(self) -> Self {
-        let whole = (self.stream.range.len() - 1) / self.len;
+        let whole = (self.stream.range.len() - 1) / self.window_len;
         if self.is_random { self } else { self.count(whole) }
     }
 }
@@ -101,7 +106,7 @@ impl Dataset for Windows {
     }
 
     fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
-        let (all, len, rows) = (self.stream.ids(), self.len, samples.rows());
+        let (all, len, rows) = (self.stream.ids(), self.window_len, samples.rows());
         let (mut ids, mut targets) = (vec![0; rows.len() * len], vec![IGNORE; rows.len() * len]);
         for ((ids, targets), &row) in ids.chunks_mut(len).zip(targets.chunks_mut(len)).zip(rows) {
             let start = if self.is_random { samples.random(row).below(all.len() - len) } else { row * len };

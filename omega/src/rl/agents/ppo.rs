@@ -166,7 +166,7 @@ impl PpoSettings {
         let value_loss = value_loss.expect("PPO has a critic");
         let mut loss = &value_loss * self.value_weight - gain;
         if self.entropy_weight != 0.0 {
-            loss = loss - &entropy * self.entropy_weight;
+            loss -= &entropy * self.entropy_weight;
         }
         policy.optimizer.descend(&mut policy.networks, &loss, self.clip_norm);
         Ok(Figures { loss, value_loss, entropy, log_ratios })

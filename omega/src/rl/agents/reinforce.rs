@@ -125,7 +125,7 @@ impl Method for ReinforceSettings {
         let mut loss = -(logs * actor.column(advantages)?).mean_all() - &entropy * self.entropy_weight;
         if let Some(value_loss) = policy.value_loss(observations, returns, &cx)? {
             lesson.figures.push(("value_loss", value_loss.item::<f32>().into()));
-            loss = loss + value_loss;
+            loss += value_loss;
         }
         policy.optimizer.descend(&mut policy.networks, &loss, self.clip_norm);
         lesson

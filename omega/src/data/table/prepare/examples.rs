@@ -1,6 +1,6 @@
 //! A table's rows as a data set. Batches are decoded straight from the compressed chunks.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -142,9 +142,9 @@ impl Bound {
                 if !bound.scaled(row).0.is_finite() {
                     return Err(too_large(table, row, at));
                 }
-            } else if !bound.known.contains_key(&key) {
+            } else if let Entry::Vacant(entry) = bound.known.entry(key) {
                 match positions.get(&spelling(&column.get(row).to_string())) {
-                    Some(&position) => drop(bound.known.insert(key, position)),
+                    Some(&position) => _ = entry.insert(position),
                     None => unseen.get_or_insert((row, 0)).1 += 1,
                 }
             }
