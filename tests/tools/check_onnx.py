@@ -78,7 +78,7 @@ def check_case(folder: Path) -> float:
 
 def check_cases(folder: Path, options: list[str]) -> list[str]:
     """The names of the cases that fail."""
-    test = ["cargo", "test", "--package", "omega-tests", "--test", "onnx", *options]
+    test = ["cargo", "test", "--workspace", "--test", "onnx", *options]
     environment = os.environ | {"OMEGA_ONNX_CASES": str(folder)}
     status = subprocess.run([*test, "--", "--include-ignored", "--quiet"], cwd=ROOT, env=environment)
     cases = sorted(folder.iterdir())
@@ -101,10 +101,17 @@ def read_idx(name: str, header: int) -> np.ndarray:
     return np.frombuffer(gzip.decompress((FASHION_DATA / name).read_bytes()), np.uint8, offset=header)
 
 
+def build_fashion(options: list[str]) -> str:
+    """Its path. With a test among the targets, cargo reuses what `cargo test --workspace` built."""
+    build = ["cargo", "build", "--workspace", "--bin", "fashion", "--test", "onnx", *options]
+    lines = subprocess.check_output([*build, "--message-format=json-render-diagnostics"], cwd=ROOT)
+    paths = [json.loads(line).get("executable") for line in lines.splitlines()]
+    return next(path for path in paths if path and Path(path).stem == "fashion")
+
+
 def fashion_keeps_its_accuracy(model: Path, options: list[str]) -> bool:
-    run = ["cargo", "run", "--package", "omega-examples", "--bin", "fashion", *options]
-    flags = ["--json", "--epochs", "1", "--onnx", str(model)]
-    reported = json.loads(subprocess.check_output([*run, "--", *flags], cwd=ROOT))["test_accuracy"]
+    run = [build_fashion(options), "--json", "--epochs", "1", "--onnx", str(model)]
+    reported = json.loads(subprocess.check_output(run, cwd=ROOT))["test_accuracy"]
     onnx.checker.check_model(model, full_check=True)
     pixels = read_idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28).astype(np.float32)
     [logits] = open_session(model, LEVELS[1]).run(["logits"], {"pixels": (pixels / 255 - 0.286) / 0.353})
