@@ -53,6 +53,19 @@ fn translate_learns_a_users_pairs() {
 }
 
 #[test]
+fn translate_tells_a_spreadsheets_quotation_marks_from_a_texts() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("pairs.tsv");
+    for (source, target, meant) in
+        [(r#""say ""a""""#, r#""b""#, r#"say "a""#), (r#""a""#, r#""b" or "c""#, r#""a""#)]
+    {
+        fs::write(&file, format!("{source}\t{target}\n").repeat(10)).unwrap();
+        let report = report(TRANSLATE, &[file.to_str().unwrap(), "--epochs", "1", "--json"]);
+        assert_eq!(report["translations"][0][0], meant);
+    }
+}
+
+#[test]
 fn translate_names_the_line_that_is_wrong() {
     let good = "a\tb\n".repeat(10);
     assert_refused(TRANSLATE, &format!("{good}a,b\n"), "line 11 should hold a source, a tab and a target");

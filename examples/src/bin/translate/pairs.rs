@@ -54,7 +54,19 @@ pub fn read(path: &Path) -> Result<Vec<Pair>> {
             pairs.len()
         )));
     }
+    // A spreadsheet encloses every cell that has a quotation mark. Elsewhere the marks are part of the text.
+    let mut texts: Vec<_> = pairs.iter_mut().flat_map(|pair| [&mut pair.source, &mut pair.target]).collect();
+    texts.retain(|text| text.contains('"'));
+    if let Some(contents) = texts.iter().map(|text| unquoted(text)).collect::<Option<Vec<_>>>() {
+        texts.into_iter().zip(contents).for_each(|(text, content)| *text = content);
+    }
     Ok(pairs)
+}
+
+/// The content of a cell that is enclosed as a spreadsheet does it.
+fn unquoted(cell: &str) -> Option<String> {
+    let content = cell.strip_prefix('"')?.strip_suffix('"')?;
+    (!content.replace("\"\"", "").contains('"')).then(|| content.replace("\"\"", "\""))
 }
 
 /// Different days, each written in one of several ways and as `1987-03-21`.
