@@ -1,12 +1,14 @@
 //! The LSTM's recurrence. At each step, a task multiplies and then updates the cells of its own units.
+//! A large batch is instead cut into bands of rows, which go through all the steps without waiting for each other.
 
+use super::Cpu;
 use super::bf16::{PackedRight, PairUnit, as_factors};
 use super::gemm::{
     Blocks, Finish, Matrix, PanelLayout, Scratch, TILE_ROWS, Target, Tiling, Update, blocks,
-    multiply_by_dots, prefetch, share, suits_dots, threads_for,
+    multiply_by_dots, prefetch, share, suits_dots, threads_for, try_run,
 };
 use super::simd::{Math, Simd, for_lanes, with_simd};
-use super::{Cpu, threads};
+use super::threads::{self, Shared};
 use crate::ops::lstm::{Kernels, Lstm};
 use crate::{Array, Precision, Result};
 use std::ops::Range;
@@ -25,13 +27,16 @@ struct Sequence<'a> {
     weight: &'a [f32],
     precision: Precision,
     pair_unit: Option<PairUnit>,
+    bands: usize,
     unit_blocks: Blocks,
     row_parts: usize,
     is_parallel: bool,
 }
 
-/// Some rows and units of one step.
+/// Some rows and units of one band's step.
 struct Cells {
+    band_start: usize,
+    /// Counted from the band's start.
     rows: Range<usize>,
     block: usize,
     units: Range<usize>,
@@ -40,7 +45,8 @@ struct Cells {
 impl Cells {
     /// Its rows in the `index`th of several stacked batches.
     fn rows_in(&self, index: usize, batch: usize) -> Range<usize> {
-        index * batch + self.rows.start..index * batch + self.rows.end
+        let start = index * batch + self.band_start;
+        start + self.rows.start..start + self.rows.end
     }
 
     fn gate_columns(&self, gate: usize, units: usize) -> Range<usize> {
@@ -58,6 +64,8 @@ impl<'a> Sequence<'a> {
     fn new(gates: &Array, lstm: Lstm<'a>) -> Self {
         let (steps, batch, units) = (gates.dims()[0], gates.dims()[1], gates.dims()[2] / GATES);
         let (threads, width) = (threads_for((batch + 4) * GATES * units * units), Tiling::current().width);
+        // Each band reads the whole weight at each step, which takes this many rows to pay for.
+        let (bands, threads) = if batch >= threads * width { (threads, 1) } else { (1, threads) };
         let unit_blocks = blocks(units, units.div_ceil(threads).clamp(width, 64), width);
         let row_parts = threads.div_ceil(unit_blocks.count()).min(batch.div_ceil(TILE_ROWS));
         let (lengths, weight) = (lstm.lengths.map(Array::host), lstm.weight.host());
@@ -70,6 +78,7 @@ impl<'a> Sequence<'a> {
             weight,
             precision: lstm.precision,
             pair_unit: PairUnit::for_product(lstm.precision),
+            bands,
             unit_blocks,
             row_parts,
             is_parallel: threads > 1,
@@ -90,14 +99,23 @@ impl<'a> Sequence<'a> {
         self.lengths.is_some_and(|lengths| lengths[row] as usize <= step)
     }
 
-    fn for_cells(&self, task: impl Fn(Cells) + Sync) {
+    fn for_bands(&self, task: impl Fn(&Range<usize>) -> Result<()> + Sync) -> Result<()> {
+        try_run(self.bands, |index| task(&share(self.batch, self.bands, index, 2)))
+    }
+
+    /// A band's elements in the `index`th of several stacked batches with rows of this width.
+    fn elements(&self, band: &Range<usize>, index: usize, width: usize) -> Range<usize> {
+        (index * self.batch + band.start) * width..(index * self.batch + band.end) * width
+    }
+
+    fn for_cells(&self, band: &Range<usize>, task: impl Fn(Cells) + Sync) {
         let count = self.unit_blocks.count() * self.row_parts;
         let tasks = if self.is_parallel { count } else { 1 };
         threads::run(tasks, |own| {
             for index in share(count, tasks, own, 1) {
                 let (block, rows) =
-                    (index / self.row_parts, share(self.batch, self.row_parts, index % self.row_parts, 2));
-                task(Cells { rows, block, units: self.unit_blocks.get(block) });
+                    (index / self.row_parts, share(band.len(), self.row_parts, index % self.row_parts, 2));
+                task(Cells { band_start: band.start, rows, block, units: self.unit_blocks.get(block) });
             }
         });
     }
@@ -167,52 +185,60 @@ impl Kernels for Cpu {
         let is_brief = steps == 1 && suits_dots(hidden_rows, sequence.weights(0, 0, false));
         let packed = (!is_brief).then(|| sequence.pack(false)).transpose()?;
         let gates = Target::packed(gates.host_mut(), projected.dims());
-        let mut rounded = sequence.rounding_room(slot_len)?;
-        for turn in 0..steps {
-            let [step, from, to] = sequence.step(turn);
-            let [hidden, cell] = [&mut *hidden, &mut *cell].map(|state| {
-                let [old, new] = state.get_disjoint_mut([slot(from), slot(to)]).expect("the slots differ");
-                (&*old, Target::packed(new, [batch, units]))
-            });
-            let [factors, old_hidden, old_cell] =
-                [as_factors(lstm.precision, hidden.0, &mut rounded), hidden.0, cell.0]
-                    .map(|values| Matrix::by_rows(values, [batch, units], units));
-            sequence.for_cells(|cells| {
-                let (rows, left) = (cells.rows_in(step, batch), factors.block(cells.rows.clone(), 0..units));
-                let mut own_gates = std::array::from_fn(|gate| {
-                    let columns = cells.gate_columns(gate, units);
-                    let finish = Finish {
-                        residual: Some(projected.block(rows.clone(), columns.clone())),
-                        ..Finish::default()
-                    };
-                    // SAFETY: each task has its own cells, and each gate its own columns.
-                    let mut sums = unsafe { gates.claim(rows.clone(), columns) };
-                    if let Some(packed) = &packed {
-                        let update = Update { finish, ..Update::default() };
-                        sequence.panels(packed, &cells, gate).multiply(&mut sums, left, &update);
-                    } else {
-                        multiply_by_dots(&mut sums, left, sequence.weights(cells.block, gate, false));
-                        finish.apply(&mut sums, None);
-                    }
-                    sums
+        let stacks = [hidden, cell].map(Shared::new);
+        sequence.for_bands(|band| {
+            let (dims, mut rounded) = ([band.len(), units], sequence.rounding_room(band.len() * units)?);
+            for turn in 0..steps {
+                let [step, from, to] = sequence.step(turn);
+                let [hidden, cell] = stacks.map(|stack| {
+                    // SAFETY: each band has its own rows, and the slots differ.
+                    let [old, new] =
+                        [from, to].map(|slot| unsafe { stack.slice(sequence.elements(band, slot, units)) });
+                    (&*old, Target::packed(new, dims))
                 });
-                let old =
-                    [old_hidden, old_cell].map(|old| old.block(cells.rows.clone(), cells.units.clone()));
-                // SAFETY: each task has its own cells.
-                let mut new = [&hidden.1, &cell.1]
-                    .map(|new| unsafe { new.claim(cells.rows.clone(), cells.units.clone()) });
-                for (index, row) in cells.rows.enumerate() {
-                    let (gates, new) = (rows_mut(&mut own_gates, index), rows_mut(&mut new, index));
-                    if sequence.skips(row, step) {
-                        gates.into_iter().for_each(|gate| gate.fill(0.0));
-                        new.into_iter().zip(old).for_each(|(new, old)| new.copy_from_slice(old.row(index)));
-                    } else {
-                        with_simd!(|s| advance(s, gates, new, old[1].row(index), units));
+                let [factors, old_hidden, old_cell] =
+                    [as_factors(lstm.precision, hidden.0, &mut rounded), hidden.0, cell.0]
+                        .map(|values| Matrix::by_rows(values, dims, units));
+                sequence.for_cells(band, |cells| {
+                    let (rows, left) =
+                        (cells.rows_in(step, batch), factors.block(cells.rows.clone(), 0..units));
+                    let mut own_gates = std::array::from_fn(|gate| {
+                        let columns = cells.gate_columns(gate, units);
+                        let finish = Finish {
+                            residual: Some(projected.block(rows.clone(), columns.clone())),
+                            ..Finish::default()
+                        };
+                        // SAFETY: each task has its own cells, and each gate its own columns.
+                        let mut sums = unsafe { gates.claim(rows.clone(), columns) };
+                        if let Some(packed) = &packed {
+                            let update = Update { finish, ..Update::default() };
+                            sequence.panels(packed, &cells, gate).multiply(&mut sums, left, &update);
+                        } else {
+                            multiply_by_dots(&mut sums, left, sequence.weights(cells.block, gate, false));
+                            finish.apply(&mut sums, None);
+                        }
+                        sums
+                    });
+                    let old =
+                        [old_hidden, old_cell].map(|old| old.block(cells.rows.clone(), cells.units.clone()));
+                    // SAFETY: each task has its own cells.
+                    let mut new = [&hidden.1, &cell.1]
+                        .map(|new| unsafe { new.claim(cells.rows.clone(), cells.units.clone()) });
+                    for (index, row) in cells.rows_in(0, batch).enumerate() {
+                        let (gates, new) = (rows_mut(&mut own_gates, index), rows_mut(&mut new, index));
+                        if sequence.skips(row, step) {
+                            gates.into_iter().for_each(|gate| gate.fill(0.0));
+                            new.into_iter()
+                                .zip(old)
+                                .for_each(|(new, old)| new.copy_from_slice(old.row(index)));
+                        } else {
+                            with_simd!(|s| advance(s, gates, new, old[1].row(index), units));
+                        }
                     }
-                }
-            });
-        }
-        Ok(())
+                });
+            }
+            Ok(())
+        })
     }
 
     fn lstm_grad(
@@ -227,62 +253,65 @@ impl Kernels for Cpu {
         let sequence = Sequence::new(gates, lstm);
         let Sequence { steps, batch, units, .. } = sequence;
         let [dstates, states, gates] = [dstates, states, gates].map(Sequence::rows_of);
-        let (packed, dgates, step_len) =
-            (sequence.pack(true)?, dgates.host_mut::<f32>(), batch * GATES * units);
+        let (packed, dgates, width) = (sequence.pack(true)?, Shared::new(dgates.host_mut()), GATES * units);
         // It carries the state's gradient from step to step.
         let mut carried = Target::packed(dinitial.host_mut(), [2 * batch, units]);
         carried.fill(0.0);
-        let mut rounded = sequence.rounding_room(step_len)?;
 
-        // Each round completes the gradient of one slot, then takes it through the cells that wrote that slot.
-        for round in (0..=steps).rev() {
-            let later = (round < steps).then(|| sequence.step(round)[0]);
-            let current = round.checked_sub(1).map(|turn| sequence.step(turn));
-            let slot = current.map_or(sequence.step(0)[1], |[.., to]| to);
-            let range =
-                |step: Option<usize>| step.map_or(0..0, |step| step * step_len..(step + 1) * step_len);
-            let [later_dgates, current_dgates] = dgates
-                .get_disjoint_mut([range(later), range(current.map(|[step, ..]| step))])
-                .expect("the steps differ");
-            let later_dgates = as_factors(lstm.precision, later_dgates, &mut rounded);
-            let later = later.map(|_| Matrix::by_rows(later_dgates, [batch, GATES * units], GATES * units));
-            let current = current.map(|step| (step, Target::packed(current_dgates, [batch, GATES * units])));
-            sequence.for_cells(|cells| {
-                let stacked = |part: usize, slot: usize| cells.rows_in(part * (steps + 1) + slot, batch);
-                // SAFETY: each task has its own cells.
-                let mut own = [0, 1]
-                    .map(|part| unsafe { carried.claim(cells.rows_in(part, batch), cells.units.clone()) });
-                for (gate, later) in (0..GATES).filter_map(|gate| Some((gate, later?))) {
-                    let left = later.block(cells.rows.clone(), gate * units..(gate + 1) * units);
-                    sequence.panels(&packed, &cells, gate).multiply(
-                        &mut own[0],
-                        left,
-                        &Update::accumulating(true),
-                    );
-                }
-                for (part, own) in own.iter_mut().enumerate() {
-                    let residual = Some(dstates.block(stacked(part, slot), cells.units.clone()));
-                    Finish { residual, ..Finish::default() }.apply(own, None);
-                }
-                let Some(([step, from, to], dgates)) = &current else { return };
-                let columns: [_; GATES] = std::array::from_fn(|gate| cells.gate_columns(gate, units));
-                let gates = columns.clone().map(|columns| gates.block(cells.rows_in(*step, batch), columns));
-                // SAFETY: each task has its own cells, and each gate its own columns.
-                let mut dgates = columns.map(|columns| unsafe { dgates.claim(cells.rows.clone(), columns) });
-                let cell = [from, to].map(|&slot| states.block(stacked(1, slot), cells.units.clone()));
-                for (index, row) in cells.rows.clone().enumerate() {
-                    let (dgates, carried) = (rows_mut(&mut dgates, index), rows_mut(&mut own, index));
-                    if sequence.skips(row, *step) {
-                        dgates.into_iter().for_each(|dgate| dgate.fill(0.0));
-                    } else {
-                        let (gates, cell) =
-                            (gates.map(|gate| gate.row(index)), cell.map(|cell| cell.row(index)));
-                        with_simd!(|s| retreat(s, dgates, carried, gates, cell, units));
+        sequence.for_bands(|band| {
+            let (dims, mut rounded) = ([band.len(), width], sequence.rounding_room(band.len() * width)?);
+            // Each round completes the gradient of one slot, then takes it through the cells that wrote that slot.
+            for round in (0..=steps).rev() {
+                let later = (round < steps).then(|| sequence.step(round)[0]);
+                let current = round.checked_sub(1).map(|turn| sequence.step(turn));
+                let slot = current.map_or(sequence.step(0)[1], |[.., to]| to);
+                let [later_dgates, current_dgates] = [later, current.map(|[step, ..]| step)].map(|step| {
+                    // SAFETY: each band has its own rows, and the steps differ.
+                    unsafe { dgates.slice(step.map_or(0..0, |step| sequence.elements(band, step, width))) }
+                });
+                let later_dgates = as_factors(lstm.precision, later_dgates, &mut rounded);
+                let later = later.map(|_| Matrix::by_rows(later_dgates, dims, width));
+                let current = current.map(|step| (step, Target::packed(current_dgates, dims)));
+                sequence.for_cells(band, |cells| {
+                    let stacked = |part: usize, slot: usize| cells.rows_in(part * (steps + 1) + slot, batch);
+                    // SAFETY: each task has its own cells.
+                    let mut own = [0, 1].map(|part| unsafe {
+                        carried.claim(cells.rows_in(part, batch), cells.units.clone())
+                    });
+                    for (gate, later) in (0..GATES).filter_map(|gate| Some((gate, later?))) {
+                        let left = later.block(cells.rows.clone(), gate * units..(gate + 1) * units);
+                        sequence.panels(&packed, &cells, gate).multiply(
+                            &mut own[0],
+                            left,
+                            &Update::accumulating(true),
+                        );
                     }
-                }
-            });
-        }
-        Ok(())
+                    for (part, own) in own.iter_mut().enumerate() {
+                        let residual = Some(dstates.block(stacked(part, slot), cells.units.clone()));
+                        Finish { residual, ..Finish::default() }.apply(own, None);
+                    }
+                    let Some(([step, from, to], dgates)) = &current else { return };
+                    let columns: [_; GATES] = std::array::from_fn(|gate| cells.gate_columns(gate, units));
+                    let gates =
+                        columns.clone().map(|columns| gates.block(cells.rows_in(*step, batch), columns));
+                    // SAFETY: each task has its own cells, and each gate its own columns.
+                    let mut dgates =
+                        columns.map(|columns| unsafe { dgates.claim(cells.rows.clone(), columns) });
+                    let cell = [from, to].map(|&slot| states.block(stacked(1, slot), cells.units.clone()));
+                    for (index, row) in cells.rows_in(0, batch).enumerate() {
+                        let (dgates, carried) = (rows_mut(&mut dgates, index), rows_mut(&mut own, index));
+                        if sequence.skips(row, *step) {
+                            dgates.into_iter().for_each(|dgate| dgate.fill(0.0));
+                        } else {
+                            let (gates, cell) =
+                                (gates.map(|gate| gate.row(index)), cell.map(|cell| cell.row(index)));
+                            with_simd!(|s| retreat(s, dgates, carried, gates, cell, units));
+                        }
+                    }
+                });
+            }
+            Ok(())
+        })
     }
 }
 
