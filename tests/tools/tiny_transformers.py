@@ -64,7 +64,7 @@ class Adapted(nn.Module):
 def lora() -> Values:
     """Adapts the tiny GPT-2 by hand, and writes the adapters as docs/pretrained.md describes their file."""
     model = hf.GPT2LMHeadModel.from_pretrained(STORED / "gpt2").eval().requires_grad_(False)
-    file = {}
+    file: dict[str, Tensor] = {}
     for depth, block in enumerate(model.transformer.h):
         for owner, theirs, ours in [
             (block.attn, "c_attn", "attn.in_proj_weight"),
