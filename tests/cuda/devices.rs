@@ -1,5 +1,7 @@
 //! Models on the device that `OMEGA_TEST_DEVICE` names: their files, and steps that are replayed.
 
+mod generators;
+mod locators;
 mod replicas;
 
 use omega::prelude::*;

@@ -1,10 +1,15 @@
 //! The example programs, run as a user runs them.
 
 mod bench;
+mod cifar;
 #[cfg(feature = "image")]
 mod classify_with_image;
 mod derivatives;
+#[cfg(feature = "image")]
+mod detect_and_segment_with_image;
 mod fashion;
+#[cfg(feature = "image")]
+mod generate_images_with_image;
 #[cfg(feature = "image")]
 mod image_folder_with_image;
 mod plotted;

@@ -2,8 +2,10 @@
 
 mod bert;
 mod chat;
+pub mod detection;
 mod encoder_decoder;
 mod generation;
+pub mod generative;
 mod gpt2;
 mod instructions;
 mod llama;
@@ -11,6 +13,7 @@ mod lora;
 mod lstm_lm;
 mod moe_gpt;
 mod pretrained;
+pub mod segmentation;
 mod transformers;
 mod vision;
 mod word2vec;

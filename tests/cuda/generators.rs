@@ -1,0 +1,1 @@
+//! A training step of each generative model and classifier on the device.

@@ -1,0 +1,1 @@
+//! A training step of the detector and the U-Net on the device.
