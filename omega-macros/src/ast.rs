@@ -92,6 +92,8 @@ pub enum Join {
     Add,
     /// Along the axis at this position, or else the last.
     Concat(Option<usize>),
+    /// Two branches, joined along the channels: the input itself and the body.
+    Skip,
 }
 
 /// Entries that get a struct of their own: a named group, or the body of a `repeat`.

@@ -39,6 +39,7 @@ pub fn dim(input: TokenStream) -> TokenStream {
 /// | `blocks: [Block<_>; 4]` | Four layers of one type |
 /// | `residual { .. }` | The layers, plus their input |
 /// | `residual { .. } + { .. }` | The layers, plus a projection of their input |
+/// | `skip { .. }` | The input's channels, and then those that the layers make of it |
 /// | `add { a, b, { c, d } }` | Branches that get the same input and are added |
 /// | `concat(1) { a, b, { c, d } }` | Branches that are joined along an axis |
 /// | `stack: repeat 3 { .. }` | Three copies of the layers, each with its own weights |

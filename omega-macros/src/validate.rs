@@ -74,6 +74,7 @@ impl Checker<'_> {
             Entry::Branches(Branches { span, join, branches }) => {
                 let complaint = match join {
                     Join::Residual if !has_layer(&branches[0]) => "a `residual` needs at least one layer",
+                    Join::Skip if !has_layer(&branches[1]) => "a `skip` needs at least one layer",
                     Join::Concat(Some(MAX_RANK..)) => "a typed shape has axes 0 to 5",
                     _ if branches.len() < 2 => {
                         "`add` and `concat` need at least two branches; `{}` is the input itself"

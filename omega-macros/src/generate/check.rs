@@ -293,6 +293,7 @@ impl ToTokens for Join {
         tokens.extend(match self {
             Join::Residual => quote!(#private::Join::Residual),
             Join::Add => quote!(#private::Join::Add),
+            Join::Skip => quote!(#private::Join::Skip),
             Join::Concat(Some(axis)) => quote!(#private::Join::ConcatAt(#axis)),
             Join::Concat(None) => quote!(#private::Join::ConcatLast),
         });

@@ -261,6 +261,7 @@ impl TypedChain<'_> {
                     let how = match join {
                         Join::Residual | Join::Add => quote!(#private::Added),
                         Join::Concat(Some(axis)) => quote!(::omega::At<#axis>),
+                        Join::Skip => quote!(::omega::At<1>),
                         Join::Concat(None) => quote!(::omega::Last),
                     };
                     let ends: Vec<_> =

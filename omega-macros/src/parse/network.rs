@@ -19,6 +19,7 @@ mod keyword {
     syn::custom_keyword!(recompute);
     syn::custom_keyword!(repeat);
     syn::custom_keyword!(residual);
+    syn::custom_keyword!(skip);
     syn::custom_keyword!(Last);
 }
 
@@ -151,7 +152,7 @@ impl Entries<'_> {
             entries.push(self.entry(input)?);
             if input.peek(Brace) {
                 return Err(input.error(
-                    "the blocks are `residual`, `add`, `concat(axis)`, `repeat count` and `recompute`",
+                    "the blocks are `residual`, `skip`, `add`, `concat(axis)`, `repeat count` and `recompute`",
                 ));
             }
             if !input.is_empty() && input.parse::<Option<Token![,]>>()?.is_none() {
@@ -198,6 +199,8 @@ impl Entries<'_> {
             let body = self.block(input)?;
             let shortcut = input.parse::<Option<Token![+]>>()?.map(|_| self.block(input)).transpose()?;
             (Join::Residual, vec![Entry::Sequence(body), Entry::Sequence(shortcut.unwrap_or_default())])
+        } else if input.parse::<Option<keyword::skip>>()?.is_some() {
+            (Join::Skip, vec![Entry::Sequence(Vec::new()), Entry::Sequence(self.block(input)?)])
         } else if input.parse::<Option<keyword::add>>()?.is_some() {
             (Join::Add, self.block(input)?)
         } else if input.parse::<Option<keyword::concat>>()?.is_some() {

@@ -317,12 +317,17 @@ impl Flow {
             Join::Residual | Join::Add => self.outline.meet(&other.outline),
             Join::ConcatAt(axis) => concatenated(&self.outline, &other.outline, Some(axis)),
             Join::ConcatLast => concatenated(&self.outline, &other.outline, None),
+            Join::Skip => concatenated(&self.outline, &other.outline, Some(1)),
         };
         let Some(outline) = joined else {
             let both = other.write(self.write(Text::EMPTY).str(" and "));
             return self.fail(match join {
                 Join::Residual => other
                     .write(self.write(Text::new("the residual body gives ")).str(" but its shortcut gives ")),
+                Join::Skip => {
+                    let text = self.write(Text::new("the skip connection carries ")).str(" but ");
+                    other.gives(text).str("; they may differ only in their channels")
+                }
                 Join::Add => Text::new("cannot add branches that give ").str(both.as_str()),
                 Join::ConcatAt(axis) => {
                     Text::new("cannot concatenate ").str(both.as_str()).str(" along axis ").number(axis)
@@ -336,6 +341,7 @@ impl Flow {
         self.source = match join {
             Join::Residual => "residual",
             Join::Add => "add",
+            Join::Skip => "skip",
             Join::ConcatAt(_) | Join::ConcatLast => "concat",
         };
     }

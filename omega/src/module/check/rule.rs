@@ -35,6 +35,8 @@ pub enum Join {
     ConcatAt(usize),
     /// End to end along the last axis.
     ConcatLast,
+    /// The channels of the input, and then those of a body.
+    Skip,
 }
 
 /// One axis of a layer's output. A position counts the axes that the layer's input outline lists.

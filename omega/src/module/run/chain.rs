@@ -66,7 +66,11 @@ fn run_node(node: &Node<'_>, mut x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynT
             for branch in branches {
                 outputs.push(run_chain(branch, x.clone(), cx, Tail::NONE));
             }
-            let axis = if let Join::ConcatAt(axis) = join { axis } else { outputs[0].dims().len() - 1 };
+            let axis = match join {
+                Join::ConcatAt(axis) => axis,
+                Join::Skip => 1,
+                _ => outputs[0].rank() - 1,
+            };
             tail.apply(DynTensor::concat(&outputs.iter().collect::<Vec<_>>(), axis))
         }
     }
