@@ -6,6 +6,7 @@
 mod activation;
 mod attention;
 mod batch_norm;
+mod classes_last;
 mod conv;
 mod conv_forms;
 mod dropout;
@@ -26,6 +27,7 @@ mod transformer;
 pub use activation::{Elu, Gelu, GeluTanh, Identity, LeakyRelu, Relu, Sigmoid, Silu, Softplus, Tanh};
 pub use attention::{AttentionMask, KvCache, MultiheadAttention, MultiheadAttentionOf};
 pub use batch_norm::{BatchNorm1d, BatchNorm2d, BatchNorm3d, BatchNormOf};
+pub use classes_last::ClassesLast;
 pub use conv::{Conv2d, Conv2dOf, Conv2dRect};
 pub use conv_forms::{
     Conv1d, Conv1dOf, Conv3d, Conv3dOf, ConvTranspose1d, ConvTranspose1dOf, ConvTranspose2d,
