@@ -1,7 +1,10 @@
 //! Text, pictures and NumPy's files as data. tests/tools/media.py makes the stored values.
 
+mod annotated;
 mod cache;
 mod images;
+#[cfg(feature = "image")]
+mod labels_with_image;
 mod npy;
 mod text_batches;
 mod transforms;

@@ -5,7 +5,7 @@ use std::io::Cursor;
 use std::path::Path;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
 
 use super::MAX_PIXELS;
 use super::picture::{Planes, check_pixels};
@@ -39,8 +39,32 @@ pub(super) fn decode(path: &Path) -> Result<Planes<u8>> {
     Ok(Planes { values, height: rgb.height() as usize, width: rgb.width() as usize })
 }
 
-fn upright(bytes: &[u8]) -> Result<DynamicImage, String> {
-    let broken = |error: ImageError| format!("the picture cannot be read: {}", error.to_string().trim_end());
+/// The height and the width that [`decode`] would give, without decoding.
+pub(super) fn measure(path: &Path) -> Result<(usize, usize)> {
+    let bytes = fs::read(path).map_err(|cause| Error::io(path, cause))?;
+    let (decoder, orientation) = open(&bytes).map_err(|problem| Error::format(path, problem))?;
+    let (width, height) = decoder.dimensions();
+    Ok(match orientation {
+        Orientation::Rotate90
+        | Orientation::Rotate270
+        | Orientation::Rotate90FlipH
+        | Orientation::Rotate270FlipH => (width as usize, height as usize),
+        _ => (height as usize, width as usize),
+    })
+}
+
+pub(super) fn broken(error: impl ToString) -> String {
+    format!("the picture cannot be read: {}", error.to_string().trim_end())
+}
+
+pub(super) fn upright(bytes: &[u8]) -> Result<DynamicImage, String> {
+    let (decoder, orientation) = open(bytes)?;
+    let mut picture = DynamicImage::from_decoder(decoder).map_err(broken)?;
+    picture.apply_orientation(orientation);
+    Ok(picture)
+}
+
+fn open(bytes: &[u8]) -> Result<(impl ImageDecoder, Orientation), String> {
     let format = image::guess_format(bytes).ok().filter(|format| FORMATS.contains(format));
     let format = format.ok_or("not a JPEG, PNG, WebP, GIF, TIFF or BMP picture")?;
     let (mut reader, mut limits) = (ImageReader::with_format(Cursor::new(bytes), format), Limits::default());
@@ -54,9 +78,7 @@ fn upright(bytes: &[u8]) -> Result<DynamicImage, String> {
         return Err("the picture is cut off".into());
     }
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    let mut picture = DynamicImage::from_decoder(decoder).map_err(broken)?;
-    picture.apply_orientation(orientation);
-    Ok(picture)
+    Ok((decoder, orientation))
 }
 
 /// Whether an end marker follows the pixels. The decoder would fill in what a cut-off file lacks.

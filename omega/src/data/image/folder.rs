@@ -1,14 +1,10 @@
 //! A folder for each class.
 
-use std::fs::{self, File};
-use std::io::Read;
-use std::path::{Path, PathBuf};
-
-use image::ImageFormat;
+use std::path::Path;
 
 use super::Images;
-use super::decode::FORMATS;
-use super::images::Source;
+use super::listing::{files_in, is_picture, visible_in};
+use super::source::Source;
 use crate::{Error, Result};
 
 impl Images {
@@ -26,9 +22,11 @@ impl Images {
             ));
         }
         let mut images = Self { sources: Vec::new(), labels: Vec::new(), classes: Vec::new(), skipped };
-        let mut ancestors = vec![real(root)?];
         for (label, folder) in (0..).zip(folders) {
-            images.add_pictures(&folder, &mut ancestors)?;
+            let (pictures, others): (Vec<_>, _) =
+                files_in(&folder, &[root])?.into_iter().partition(|path| is_picture(path));
+            images.sources.extend(pictures.into_iter().map(|path| Source::File(path.into())));
+            images.skipped.extend(others);
             if images.sources.len() == images.labels.len() {
                 return Err(Error::format(
                     &folder,
@@ -40,54 +38,4 @@ impl Images {
         }
         Ok(images)
     }
-
-    fn add_pictures(&mut self, folder: &Path, ancestors: &mut Vec<PathBuf>) -> Result<()> {
-        let real = real(folder)?;
-        if ancestors.contains(&real) {
-            return Err(Error::format(folder, "this links to a folder that holds it"));
-        }
-        ancestors.push(real);
-        for path in visible_in(folder)? {
-            if path.is_dir() {
-                self.add_pictures(&path, ancestors)?;
-            } else if is_picture(&path) {
-                self.sources.push(Source::File(path.into()));
-            } else {
-                self.skipped.push(path);
-            }
-        }
-        ancestors.pop();
-        Ok(())
-    }
-}
-
-fn real(folder: &Path) -> Result<PathBuf> {
-    folder.canonicalize().map_err(|cause| Error::io(folder, cause))
-}
-
-/// Sorted, and without what operating systems and editors leave behind.
-fn visible_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let (failed, mut names) = (|cause| Error::io(folder, cause), Vec::new());
-    for entry in fs::read_dir(folder).map_err(failed)? {
-        names.push(entry.map_err(failed)?.file_name());
-    }
-    names.retain(|name| {
-        !name.as_encoded_bytes().starts_with(b".")
-            && !["__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"].iter().any(|litter| name == litter)
-    });
-    names.sort_unstable();
-    Ok(names.into_iter().map(|name| folder.join(name)).collect())
-}
-
-/// By its name, so that a broken picture is reported rather than skipped, or else by its first bytes.
-fn is_picture(path: &Path) -> bool {
-    if ImageFormat::from_path(path).is_ok_and(|format| FORMATS.contains(&format)) {
-        return true;
-    }
-    let mut start = [0; 16];
-    // BMP's signature is two letters, with which any text might start.
-    path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && image::guess_format(&start)
-            .is_ok_and(|format| format != ImageFormat::Bmp && FORMATS.contains(&format))
 }

@@ -7,16 +7,9 @@ use std::sync::Arc;
 
 use super::Transform;
 use super::picture::Picture;
-use super::transform::in_parallel;
+use super::source::{Source, preload, transformed};
 use crate::data::{Dataset, Samples, split_rows};
-use crate::{Batch, DynTensor, Element, Error, Result, Shape, Tensor};
-
-#[derive(Clone)]
-pub(super) enum Source {
-    #[cfg(feature = "image")]
-    File(Arc<Path>),
-    Memory(Arc<Picture>, Option<Arc<Path>>),
-}
+use crate::{Batch, Element, Error, Result, Shape, Tensor};
 
 /// Pictures with their classes, in files or in memory. [`transformed`](Self::transformed) makes them a data set.
 ///
@@ -76,11 +69,7 @@ impl Images {
     /// The file of a picture that came from a folder.
     #[track_caller]
     pub fn path(&self, row: usize) -> Option<&Path> {
-        match &self.sources[row] {
-            #[cfg(feature = "image")]
-            Source::File(path) => Some(path),
-            Source::Memory(_, path) => path.as_deref(),
-        }
+        self.sources[row].path()
     }
 
     /// The files of a folder that are not hidden and yet were left out: those in no class, and those that are no
@@ -125,49 +114,16 @@ impl Images {
     /// Epochs then decode nothing, and a broken file shows before training starts. Bytes stay bytes unless
     /// `transform` normalises them.
     pub fn preload(&self, transform: &Transform) -> Result<Self> {
-        let pictures = in_parallel(self.len(), self.values_per_picture(), &|row| {
-            transform.on_picture(self.picture(row)?, None).map_err(|problem| self.blame(row, problem))
-        })?;
-        let held = |(row, picture)| Source::Memory(Arc::new(picture), self.path(row).map(Arc::from));
-        Ok(Self { sources: pictures.into_iter().enumerate().map(held).collect(), ..self.clone() })
+        Ok(Self { sources: preload(&self.sources, transform)?.0, ..self.clone() })
     }
 
     /// A data set of `(pictures, labels)`, in which the pictures have been through `transform` and must fit `S`.
     pub fn transformed<S: Shape>(&self, transform: Transform) -> Result<Transformed<S>> {
         let data = Transformed { images: Arc::new(self.clone()), transform, shape: PhantomData };
         if !self.is_empty() {
-            data.pictures(&Samples::eval([0]))?;
+            transformed::<S>(&self.sources, &data.transform, &Samples::eval([0]))?;
         }
         Ok(data)
-    }
-
-    fn picture(&self, row: usize) -> Result<Picture> {
-        match &self.sources[row] {
-            #[cfg(feature = "image")]
-            Source::File(path) => super::decode::decode(path).map(Picture::Bytes),
-            Source::Memory(picture, _) => Ok(Picture::clone(picture)),
-        }
-    }
-
-    /// A guess at the work of one picture. A file is always worth a thread.
-    fn values_per_picture(&self) -> usize {
-        match self.sources.first() {
-            Some(Source::Memory(picture, _)) => picture.dims().iter().product(),
-            _ => usize::MAX,
-        }
-    }
-
-    fn blame(&self, row: usize, problem: String) -> Error {
-        match self.path(row) {
-            Some(path) => Error::format(path, problem),
-            None => Error::Invalid(format!("picture {row}: {problem}")),
-        }
-    }
-
-    fn stacked(&self, transform: &Transform, samples: &Samples) -> Result<DynTensor> {
-        let rows = samples.rows();
-        let blame = |i: usize, problem| self.blame(rows[i], problem);
-        transform.on_batch(samples, self.values_per_picture(), &|i| self.picture(rows[i]), &blame)
     }
 }
 
@@ -197,13 +153,6 @@ pub struct Transformed<S> {
     shape: PhantomData<fn() -> S>,
 }
 
-impl<S: Shape> Transformed<S> {
-    fn pictures(&self, samples: &Samples) -> Result<Tensor<S>> {
-        let typed = self.images.stacked(&self.transform, samples)?.into_typed();
-        typed.map_err(|error| self.images.blame(samples.rows()[0], format!("after the transform, {error}")))
-    }
-}
-
 impl<S: Shape + 'static> Dataset for Transformed<S> {
     type Batch = (Tensor<S>, Tensor<(Batch,), u32>);
 
@@ -213,6 +162,7 @@ impl<S: Shape + 'static> Dataset for Transformed<S> {
 
     fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
         let labels: Vec<u32> = samples.rows().iter().map(|&row| self.images.labels[row]).collect();
-        Ok((self.pictures(samples)?, Tensor::from_vec(labels, &[samples.rows().len()])?))
+        let (pictures, _) = transformed(&self.images.sources, &self.transform, samples)?;
+        Ok((pictures, Tensor::from_vec(labels, &[samples.rows().len()])?))
     }
 }

@@ -1,4 +1,5 @@
 //! Pictures as batches: [`Images`] holds them with their classes, and a [`Transform`] sizes and augments them.
+//! [`BoxedImages`] and [`MaskedImages`] hold them with boxes or masks, which move as the pictures do.
 //!
 //! ```no_run
 //! use omega::data::image::{Images, Transform};
@@ -10,30 +11,47 @@
 //! # Ok::<(), omega::Error>(())
 //! ```
 
+mod annotated;
+mod boxes;
 mod cifar;
 mod color;
 #[cfg(feature = "image")]
 mod decode;
+#[cfg(feature = "image")]
+mod draw;
 #[cfg(feature = "image")]
 mod encode;
 #[cfg(feature = "image")]
 mod folder;
 mod grid;
 mod images;
+#[cfg(feature = "image")]
+mod labels;
+#[cfg(feature = "image")]
+mod listing;
+mod mask;
 mod mixup;
 mod picture;
+mod placement;
 mod resize;
+mod source;
 mod step;
 mod transform;
 
+pub use annotated::{Annotated, AnnotatedSet, Annotation, BoxedImages, MaskedImages};
+pub use boxes::{BoundingBox, Detection, DetectionBatch, Object, ObjectBatch, Slots};
 pub use color::Jitter;
 #[cfg(feature = "image")]
 pub use decode::read_image;
 #[cfg(feature = "image")]
+pub use draw::{draw_detections, draw_mask};
+#[cfg(feature = "image")]
 pub use encode::write_image;
 pub use grid::image_grid;
 pub use images::{Images, Transformed};
+pub use mask::{Mask, MaskBatch};
 pub use mixup::mixup;
+pub use placement::Placement;
 pub use transform::Transform;
 
 /// The most pixels that a picture may have, in a file or after a resize: 16,384 by 16,384.

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Jitter;
 use super::picture::{Planes, Value, check_pixels};
+use super::placement::Placement;
 use super::resize::Filter;
 use crate::Random;
 
@@ -18,6 +19,8 @@ const ATTEMPTS: usize = 10;
 pub(super) enum Step {
     Resize(Size),
     ResizeShorter(usize),
+    Letterbox(Size),
+    RandomZoom(RangeInclusive<f64>),
     CenterCrop(Size),
     RandomCrop(Size),
     RandomResizedCrop(Size, RangeInclusive<f64>),
@@ -31,41 +34,63 @@ pub(super) enum Step {
 }
 
 impl Step {
-    /// There are random numbers only in training.
+    /// There are random numbers only in training. `place` follows each move of the picture.
     pub fn apply<T: Value>(
         &self,
         mut picture: Planes<T>,
+        place: &mut Placement,
         filter: Filter,
         random: Option<&mut Random>,
     ) -> Result<Planes<T>, String> {
         let (height, width) = (picture.height, picture.width);
         match (self, random) {
-            (&Self::Resize((height, width)), _) => picture = picture.resized(height, width, filter),
+            (&Self::Resize(size), _) => picture = resize(picture, place, size, filter),
             (&Self::ResizeShorter(side), _) => {
                 let [height, width] = [height, width].map(|own| own * side / height.min(width));
                 check_pixels(height, width)?;
-                picture = picture.resized(height, width, filter);
+                picture = resize(picture, place, (height, width), filter);
+            }
+            (&Self::Letterbox(size), _) => {
+                let fitted = largest(size, width as f64 / height as f64);
+                picture = centre(&resize(picture, place, fitted, filter), place, size);
+            }
+            (Self::RandomZoom(factors), Some(random)) => {
+                let factor = random.between(*factors.start()..*factors.end());
+                let [tall, wide] =
+                    [height, width].map(|side| (side as f64 * factor).round().max(1.0) as usize);
+                check_pixels(tall, wide)?;
+                let zoomed = resize(picture, place, (tall, wide), filter);
+                picture = anywhere(&zoomed, place, (height, width), random);
             }
             (&Self::CenterCrop(size), _) | (&Self::RandomCrop(size), None) => {
-                picture = centre(&picture, size)
+                picture = centre(&picture, place, size)
             }
-            (&Self::RandomCrop(size), Some(random)) => picture = anywhere(&picture, size, random),
+            (&Self::RandomCrop(size), Some(random)) => picture = anywhere(&picture, place, size, random),
             (Self::RandomResizedCrop(size, areas), random) => {
                 let part = match random {
-                    Some(random) => anywhere(&picture, random_size((height, width), areas, random), random),
-                    None => centre(&picture, largest((height, width), size.1 as f64 / size.0 as f64)),
+                    Some(random) => {
+                        anywhere(&picture, place, random_size((height, width), areas, random), random)
+                    }
+                    None => centre(&picture, place, largest((height, width), size.1 as f64 / size.0 as f64)),
                 };
-                picture = part.resized(size.0, size.1, filter);
+                picture = resize(part, place, *size, filter);
             }
-            (&Self::Pad(margin), _) => picture = centre(&picture, (height + 2 * margin, width + 2 * margin)),
-            (&Self::PadReflect(margin), _) => picture = picture.reflected(margin),
+            (&Self::Pad(margin), _) => {
+                picture = centre(&picture, place, (height + 2 * margin, width + 2 * margin))
+            }
+            (&Self::PadReflect(margin), _) => {
+                place.reflect(margin);
+                picture = picture.reflected(margin);
+            }
             (Self::RandomFlip, Some(random)) => {
                 if random.chance(0.5) {
+                    place.across.flip();
                     picture.values.chunks_mut(width).for_each(<[T]>::reverse);
                 }
             }
             (Self::RandomVerticalFlip, Some(random)) => {
                 if random.chance(0.5) {
+                    place.down.flip();
                     picture.values.chunks_mut(height * width).for_each(<[T]>::reverse);
                     picture.values.chunks_mut(width).for_each(<[T]>::reverse);
                 }
@@ -84,26 +109,55 @@ impl Step {
                     rows.clone().for_each(|row| plane[row * width..][columns.clone()].fill(T::default()));
                 }
             }
-            (Self::RandomFlip | Self::RandomVerticalFlip | Self::Jitter(_) | Self::Cutout(_), None) => {}
+            (
+                Self::RandomFlip
+                | Self::RandomVerticalFlip
+                | Self::Jitter(_)
+                | Self::Cutout(_)
+                | Self::RandomZoom(_),
+                None,
+            ) => {}
         }
         Ok(picture)
     }
 }
 
-fn centre<T: Value>(picture: &Planes<T>, (height, width): Size) -> Planes<T> {
+fn resize<T: Value>(picture: Planes<T>, place: &mut Placement, size: Size, filter: Filter) -> Planes<T> {
+    place.down.resize(size.0);
+    place.across.resize(size.1);
+    picture.resized(size.0, size.1, filter)
+}
+
+fn window<T: Value>(
+    picture: &Planes<T>,
+    place: &mut Placement,
+    [top, left]: [isize; 2],
+    size: Size,
+) -> Planes<T> {
+    place.down.crop(top, size.0);
+    place.across.crop(left, size.1);
+    picture.window(top, left, size.0, size.1)
+}
+
+fn centre<T: Value>(picture: &Planes<T>, place: &mut Placement, (height, width): Size) -> Planes<T> {
     // An odd pixel goes where torchvision puts it.
     let start = |whole: usize, part: usize| match whole.checked_sub(part) {
         Some(spare) => (spare as f64 / 2.0).round_ties_even() as isize,
         None => -(((part - whole) / 2) as isize),
     };
-    picture.window(start(picture.height, height), start(picture.width, width), height, width)
+    window(picture, place, [start(picture.height, height), start(picture.width, width)], (height, width))
 }
 
-fn anywhere<T: Value>(picture: &Planes<T>, (height, width): Size, random: &mut Random) -> Planes<T> {
+fn anywhere<T: Value>(
+    picture: &Planes<T>,
+    place: &mut Placement,
+    (height, width): Size,
+    random: &mut Random,
+) -> Planes<T> {
     let mut start = |whole: usize, part: usize| {
         random.below(whole.abs_diff(part) + 1) as isize - part.saturating_sub(whole) as isize
     };
-    picture.window(start(picture.height, height), start(picture.width, width), height, width)
+    window(picture, place, [start(picture.height, height), start(picture.width, width)], (height, width))
 }
 
 fn random_size(whole: Size, areas: &RangeInclusive<f64>, random: &mut Random) -> Size {

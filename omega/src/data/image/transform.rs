@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::Jitter;
 use super::picture::{Picture, Planes, check_pixels};
+use super::placement::Placement;
 use super::resize::Filter;
 use super::step::{Size, Step};
 use crate::data::Samples;
@@ -64,6 +65,22 @@ impl Transform {
     #[track_caller]
     pub fn resize_shorter(self, side: usize) -> Self {
         self.then(Step::ResizeShorter(size("resize_shorter", side, side).0))
+    }
+
+    /// Scales the picture, undistorted, until it just fits this size, and centres it on zeros.
+    #[track_caller]
+    pub fn letterbox(self, height: usize, width: usize) -> Self {
+        self.then(Step::Letterbox(size("letterbox", height, width)))
+    }
+
+    /// Scales the picture by one of `factors`, and moves it at random, within a frame of its old size.
+    #[track_caller]
+    pub fn random_zoom(self, factors: RangeInclusive<f64>) -> Self {
+        assert!(
+            !factors.is_empty() && *factors.start() > 0.0 && factors.end().is_finite(),
+            "random_zoom: the factors must be finite and above 0, but are {factors:?}"
+        );
+        self.then(Step::RandomZoom(factors))
     }
 
     /// Keeps the middle. A picture that is too small gets a margin of zeros.
@@ -148,6 +165,17 @@ impl Transform {
         self.on_tensor(&picture.as_dyn().unsqueeze(0), &Samples::eval([0]))?.squeeze(0).into_typed()
     }
 
+    /// [`apply`](Self::apply), and where the picture went, which leads a model's boxes or mask back to it.
+    pub fn apply_placed<S: Shape>(
+        &self,
+        picture: &Tensor<impl Shape, impl Element>,
+    ) -> Result<(Tensor<S>, Placement)> {
+        let placed = Picture::single(picture.as_dyn()).and_then(|own| self.on_picture(own, None));
+        let (result, place) = placed.map_err(Error::Invalid)?;
+        let stacked = stack(vec![result], &|_, problem| Error::Invalid(problem))?;
+        Ok((stacked.squeeze(0).to(picture.device()).into_typed()?, place))
+    }
+
     /// A `[batch, channels, height, width]` tensor, in [`Dataset::map`](crate::data::Dataset::map). Panics if the
     /// result does not fit `S`.
     #[track_caller]
@@ -167,7 +195,7 @@ impl Transform {
         }
         let values = batch.len() / rows.max(1);
         let blame = |_, problem| Error::Invalid(problem);
-        Ok(self.on_batch(samples, values, &|i| Ok(pictures[i].clone()), &blame)?.to(batch.device()))
+        Ok(self.on_batch(samples, values, &|i| Ok(pictures[i].clone()), &blame)?.0.to(batch.device()))
     }
 
     /// Transforms and stacks `fetch(i)` for each of the samples. A picture has about this many `values`.
@@ -177,38 +205,56 @@ impl Transform {
         values: usize,
         fetch: &(dyn Fn(usize) -> Result<Picture> + Sync),
         blame: &(dyn Fn(usize, String) -> Error + Sync),
-    ) -> Result<DynTensor> {
+    ) -> Result<(DynTensor, Vec<Placement>)> {
         let rows = samples.rows();
-        let pictures = in_parallel(rows.len(), values, &|i| {
+        let placed = in_parallel(rows.len(), values, &|i| {
             let random = samples.is_train().then(|| samples.random(rows[i]));
             self.on_picture(fetch(i)?, random).map_err(|problem| blame(i, problem))
         })?;
-        let dims = pictures.first().ok_or_else(|| Error::Invalid("there are no pictures".into()))?.dims();
-        if let Some(i) = pictures.iter().position(|picture| picture.dims() != dims) {
-            let own = pictures[i].dims();
-            return Err(blame(
-                i,
-                format!("it is {own:?} but others are {dims:?}; resize or crop them to one size"),
-            ));
-        }
-        let mut all = Vec::with_capacity(rows.len() * dims.iter().product::<usize>());
-        pictures.into_iter().for_each(|picture| all.append(&mut picture.into_floats().values));
-        DynTensor::from_vec(all, &[rows.len(), dims[0], dims[1], dims[2]])
+        let (pictures, places) = placed.into_iter().unzip();
+        Ok((stack(pictures, blame)?, places))
     }
 
-    pub(super) fn on_picture(&self, picture: Picture, mut random: Option<Random>) -> Result<Picture, String> {
-        self.stages.iter().try_fold(picture, |picture, stage| match (stage, picture) {
+    pub(super) fn on_picture(
+        &self,
+        picture: Picture,
+        mut random: Option<Random>,
+    ) -> Result<(Picture, Placement), String> {
+        let [_, height, width] = picture.dims();
+        let mut place = Placement::whole(height, width);
+        let picture = self.stages.iter().try_fold(picture, |picture, stage| match (stage, picture) {
             (Stage::Step(step), Picture::Bytes(planes)) => {
-                step.apply(planes, self.filter, random.as_mut()).map(Picture::Bytes)
+                step.apply(planes, &mut place, self.filter, random.as_mut()).map(Picture::Bytes)
             }
             (Stage::Step(step), Picture::Floats(planes)) => {
-                step.apply(planes, self.filter, random.as_mut()).map(Picture::Floats)
+                step.apply(planes, &mut place, self.filter, random.as_mut()).map(Picture::Floats)
             }
             (Stage::Normalize { means, deviations }, picture) => {
                 normalized(&picture, means, deviations).map(Picture::Floats)
             }
-        })
+        })?;
+        Ok((picture, place))
     }
+
+    /// Whether a step shows parts of the picture twice.
+    pub(super) fn reflects(&self) -> bool {
+        self.stages.iter().any(|stage| matches!(stage, Stage::Step(Step::PadReflect(_))))
+    }
+}
+
+fn stack(pictures: Vec<Picture>, blame: &dyn Fn(usize, String) -> Error) -> Result<DynTensor> {
+    let dims = pictures.first().ok_or_else(|| Error::Invalid("there are no pictures".into()))?.dims();
+    if let Some(i) = pictures.iter().position(|picture| picture.dims() != dims) {
+        let own = pictures[i].dims();
+        return Err(blame(
+            i,
+            format!("it is {own:?} but others are {dims:?}; resize or crop them to one size"),
+        ));
+    }
+    let count = pictures.len();
+    let mut all = Vec::with_capacity(count * dims.iter().product::<usize>());
+    pictures.into_iter().for_each(|picture| all.append(&mut picture.into_floats().values));
+    DynTensor::from_vec(all, &[count, dims[0], dims[1], dims[2]])
 }
 
 fn normalized(picture: &Picture, means: &[f32], deviations: &[f32]) -> Result<Planes<f32>, String> {
@@ -223,11 +269,11 @@ fn normalized(picture: &Picture, means: &[f32], deviations: &[f32]) -> Result<Pl
 }
 
 /// `make(i)` for each `i` below `count`, or the error of the lowest, whichever thread came first.
-pub(super) fn in_parallel(
+pub(super) fn in_parallel<T: Send>(
     count: usize,
     values: usize,
-    make: &(dyn Fn(usize) -> Result<Picture> + Sync),
-) -> Result<Vec<Picture>> {
+    make: &(dyn Fn(usize) -> Result<T> + Sync),
+) -> Result<Vec<T>> {
     let tasks = (0..count).into_par_iter().with_min_len(VALUES_PER_TASK.div_ceil(values.max(1)));
     tasks.map(make).collect::<Vec<_>>().into_iter().collect()
 }
