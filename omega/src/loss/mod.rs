@@ -15,12 +15,16 @@
 //!
 //! Classes lie along the last axis, after any number of others.
 
+mod boxes;
 mod classes;
+mod dice;
 mod distance;
 mod losses;
 mod scores;
 
+pub use boxes::Overlap;
 pub use classes::{ClassWeights, CrossEntropy, IGNORE, Nll, cross_entropy, nll};
+pub use dice::{Dice, dice};
 pub use distance::{Cosine, Huber, KlDiv, L1, Mse, cosine, huber, kl_div, l1, mse};
 pub use losses::Losses;
 pub use scores::{BceWithLogits, Hinge, bce_with_logits, hinge};

@@ -51,7 +51,7 @@ impl ConfusionMatrix {
             .collect()
     }
 
-    fn counts(&self, class: usize) -> Counts {
+    pub(super) fn counts(&self, class: usize) -> Counts {
         Counts {
             hits: self.rows[class][class] as f64,
             chosen: self.rows.iter().map(|row| row[class] as f64).sum(),

@@ -20,15 +20,19 @@
 //! | `[..]` | `[..]` of 0 and 1 | Each logit is a yes or a no of its own, and above 0 is yes |
 
 mod auc;
+mod average_precision;
 mod classes;
 mod confusion;
+mod mean_iou;
 mod means;
 mod r2;
 mod scores;
 
 pub use auc::Auc;
+pub use average_precision::MeanAveragePrecision;
 pub use classes::{Average, F1, Precision, Recall};
 pub use confusion::ConfusionMatrix;
+pub use mean_iou::MeanIou;
 pub use means::{Accuracy, Mae, Perplexity, Rmse, TopK};
 pub use r2::R2;
 
