@@ -2,6 +2,7 @@
 
 mod bert;
 mod chat;
+mod conv_block;
 pub mod detection;
 mod encoder_decoder;
 mod generation;
@@ -20,6 +21,7 @@ mod word2vec;
 
 pub use bert::{Bert, BertBase, BertLarge, BertLayer, MiniLm};
 pub use chat::{ChatTemplate, Message, Role};
+pub use conv_block::{ConvBlock, ConvBlocks};
 pub use encoder_decoder::EncoderDecoderOf;
 pub use generation::{Finish, Generated, Generation, LanguageModel};
 pub use gpt2::{DistilGpt2, Gpt2, Gpt2Body, Gpt2Large, Gpt2Medium, Gpt2Of, Gpt2Small, Gpt2Xl};

@@ -3,6 +3,7 @@
 mod detection;
 mod generative;
 mod language;
+mod locating;
 mod segmentation;
 mod vision;
 mod word2vec;

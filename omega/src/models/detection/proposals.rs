@@ -1,0 +1,84 @@
+//! What a detector gives before any box is chosen.
+
+use omega::Tensors;
+use omega::module::Differentiable;
+use omega::prelude::*;
+
+dims! {
+    /// Every anchor in every cell of every grid.
+    pub Candidates
+}
+
+/// Where each candidate starts from, in pixels: its cell's centre (x, y), its anchor (width, height), and its cell's side.
+pub type Priors = Tensor<shape![Candidates, 5]>;
+
+/// A box and its scores for each of the [`Candidates`]: the finest grid first, row by row, anchor by anchor.
+pub struct Proposals<Classes> {
+    /// Left, top, right and bottom, in pixels.
+    pub boxes: Tensor<shape![Batch, Candidates, 4]>,
+    /// The logit that the box is on an object.
+    pub objectness: Tensor<shape![Batch, Candidates]>,
+    /// The logits of that object's class.
+    pub classes: Tensor<shape![Batch, Candidates, Classes]>,
+    /// What the boxes were measured from.
+    pub priors: Priors,
+}
+
+type Fields<Classes> = (
+    Tensor<shape![Batch, Candidates, 4]>,
+    Tensor<shape![Batch, Candidates]>,
+    Tensor<shape![Batch, Candidates, Classes]>,
+    Priors,
+);
+
+impl<Classes: Dim> Proposals<Classes> {
+    fn fields(&self) -> Fields<Classes> {
+        (self.boxes.clone(), self.objectness.clone(), self.classes.clone(), self.priors.clone())
+    }
+
+    fn from_fields((boxes, objectness, classes, priors): Fields<Classes>) -> Self {
+        Self { boxes, objectness, classes, priors }
+    }
+
+    /// The candidates of all `parts`, in order.
+    #[track_caller]
+    pub fn concat(parts: &[Self]) -> Self {
+        let lists: Vec<_> = parts.iter().map(Self::to_list).collect();
+        let joined = |(field, axis): (usize, usize)| {
+            DynTensor::concat(&lists.iter().map(|list| &list[field]).collect::<Vec<_>>(), axis)
+        };
+        Self::assemble(&mut [1, 1, 1, 0].into_iter().enumerate().map(joined))
+    }
+}
+
+impl<Classes: Dim> Clone for Proposals<Classes> {
+    fn clone(&self) -> Self {
+        Self::from_fields(self.fields())
+    }
+}
+
+impl<Classes: Dim> Tensors for Proposals<Classes> {
+    fn to_list(&self) -> Vec<DynTensor> {
+        self.fields().to_list()
+    }
+
+    fn assemble(tensors: &mut dyn Iterator<Item = DynTensor>) -> Self {
+        Self::from_fields(Tensors::assemble(tensors))
+    }
+}
+
+impl<Classes: Dim> Differentiable for Proposals<Classes> {
+    type Gradient = Self;
+
+    fn as_leaves(&self) -> Self {
+        Self::from_fields(self.fields().as_leaves())
+    }
+
+    fn gradient_from(&self, gradients: &Gradients) -> Self {
+        Self::from_fields(self.fields().gradient_from(gradients))
+    }
+
+    fn pair_with(self, gradient: Self, pairs: &mut Vec<(DynTensor, DynTensor)>) {
+        self.fields().pair_with(gradient.fields(), pairs);
+    }
+}
