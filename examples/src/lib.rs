@@ -5,6 +5,9 @@ mod cli;
 mod counts;
 pub mod fashion_mnist;
 pub mod language_models;
+#[cfg(feature = "image")]
+pub mod locating;
+pub mod scenes;
 pub mod tables;
 mod training;
 
