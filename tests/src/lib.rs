@@ -44,6 +44,9 @@ mod manual {
     #[doc = include_str!("../../docs/images.md")]
     struct Images;
 
+    #[doc = include_str!("../../docs/detection.md")]
+    struct Detection;
+
     #[doc = include_str!("../../docs/text.md")]
     struct Text;
 
