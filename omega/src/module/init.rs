@@ -1,5 +1,6 @@
 //! The choices that building a model depends on.
 
+use super::check::problem_between_layers;
 use super::initializer::Fans;
 use super::slot::placed;
 use super::{Module, ParamOptions};
@@ -58,12 +59,20 @@ impl Init {
     #[track_caller]
     pub fn build<M: Module>(&mut self) -> Result<M> {
         const { M::PROBLEM.report() };
-        self.build_with(M::options())
+        const { problem_between_layers::<M>().report() };
+        self.assemble(M::options())
     }
 
     /// Builds a model with options, such as `Net::options().dropout(0.2)`.
     #[track_caller]
     pub fn build_with<M: Module>(&mut self, options: M::Options) -> Result<M> {
+        const { M::PROBLEM.report() };
+        const { problem_between_layers::<M>().report() };
+        self.assemble(options)
+    }
+
+    #[track_caller]
+    fn assemble<M: Module>(&mut self, options: M::Options) -> Result<M> {
         let model = M::init_with(self, options);
         // This also moves what the model's own expressions made on the CPU.
         self.failure.take().map_or_else(|| model.to(self.device), Err)

@@ -34,7 +34,7 @@ pub use pullback::Differentiable;
 pub use slot::Copies;
 pub use tuples::Chain;
 
-use self::check::Rule;
+use self::check::{Rule, problem_between_layers};
 use crate::shape::Text;
 use crate::{Device, Result};
 
@@ -76,6 +76,7 @@ pub trait Module: Send + Sync + Sized {
     #[track_caller]
     fn new() -> Self {
         const { Self::PROBLEM.report() };
+        const { problem_between_layers::<Self>().report() };
         Self::init(&mut Init::default())
     }
 
@@ -83,6 +84,7 @@ pub trait Module: Send + Sync + Sized {
     #[track_caller]
     fn seeded(seed: u64) -> Self {
         const { Self::PROBLEM.report() };
+        const { problem_between_layers::<Self>().report() };
         Self::init(&mut Init::seed(seed))
     }
 

@@ -1,9 +1,9 @@
-// mend: `skip` -> `residual`
+// mend: `side` -> `residual`
 use omega::prelude::*;
 
 network! {
     pub struct Net: [Batch, 4] -> [Batch, 4] {
-        skip { fc: Linear<_, 4> },
+        side { fc: Linear<_, 4> },
     }
 }
 

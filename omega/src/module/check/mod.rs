@@ -12,7 +12,7 @@ mod rule;
 
 pub use flow::{Flow, Inferred};
 pub use outline::Outline;
-pub use probe::{AnyAxis, Expects, Facts, Fallback, Probe, Typed};
+pub use probe::{AnyAxis, Expects, Facts, Fallback, Probe, Typed, problem_between_layers};
 pub use rebuild::{AxisOf, Pick, TensorOf};
 pub use rule::{Axis, Join, Mapping, Rule};
 

@@ -105,6 +105,17 @@ impl Facts {
     }
 }
 
+/// A mistake between the layers of a generic network that these sizes bring about, whatever the input.
+///
+/// Its constructors report it, because rustc names their caller's line and not that of a `forward` further up.
+pub const fn problem_between_layers<M: Module>() -> Text {
+    if M::PROBLEM.is_empty() {
+        Facts::new(None, M::KNOWN_RULE, Some(Text::EMPTY)).problem_alone()
+    } else {
+        Text::EMPTY
+    }
+}
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __facts {

@@ -4,7 +4,7 @@ use omega_kernels::Element;
 
 use super::{Call, Epilogue, Tail};
 use crate::__private::admit;
-use crate::module::check::{Flow, Outline, Rule};
+use crate::module::check::{Flow, Outline, Rule, problem_between_layers};
 use crate::module::{Ctx, Layer, Module};
 use crate::shape::Shape;
 use crate::tape::observer::Span;
@@ -102,10 +102,12 @@ pub fn forward_erased<L: Layer<In, Out: SingleTensor>, In: SingleTensor>(
     SingleTensor::restore(call.finish(layer.run_erased(x, cx, Tail::NONE, Casts::NEW), Tail::NONE))
 }
 
-/// Stops the build on what types cannot compare: a very large size, or a generic network's own sizes.
+/// Stops the build on what types cannot compare: a very large size, or generic sizes that no constructor checked.
 #[track_caller]
 pub const fn assert_takes<L: Stage, In: SingleTensor>() {
-    Flow::problem_of(In::OUTLINE, "", &L::RULE).report();
+    if problem_between_layers::<L>().is_empty() {
+        Flow::problem_of(In::OUTLINE, "", &L::RULE).report();
+    }
 }
 
 /// The methods of a `Layer<$input>` impl for a [`Stage`].
