@@ -11,12 +11,12 @@ use super::{local, private, quiet};
 use crate::ast::{DeclaredOption, Model, Value};
 use crate::tokens::{Parameters, mentions, ungrouped};
 
-/// Whether a struct needs a field that uses the model's type parameters. A part's layers may not, and an axis may
-/// stand in the signature alone.
+/// Whether a struct needs a field that uses the model's type parameters. A part's layers may not use them all, and
+/// an axis may occur only in the signature.
 fn needs_marker(model: &Model, planned: &Struct) -> bool {
-    let is_in_no_field = |name| !planned.slots.iter().any(|slot| mentions(&slot.ty, &[name]));
+    let is_used = |name: &Ident| planned.slots.iter().any(|slot| mentions(&slot.ty, &[name]));
     let mut names = model.header.generics.type_params().map(|parameter| &parameter.ident);
-    names.any(|name| planned.is_part || model.signature.is_some() && is_in_no_field(name))
+    names.any(|name| planned.is_part || planned.signature.is_some() && !is_used(name))
 }
 
 pub fn definition(model: &Model, planned: &Struct) -> TokenStream {
