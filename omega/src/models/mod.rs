@@ -2,8 +2,11 @@
 
 mod bert;
 mod chat;
+mod conv_block;
+pub mod detection;
 mod encoder_decoder;
 mod generation;
+pub mod generative;
 mod gpt2;
 mod instructions;
 mod llama;
@@ -11,12 +14,14 @@ mod lora;
 mod lstm_lm;
 mod moe_gpt;
 mod pretrained;
+pub mod segmentation;
 mod transformers;
 mod vision;
 mod word2vec;
 
 pub use bert::{Bert, BertBase, BertLarge, BertLayer, MiniLm};
 pub use chat::{ChatTemplate, Message, Role};
+pub use conv_block::{ConvBlock, ConvBlocks};
 pub use encoder_decoder::EncoderDecoderOf;
 pub use generation::{Finish, Generated, Generation, LanguageModel};
 pub use gpt2::{DistilGpt2, Gpt2, Gpt2Body, Gpt2Large, Gpt2Medium, Gpt2Of, Gpt2Small, Gpt2Xl};
