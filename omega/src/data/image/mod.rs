@@ -15,7 +15,10 @@ mod color;
 #[cfg(feature = "image")]
 mod decode;
 #[cfg(feature = "image")]
+mod encode;
+#[cfg(feature = "image")]
 mod folder;
+mod grid;
 mod images;
 mod mixup;
 mod picture;
@@ -26,6 +29,9 @@ mod transform;
 pub use color::Jitter;
 #[cfg(feature = "image")]
 pub use decode::read_image;
+#[cfg(feature = "image")]
+pub use encode::write_image;
+pub use grid::image_grid;
 pub use images::{Images, Transformed};
 pub use mixup::mixup;
 pub use transform::Transform;

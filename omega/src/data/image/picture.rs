@@ -132,6 +132,25 @@ impl<T: Value> Planes<T> {
         Self { values, height, width }
     }
 
+    /// Copies `part`, which must fit, over this picture.
+    pub fn paste(&mut self, part: &Self, top: usize, left: usize) {
+        let area = self.area();
+        for (to, from) in self.values.chunks_mut(area).zip(part.values.chunks(part.area())) {
+            for (to, from) in to.chunks_mut(self.width).skip(top).zip(from.chunks(part.width)) {
+                to[left..][..part.width].copy_from_slice(from);
+            }
+        }
+    }
+
+    /// Red, green and blue, from those or from grey.
+    pub fn coloured(self) -> Result<Self, String> {
+        match self.channels() {
+            1 => Ok(Self { values: self.values.repeat(3), ..self }),
+            3 => Ok(self),
+            other => Err(format!("colours need 1 or 3 channels, but there are {other}")),
+        }
+    }
+
     /// With a margin that mirrors the picture about its outermost pixels.
     pub fn reflected(&self, margin: usize) -> Self {
         let sources = |len: usize| -> Vec<usize> {
@@ -195,6 +214,24 @@ impl Picture {
                 Ok(cut(batch.cast(DType::F32).to_vec(), dims).map(Self::Floats).collect())
             }
             other => Err(format!("pictures must hold u8 or floats, not {other}")),
+        }
+    }
+
+    /// The picture of a `[channels, height, width]` tensor.
+    pub fn single(picture: &DynTensor) -> Result<Self, String> {
+        match picture.dims() {
+            [_, _, _] => Ok(Self::unstack(&picture.unsqueeze(0))?.remove(0)),
+            dims => Err(format!("a picture must be [channels, height, width], but is {dims:?}")),
+        }
+    }
+
+    pub fn into_bytes(self) -> Planes<u8> {
+        match self {
+            Self::Bytes(planes) => planes,
+            Self::Floats(Planes { values, height, width }) => {
+                let values = values.into_iter().map(|level| u8::rounded(level * u8::WHITE)).collect();
+                Planes { values, height, width }
+            }
         }
     }
 
