@@ -42,10 +42,21 @@ activations! {
     Silu, |x| x.silu();
     /// `1 / (1 + exp(-x))`.
     Sigmoid, |x| x.sigmoid();
+    /// `min(max(x, 0), 6)`.
+    Relu6, |x| x.clamp(0.0, 6.0);
+    /// `x / 6 + 1 / 2`, kept between 0 and 1.
+    Hardsigmoid, |x| hardsigmoid(&x);
+    /// `x` times its [`Hardsigmoid`].
+    Hardswish, |x| hardsigmoid(&x) * x;
     /// The hyperbolic tangent.
     Tanh, |x| x.tanh();
     /// `log(1 + exp(x))`.
     Softplus, |x| x.softplus();
+}
+
+#[track_caller]
+fn hardsigmoid(x: &DynTensor) -> DynTensor {
+    (x.clamp(-3.0, 3.0) + 3.0) / 6.0
 }
 
 /// Declares a layer with one option, which it passes to the op.

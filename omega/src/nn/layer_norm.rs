@@ -1,7 +1,7 @@
 //! Normalisation over the last axis.
 
 use super::kit::*;
-use crate::shape::HasFeatures;
+use crate::shape::{HasFeatures, HasLast};
 
 /// Gives the last axis mean 0 and variance 1, then scales and shifts it. See [`LayerNormOf`] for its options.
 pub type LayerNorm<const WIDTH: usize> = LayerNormOf<Const<WIDTH>>;
@@ -32,6 +32,30 @@ impl<Width: Dim> Stage for LayerNormOf<Width> {
 }
 
 impl<S: HasFeatures<Width>, Width: Dim> Layer<Tensor<S>> for LayerNormOf<Width> {
+    type Out = Tensor<S>;
+    forward_by_stage!(Tensor<S>);
+}
+
+/// [`LayerNorm`] with no scale and no shift of its own, for a model that computes them from a condition.
+///
+/// Options: `eps = 1e-5`.
+#[model]
+#[derive(Debug)]
+pub struct PlainLayerNorm {
+    /// What is added to the variance.
+    #[option(1e-5)]
+    pub eps: f32,
+}
+
+impl Stage for PlainLayerNorm {
+    const RULE: Rule = Rule::keeps(Outline::ending(&[ANY]));
+
+    fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
+        x.layer_norm(None, None, self.eps)
+    }
+}
+
+impl<S: HasLast> Layer<Tensor<S>> for PlainLayerNorm {
     type Out = Tensor<S>;
     forward_by_stage!(Tensor<S>);
 }

@@ -15,6 +15,7 @@ mod flatten;
 mod group_norm;
 mod layer_norm;
 mod linear;
+mod patches;
 mod pool;
 mod positions;
 mod recurrent;
@@ -23,7 +24,10 @@ mod softmax;
 mod swiglu;
 mod transformer;
 
-pub use activation::{Elu, Gelu, GeluTanh, Identity, LeakyRelu, Relu, Sigmoid, Silu, Softplus, Tanh};
+pub use activation::{
+    Elu, Gelu, GeluTanh, Hardsigmoid, Hardswish, Identity, LeakyRelu, Relu, Relu6, Sigmoid, Silu, Softplus,
+    Tanh,
+};
 pub use attention::{AttentionMask, KvCache, MultiheadAttention, MultiheadAttentionOf};
 pub use batch_norm::{BatchNorm1d, BatchNorm2d, BatchNorm3d, BatchNormOf};
 pub use conv::{Conv2d, Conv2dOf, Conv2dRect};
@@ -38,8 +42,9 @@ pub use flatten::Flatten;
 pub use group_norm::{
     GroupNorm, GroupNormOf, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, InstanceNormOf,
 };
-pub use layer_norm::{LayerNorm, LayerNormOf, RmsNorm, RmsNormOf};
+pub use layer_norm::{LayerNorm, LayerNormOf, PlainLayerNorm, RmsNorm, RmsNormOf};
 pub use linear::{Linear, LinearOf};
+pub use patches::PatchEmbedding;
 pub use pool::{GlobalAvgPool, MaxPool2d, MaxPool2dRect};
 pub use positions::{LearnedPositions, LearnedPositionsOf, RotaryPositions, SinusoidalPositions};
 pub use recurrent::{

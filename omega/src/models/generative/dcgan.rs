@@ -1,0 +1,148 @@
+//! A convolutional GAN (Radford et al., 2015) whose discriminator also names the class (Odena et al., 2016).
+
+use super::coders::{Decoder, Encoder};
+use super::{Labels, Squares};
+use crate::prelude::*;
+
+const SMALL: Initializer = Initializer::Normal(0.02);
+
+/// The half of a [`Dcgan`] that turns `(noise, labels)` into images.
+#[model]
+pub struct Generator<
+    Classes: Dim,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const GRID: usize,
+    const NOISE: usize,
+    const WIDTH: usize,
+> {
+    class: EmbeddingOf<Classes, dim![NOISE]>,
+    #[init(init = SMALL, bias = false)]
+    spread: LinearOf<dim![2 * NOISE], dim![WIDTH * GRID * GRID]>,
+    decoder: Decoder<CHANNELS, SIZE, GRID, WIDTH>,
+}
+
+#[model]
+impl<
+    Classes: Dim,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const GRID: usize,
+    const NOISE: usize,
+    const WIDTH: usize,
+> Generator<Classes, CHANNELS, SIZE, GRID, NOISE, WIDTH>
+{
+    fn forward(
+        &self,
+        (noise, labels): (Tensor<shape![Batch, NOISE]>, Labels),
+        cx: &Ctx,
+    ) -> Squares<CHANNELS, SIZE> {
+        let both: Tensor<shape![Batch, 2 * NOISE]> = noise.concat_as(&self.class.forward(labels, cx), Last);
+        self.decoder.forward(self.spread.forward(both, cx).reshape_as(), cx)
+    }
+}
+
+/// The half of a [`Dcgan`] that gives each image a logit of being real, and logits of the classes.
+#[model]
+pub struct Discriminator<
+    Classes: Dim,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const GRID: usize,
+    const WIDTH: usize,
+> {
+    #[init(slope = 0.2)]
+    encoder: Encoder<CHANNELS, SIZE, GRID, WIDTH>,
+    real: LinearOf<dim![WIDTH * GRID * GRID], dim![1]>,
+    class: LinearOf<dim![WIDTH * GRID * GRID], Classes>,
+}
+
+#[model]
+impl<Classes: Dim, const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: usize>
+    Discriminator<Classes, CHANNELS, SIZE, GRID, WIDTH>
+{
+    fn forward(
+        &self,
+        images: Squares<CHANNELS, SIZE>,
+        cx: &Ctx,
+    ) -> (Tensor<shape![Batch]>, Tensor<shape![Batch, Classes]>) {
+        let features: Tensor<shape![Batch, WIDTH * GRID * GRID]> =
+            self.encoder.forward(images, cx).reshape_as();
+        (self.real.forward(features.clone(), cx).squeeze(Last), self.class.forward(features, cx))
+    }
+}
+
+/// [`DcganOf`] with a fixed number of classes.
+pub type Dcgan<
+    const CLASSES: usize,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const GRID: usize,
+    const NOISE: usize = 64,
+    const WIDTH: usize = 64,
+> = DcganOf<Const<CLASSES>, CHANNELS, SIZE, GRID, NOISE, WIDTH>;
+
+/// A generator, which starts from `NOISE` numbers, and its discriminator. Convolutions `WIDTH` wide double a
+/// grid of `GRID`, twice or more, up to the image, and halve it again.
+#[model]
+pub struct DcganOf<
+    Classes: Dim,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const GRID: usize,
+    const NOISE: usize = 64,
+    const WIDTH: usize = 64,
+> {
+    /// Makes images.
+    pub generator: Generator<Classes, CHANNELS, SIZE, GRID, NOISE, WIDTH>,
+    /// Tells them from real ones.
+    pub discriminator: Discriminator<Classes, CHANNELS, SIZE, GRID, WIDTH>,
+}
+
+impl<
+    Classes: Dim,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const GRID: usize,
+    const NOISE: usize,
+    const WIDTH: usize,
+> DcganOf<Classes, CHANNELS, SIZE, GRID, NOISE, WIDTH>
+{
+    /// The losses of the generator and of the discriminator. Each reaches only its own half's parameters.
+    ///
+    /// The discriminator learns the classes from real images alone, so the generator cannot teach it its own.
+    pub fn losses(
+        &self,
+        real: &Squares<CHANNELS, SIZE>,
+        labels: &Labels,
+        cx: &Ctx,
+    ) -> (Tensor<()>, Tensor<()>) {
+        let fake = self.generate(labels, cx.next_key(), cx);
+        let (real_scores, real_classes) = self.discriminator.forward(real.clone(), cx);
+        let (fake_scores, _) = self.discriminator.forward(fake.detach(), cx);
+        let telling = (-real_scores).softplus().mean_all() + fake_scores.softplus().mean_all();
+
+        // Gradients pass through this copy to the images, and stop at none of its weights.
+        let fixed = self.discriminator.clone();
+        fixed.freeze();
+        let (scores, classes) = fixed.forward(fake, cx);
+        let fooling = (-scores).softplus().mean_all();
+        (fooling + cross_entropy(&classes, labels), telling + cross_entropy(&real_classes, labels))
+    }
+
+    /// The sum of the [`losses`](Self::losses), with which one step moves both halves.
+    pub fn loss(&self, real: &Squares<CHANNELS, SIZE>, labels: &Labels, cx: &Ctx) -> Tensor<()> {
+        let (generator, discriminator) = self.losses(real, labels, cx);
+        generator + discriminator
+    }
+
+    /// A new image of each of these classes.
+    pub fn sample(&self, labels: &Labels, key: impl Into<Key>) -> Squares<CHANNELS, SIZE> {
+        self.generate(labels, key.into(), &Ctx::eval().no_grad())
+    }
+
+    fn generate(&self, labels: &Labels, key: Key, cx: &Ctx) -> Squares<CHANNELS, SIZE> {
+        let noise = Tensor::normal(&[labels.len()], key).to(labels.device());
+        self.generator.forward((noise, labels.clone()), cx)
+    }
+}
