@@ -1,0 +1,91 @@
+//! How a model is trained, and the three that make a picture in one pass.
+
+use omega::Result;
+use omega::data::InMemory;
+use omega::models::generative::{Dcgan, Labels, Vae, VqVae};
+use omega::optim::{OneCycle, WeightAverage};
+use omega::prelude::*;
+use omega_examples::Training;
+use omega_examples::fashion_mnist::CLASSES;
+
+use crate::{Labelled, Pictures};
+
+pub const BATCH: usize = 64;
+/// The share of a run's steps over which its weights are averaged.
+const AVERAGED_SHARE: f64 = 0.04;
+
+/// Draws a picture of each of some classes.
+pub type Sampler = Box<dyn Fn(&Labels, Key) -> Pictures>;
+
+pub enum Trained {
+    Sampler(Sampler),
+    /// Passes pictures through an autoencoder.
+    Rebuilder(Box<dyn Fn(Pictures) -> Pictures>),
+}
+
+pub struct Run<'a> {
+    pub data: InMemory<Labelled>,
+    pub steps: Option<usize>,
+    pub training: &'a Training,
+    pub seed: u64,
+    pub device: Device,
+}
+
+impl Run<'_> {
+    pub fn build<M: Module>(&self) -> Result<M> {
+        Init::seed(self.seed).device(self.device).build()
+    }
+
+    /// Trains a new model, and saves and gives the moving average of its weights.
+    pub fn fit<M: Module>(
+        &self,
+        steps: usize,
+        optimizer: impl Optimizer,
+        schedule: impl Schedule,
+        loss: impl Fn(&M, &Labelled, &Ctx) -> Tensor<()>,
+    ) -> Result<M> {
+        let mut model: M = self.build()?;
+        let mut average = WeightAverage::new(&model, 1.0 - 1.0 / (steps as f64 * AVERAGED_SHARE).max(1.0));
+        let history = self
+            .training
+            .apply(Trainer::custom(&mut model, optimizer, loss))
+            .steps(steps)
+            .schedule(schedule)
+            .callback(&mut average)
+            .fit(&self.data.clone().batches(BATCH).shuffled(self.seed))?;
+        self.training.save_history(&history)?;
+        if let Some(out) = &self.training.out {
+            average.model().save(out.join("model.safetensors"))?;
+        }
+        Ok(average.into_model())
+    }
+}
+
+pub fn vae(run: &Run) -> Result<Trained> {
+    let (steps, lr) = (run.steps.unwrap_or(2000), 3e-3);
+    let loss = |vae: &Vae<CLASSES, 1, 28, 7>, (pictures, labels): &Labelled, cx: &Ctx| {
+        vae.loss(pictures, labels, cx)
+    };
+    let vae = run.fit(steps, AdamW::new(lr), OneCycle::new(lr, steps), loss)?;
+    Ok(Trained::Sampler(Box::new(move |labels, key| vae.sample(labels, key))))
+}
+
+pub fn vq_vae(run: &Run) -> Result<Trained> {
+    let (steps, lr) = (run.steps.unwrap_or(800), 5e-3);
+    let loss = |model: &VqVae<1, 28, 7>, (pictures, _): &Labelled, cx: &Ctx| model.loss(pictures, cx);
+    let model = run.fit(steps, AdamW::new(lr), OneCycle::new(lr, steps), loss)?;
+    Ok(Trained::Rebuilder(Box::new(move |pictures| model.decode(&model.encode(&pictures)))))
+}
+
+pub fn gan(run: &Run) -> Result<Trained> {
+    let (steps, lr) = (run.steps.unwrap_or(2000), 1e-3);
+    let half = |prefix: &'static str, lr| {
+        Adam::new(lr).betas(0.5, 0.999).only(move |name, _| name.starts_with(prefix))
+    };
+    let optimizers = half("generator.", lr).and(half("discriminator.", lr / 2.0));
+    let loss = |gan: &Dcgan<CLASSES, 1, 28, 7>, (pictures, labels): &Labelled, cx: &Ctx| {
+        gan.loss(pictures, labels, cx)
+    };
+    let gan = run.fit(steps, optimizers, lr, loss)?;
+    Ok(Trained::Sampler(Box::new(move |labels, key| gan.sample(labels, key))))
+}
