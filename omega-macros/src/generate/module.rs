@@ -11,9 +11,12 @@ use super::{local, private, quiet};
 use crate::ast::{DeclaredOption, Model, Value};
 use crate::tokens::{Parameters, mentions, ungrouped};
 
-/// Whether a part needs a field that uses the model's type parameters, which its layers may not.
+/// Whether a struct needs a field that uses the model's type parameters. A part's layers may not use them all, and
+/// an axis may occur only in the signature.
 fn needs_marker(model: &Model, planned: &Struct) -> bool {
-    planned.is_part && model.header.generics.type_params().next().is_some()
+    let is_used = |name: &Ident| planned.slots.iter().any(|slot| mentions(&slot.ty, &[name]));
+    let mut names = model.header.generics.type_params().map(|parameter| &parameter.ident);
+    names.any(|name| planned.is_part || planned.signature.is_some() && !is_used(name))
 }
 
 pub fn definition(model: &Model, planned: &Struct) -> TokenStream {

@@ -45,6 +45,14 @@ fn a_generic_network_may_have_generic_windows_groups_and_depth() {
 }
 
 #[test]
+fn an_axis_may_occur_only_in_the_signature() {
+    network! {
+        struct Halve<Side: Dim>: [Batch, 2, Side, Side] -> [Batch, 3, Side / 2, Side / 2] { Conv2d<2, 3, 2, 2> }
+    }
+    assert_eq!(Halve::<dim![6]>::new().predict(Tensor::zeros(&[1])).dims(), [1, 3, 3, 3]);
+}
+
+#[test]
 fn a_layer_may_be_a_type_parameter() {
     network! {
         struct Signed<Activation>: [Batch, 2] -> [Batch, 2] { repeat 2 { Activation }, Identity }
