@@ -1,4 +1,4 @@
-"""Writes `tests/tests/models/stored/vision.safetensors`: what torchvision's classifiers compute.
+"""Writes `tests/tests/models/stored/vision.safetensors`: what the classifiers of torchvision and timm compute.
 
 The weights and images come from a formula that `vision.rs` repeats, so only the results are stored. It starts
 from each parameter's name, so a wrong name gives wrong results too.
@@ -8,8 +8,10 @@ import math
 from collections import OrderedDict
 from pathlib import Path
 
+import timm
 import torch
 from safetensors.torch import save_file
+from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
 from torchvision import models
 
@@ -90,6 +92,14 @@ def conv_net() -> nn.Module:
     )
 
 
+def vit() -> dict[str, Tensor]:
+    """Omega's names differ from timm's, so the weights are stored too, for the loader to translate."""
+    model = timm.models.VisionTransformer(12, 4, 2, CLASSES, embed_dim=8, depth=2, num_heads=2)
+    found = results(model, 2, 2, 12, 12)
+    save_file({name: x.float() for name, x in model.state_dict().items()}, STORED.with_stem("vit"))
+    return {"vit/logits": found["logits"], "vit/sorted_norms": found["norms"].sort().values}
+
+
 def main() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
@@ -106,7 +116,11 @@ def main() -> None:
             "cifar_alexnet": (cifar_alexnet(), (1, 3, 32, 32)),
             "conv_net": (conv_net(), (2, 2, 9, 12)),
         }
-    stored = {}
+    for size in ["small", "large"]:
+        model = timm.create_model(f"mobilenetv3_{size}_100", num_classes=CLASSES)
+        cases[f"mobilenet_{size}"] = (model, (1, 3, 64, 40))
+    cases["squeeze_excite"] = (SqueezeExcite(4, rd_channels=3), (2, 4, 3, 2))
+    stored = vit()
     for name, (model, shape) in cases.items():
         for kind, tensor in results(model.to_empty(device="cpu"), *shape).items():
             stored[f"{name}/{kind}"] = tensor

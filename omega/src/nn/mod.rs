@@ -21,6 +21,7 @@ mod positions;
 mod recurrent;
 mod resize;
 mod softmax;
+mod squeeze_excite;
 mod swiglu;
 mod transformer;
 
@@ -44,7 +45,7 @@ pub use group_norm::{
 };
 pub use layer_norm::{LayerNorm, LayerNormOf, PlainLayerNorm, RmsNorm, RmsNormOf};
 pub use linear::{Linear, LinearOf};
-pub use patches::PatchEmbedding;
+pub use patches::{ClassToken, PatchEmbedding};
 pub use pool::{GlobalAvgPool, MaxPool2d, MaxPool2dRect};
 pub use positions::{LearnedPositions, LearnedPositionsOf, RotaryPositions, SinusoidalPositions};
 pub use recurrent::{
@@ -56,6 +57,7 @@ pub use resize::{
     ReflectionPad2d, ReplicationPad1d, ReplicationPad2d, Upsample, Upsample1d, Upsample3d,
 };
 pub use softmax::{LogSoftmax, Softmax};
+pub use squeeze_excite::SqueezeExcite;
 pub use swiglu::{SwiGlu, SwiGluOf};
 pub use transformer::{
     Activate, Activation, TransformerDecoderLayer, TransformerDecoderLayerOf, TransformerEncoderLayer,

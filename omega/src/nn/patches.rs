@@ -1,8 +1,9 @@
-//! The step from an image to a transformer's tokens.
+//! The steps from an image to a transformer's tokens.
 
 use super::Conv2d;
 use super::kit::*;
-use crate::shape::{Seq, Text};
+use crate::module::ParamOptions;
+use crate::shape::{HasFeatures, Seq, Text};
 
 /// Cuts an image into squares of `PATCH` pixels, and makes a token of each, row by row:
 /// `[_, CHANNELS, SIZE, SIZE]` to `[_, Seq, WIDTH]`. `PATCH` must divide `SIZE`.
@@ -49,4 +50,43 @@ impl<B: Extent, const CHANNELS: usize, const SIZE: usize, const PATCH: usize, co
 {
     type Out = Tensor<(B, Seq, Const<WIDTH>)>;
     forward_by_stage!(Tensor<(B, Const<CHANNELS>, Const<SIZE>, Const<SIZE>)>);
+}
+
+/// Puts a learned token before those of a [`PatchEmbedding`] with these sizes, and adds a learned vector to each.
+#[model(problem = patch_problem(SIZE, PATCH))]
+#[derive(Debug)]
+pub struct ClassToken<const SIZE: usize, const PATCH: usize, const WIDTH: usize> {
+    /// The token.
+    #[init(normal = 1e-6)]
+    pub cls_token: Param<(Const<1>, Const<1>, Const<WIDTH>)>,
+    /// A vector for that token, and one for each patch.
+    #[init(|init| {
+        let dims = [1, 1 + (SIZE / PATCH).pow(2), WIDTH];
+        Param::with_dims(init, &dims, ParamOptions::default().normal(0.02))
+    })]
+    pub pos_embed: Param<(Const<1>, Seq, Const<WIDTH>)>,
+}
+
+impl<const SIZE: usize, const PATCH: usize, const WIDTH: usize> Stage for ClassToken<SIZE, PATCH, WIDTH> {
+    const RULE: Rule = Rule::keeps(Outline::exactly(&[ANY, Seq::FORM, Form::of(WIDTH)]));
+
+    fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
+        let patches = (SIZE / PATCH).pow(2);
+        assert!(
+            x.size(1) == patches,
+            "ClassToken: expected {patches} patches, but the input is {:?}",
+            x.dims()
+        );
+        let first = self.cls_token.as_dyn().get(cx).broadcast_to(&[x.size(0), 1, WIDTH]);
+        DynTensor::concat(&[&first, &x], 1) + self.pos_embed.as_dyn().get(cx)
+    }
+}
+
+impl<B: Extent, F: Extent, const SIZE: usize, const PATCH: usize, const WIDTH: usize>
+    Layer<Tensor<(B, Seq, F)>> for ClassToken<SIZE, PATCH, WIDTH>
+where
+    (B, Seq, F): HasFeatures<Const<WIDTH>>,
+{
+    type Out = Tensor<(B, Seq, F)>;
+    forward_by_stage!(Tensor<(B, Seq, F)>);
 }

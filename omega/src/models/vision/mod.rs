@@ -1,15 +1,20 @@
-//! Image classifiers. Each takes `[_, CHANNELS, height, width]`, with fixed or named sizes, and gives logits.
+//! Image classifiers. Each takes `[_, CHANNELS, height, width]`, and gives logits. All but the vision
+//! transformer take named sizes as well as fixed ones.
 
 mod alexnet;
 mod conv_net;
+pub mod mobilenet;
 pub mod resnet;
 mod timm;
 pub mod vgg;
+mod vit;
 
 pub use alexnet::{AlexNet, AlexNetOf, CifarAlexNet};
 pub use conv_net::{ConvNet, ConvNetOf};
+pub use mobilenet::{MobileNetV3Large, MobileNetV3Of, MobileNetV3Small};
 pub use resnet::{CifarResNet, ResNet18, ResNet34, ResNet50, ResNetOf};
 pub use vgg::{CifarVgg, Vgg11, Vgg16, VggOf};
+pub use vit::{Vit, VitBase, VitOf, VitSmall, VitTiny};
 
 use crate::prelude::*;
 

@@ -1,17 +1,62 @@
 //! Checkpoints in timm's form: their settings, and the preprocessing that their weights were tested with.
 
+use super::Vit;
+use super::mobilenet::{Layout, MobileNetV3Of};
 use super::resnet::{Depth, ResNetOf};
 use crate::Result;
 use crate::data::image::{MAX_PIXELS, Transform};
-use crate::models::{Architecture, Config, Pretrained};
+use crate::models::{Architecture, Config, Names, Pretrained};
 use crate::prelude::*;
 
 impl<D: Depth, const CLASSES: usize, const CHANNELS: usize> Architecture
     for ResNetOf<D, Const<CLASSES>, CHANNELS>
 {
     fn fixed() -> Config {
-        Config::new().required("architecture", D::NAME).required("num_classes", CLASSES)
+        named(D::NAME, CLASSES)
     }
+}
+
+impl<L: Layout, const CLASSES: usize, const CHANNELS: usize> Architecture
+    for MobileNetV3Of<L, Const<CLASSES>, CHANNELS>
+{
+    fn fixed() -> Config {
+        named(L::NAME, CLASSES)
+    }
+}
+
+impl<
+    const CLASSES: usize,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const PATCH: usize,
+    const D: usize,
+    const HEADS: usize,
+    const DEPTH: usize,
+> Architecture for Vit<CLASSES, CHANNELS, SIZE, PATCH, D, HEADS, DEPTH>
+{
+    /// Only the name tells the number of heads, so sizes that timm has no word for are spelt out in it.
+    fn fixed() -> Config {
+        let size = match (D, HEADS, DEPTH) {
+            (192, 3, 12) => "tiny".into(),
+            (384, 6, 12) => "small".into(),
+            (768, 12, 12) => "base".into(),
+            (1024, 16, 24) => "large".into(),
+            _ => format!("width{D}_heads{HEADS}_depth{DEPTH}"),
+        };
+        named(&format!("vit_{size}_patch{PATCH}_{SIZE}"), CLASSES)
+    }
+
+    fn names() -> Names {
+        Names::new()
+            .rename("tokens.", "")
+            .rename("self_attn.in_proj_", "attn.qkv.")
+            .rename("self_attn.out_proj", "attn.proj")
+            .rename("linear", "mlp.fc")
+    }
+}
+
+fn named(architecture: &str, classes: usize) -> Config {
+    Config::new().required("architecture", architecture).required("num_classes", classes)
 }
 
 impl Pretrained {

@@ -1,0 +1,53 @@
+//! The vision transformer (Dosovitskiy et al., 2020).
+
+use crate::prelude::*;
+
+/// ViT-Ti/16, for images of 224 pixels.
+pub type VitTiny<const CLASSES: usize = 1000> = Vit<CLASSES, 3, 224, 16, 192, 3, 12>;
+/// ViT-S/16, for images of 224 pixels.
+pub type VitSmall<const CLASSES: usize = 1000> = Vit<CLASSES, 3, 224, 16, 384, 6, 12>;
+/// ViT-B/16, for images of 224 pixels.
+pub type VitBase<const CLASSES: usize = 1000> = Vit<CLASSES, 3, 224, 16, 768, 12, 12>;
+
+/// [`VitOf`] with a fixed number of classes.
+pub type Vit<
+    const CLASSES: usize,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const PATCH: usize,
+    const D: usize,
+    const HEADS: usize,
+    const DEPTH: usize,
+> = VitOf<Const<CLASSES>, CHANNELS, SIZE, PATCH, D, HEADS, DEPTH>;
+
+network! {
+    /// `DEPTH` transformer blocks, `D` wide, on patches of `PATCH` pixels, which must divide `SIZE`.
+    ///
+    /// Options: `dropout = 0.0`.
+    #[model(options(dropout: f32 = 0.0))]
+    pub struct VitOf<
+        Classes: Dim, const CHANNELS: usize, const SIZE: usize, const PATCH: usize,
+        const D: usize, const HEADS: usize, const DEPTH: usize,
+    >: [Batch, CHANNELS, SIZE, SIZE] -> [Batch, Classes] {
+        patch_embed: PatchEmbedding<CHANNELS, SIZE, PATCH, D>,
+        tokens: ClassToken<SIZE, PATCH, D>,
+        Dropout(p = dropout),
+        blocks: [TransformerEncoderLayerOf<dim![D], dim![4 * D], HEADS>; DEPTH](
+            norm_first = true, activation = Activation::Gelu, eps = 1e-6, dropout = dropout
+        ),
+        FirstToken<D>,
+        norm: LayerNorm<D>(eps = 1e-6),
+        head: LinearOf<dim![D], Classes>,
+    }
+}
+
+/// Keeps the class token, which has gathered what the patches say.
+#[model]
+pub struct FirstToken<const D: usize> {}
+
+#[model]
+impl<const D: usize> FirstToken<D> {
+    fn forward(&self, tokens: Tensor<shape![Batch, Seq, D]>, _: &Ctx) -> Tensor<shape![Batch, D]> {
+        tokens.select(Seq, 0)
+    }
+}
