@@ -14,7 +14,7 @@ use crate::{report, run};
 const FASHION: &str = env!("CARGO_BIN_EXE_fashion");
 
 /// The first `count` shipped images of each split, unpacked.
-fn slice(count: usize) -> TempDir {
+pub fn slice(count: usize) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for split in ["train", "t10k"] {
         for name in [format!("{split}-images-idx3-ubyte"), format!("{split}-labels-idx1-ubyte")] {

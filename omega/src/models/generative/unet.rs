@@ -47,13 +47,12 @@ fn in_turn<const WIDTH: usize, const CONDITION: usize, Side: Dim>(
     blocks.iter().fold(x, |x, block| block.forward((x, condition.clone()), cx))
 }
 
-// Each convolution is in a group, since a struct whose fields never mention `Side` does not compile.
 network! {
     /// The way down to the next scale.
     pub struct Down<const WIDTH: usize, const BELOW: usize, Side: Dim>:
         [Batch, WIDTH, Side, Side] -> [Batch, BELOW, Side / 2, Side / 2]
     {
-        conv: { Conv2d<WIDTH, BELOW, 4, 2, 1> },
+        conv: Conv2d<WIDTH, BELOW, 4, 2, 1>,
     }
 }
 
@@ -62,7 +61,7 @@ network! {
     pub struct UpToSkip<const WIDTH: usize, const BELOW: usize, Side: Dim>:
         [Batch, BELOW, Side / 2, Side / 2] -> [Batch, WIDTH, Side, Side]
     {
-        conv: { ConvTranspose2d<BELOW, WIDTH, 2, 2> },
+        conv: ConvTranspose2d<BELOW, WIDTH, 2, 2>,
     }
 }
 
