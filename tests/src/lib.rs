@@ -29,6 +29,10 @@ mod manual {
 
     #[doc = include_str!("../../docs/vision.md")]
     struct Vision;
+
+    #[doc = include_str!("../../docs/generative.md")]
+    struct Generative;
+
     #[doc = include_str!("../../docs/clusters.md")]
     struct Clusters;
 
