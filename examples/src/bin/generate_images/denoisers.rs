@@ -106,11 +106,11 @@ fn train<
     let muon = Muon::new(LR).match_rms_adamw(true).weight_decay(0.01).only(is_hidden);
     let adam = AdamW::new(LR / 2.0).betas(0.9, 0.99).only(move |name, dims| !is_hidden(name, dims));
     let schedule = LinearLr::warmup(steps / 50 + 1, LinearLr::new(LR, LR / 10.0, steps));
-    let model =
-        run.fit(steps, muon.and(adam), schedule, |model: &M, (pictures, labels), cx| match &process {
-            Process::Diffusion(diffusion) => diffusion.loss(model, &space.enter(pictures), labels, cx),
-            Process::Flow(flow) => flow.loss(model, &space.enter(pictures), labels, cx),
-        })?;
+    let loss = |model: &M, (pictures, labels): &Labelled, cx: &Ctx| match &process {
+        Process::Diffusion(diffusion) => diffusion.loss(model, &space.enter(pictures), labels, cx),
+        Process::Flow(flow) => flow.loss(model, &space.enter(pictures), labels, cx),
+    };
+    let model = run.fit(run.build()?, steps, muon.and(adam), schedule, loss)?;
 
     Ok(Trained::Sampler(Box::new(move |labels, key| {
         let (steps, mut random) = (sampling.sampling_steps.unwrap_or(20), Random::new(key));

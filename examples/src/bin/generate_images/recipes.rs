@@ -36,15 +36,15 @@ impl Run<'_> {
         Init::seed(self.seed).device(self.device).build()
     }
 
-    /// Trains a new model, and saves and gives the moving average of its weights.
+    /// Trains a model, and saves and gives the moving average of its weights.
     pub fn fit<M: Module>(
         &self,
+        mut model: M,
         steps: usize,
         optimizer: impl Optimizer,
         schedule: impl Schedule,
         loss: impl Fn(&M, &Labelled, &Ctx) -> Tensor<()>,
     ) -> Result<M> {
-        let mut model: M = self.build()?;
         let mut average = WeightAverage::new(&model, 1.0 - 1.0 / (steps as f64 * AVERAGED_SHARE).max(1.0));
         let history = self
             .training
@@ -63,29 +63,32 @@ impl Run<'_> {
 
 pub fn vae(run: &Run) -> Result<Trained> {
     let (steps, lr) = (run.steps.unwrap_or(2000), 3e-3);
-    let loss = |vae: &Vae<CLASSES, 1, 28, 7>, (pictures, labels): &Labelled, cx: &Ctx| {
-        vae.loss(pictures, labels, cx)
-    };
-    let vae = run.fit(steps, AdamW::new(lr), OneCycle::new(lr, steps), loss)?;
+    let mut vae: Vae<CLASSES, 1, 28, 7> = run.build()?;
+    // A costlier code leaves the kind of garment to the label, so that a random code does not contradict it.
+    vae.kl_weight = 3.0;
+    let vae =
+        run.fit(vae, steps, AdamW::new(lr), OneCycle::new(lr, steps), |vae, (pictures, labels), cx| {
+            vae.loss(pictures, labels, cx)
+        })?;
     Ok(Trained::Sampler(Box::new(move |labels, key| vae.sample(labels, key))))
 }
 
 pub fn vq_vae(run: &Run) -> Result<Trained> {
     let (steps, lr) = (run.steps.unwrap_or(800), 5e-3);
     let loss = |model: &VqVae<1, 28, 7>, (pictures, _): &Labelled, cx: &Ctx| model.loss(pictures, cx);
-    let model = run.fit(steps, AdamW::new(lr), OneCycle::new(lr, steps), loss)?;
+    let model = run.fit(run.build()?, steps, AdamW::new(lr), OneCycle::new(lr, steps), loss)?;
     Ok(Trained::Rebuilder(Box::new(move |pictures| model.decode(&model.encode(&pictures)))))
 }
 
 pub fn gan(run: &Run) -> Result<Trained> {
-    let (steps, lr) = (run.steps.unwrap_or(2000), 1e-3);
+    let (steps, lr) = (run.steps.unwrap_or(2000), 3e-4);
     let half = |prefix: &'static str, lr| {
         Adam::new(lr).betas(0.5, 0.999).only(move |name, _| name.starts_with(prefix))
     };
-    let optimizers = half("generator.", lr).and(half("discriminator.", lr / 2.0));
+    let optimizers = half("generator.", lr).and(half("discriminator.", 2.0 * lr));
     let loss = |gan: &Dcgan<CLASSES, 1, 28, 7>, (pictures, labels): &Labelled, cx: &Ctx| {
         gan.loss(pictures, labels, cx)
     };
-    let gan = run.fit(steps, optimizers, lr, loss)?;
+    let gan = run.fit(run.build()?, steps, optimizers, lr, loss)?;
     Ok(Trained::Sampler(Box::new(move |labels, key| gan.sample(labels, key))))
 }

@@ -7,8 +7,7 @@ use crate::prelude::*;
 
 type Maps<const CHANNELS: usize> = Tensor<shape![Batch, CHANNELS, Height, Width]>;
 
-/// Whether two halvings or more take `size` to `grid`.
-const fn halves_to(size: usize, grid: usize) -> bool {
+const fn halves_twice_or_more_to(size: usize, grid: usize) -> bool {
     grid > 0 && size.is_multiple_of(4 * grid) && (size / grid).is_power_of_two()
 }
 
@@ -78,7 +77,7 @@ network! {
 }
 
 /// From an image to a grid of features. `slope` is that of its activations below zero.
-#[model(require(halves_to(SIZE, GRID)), options(depth: usize = 0, slope: f32 = 0.0))]
+#[model(require(halves_twice_or_more_to(SIZE, GRID)), options(depth: usize = 0, slope: f32 = 0.0))]
 pub struct Encoder<const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: usize> {
     #[init(halvings = further_halvings(SIZE, GRID), depth = depth, slope = slope)]
     layers: Shrink<CHANNELS, WIDTH>,
@@ -94,7 +93,7 @@ impl<const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: u
 }
 
 /// From a grid of features, which it normalises first, to an image.
-#[model(require(halves_to(SIZE, GRID)), options(depth: usize = 0))]
+#[model(require(halves_twice_or_more_to(SIZE, GRID)), options(depth: usize = 0))]
 pub struct Decoder<const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: usize> {
     #[init(doublings = further_halvings(SIZE, GRID), depth = depth)]
     layers: Grow<CHANNELS, WIDTH>,

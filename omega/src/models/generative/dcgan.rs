@@ -1,4 +1,4 @@
-//! A convolutional GAN (Radford et al., 2015) whose discriminator also names the class (Odena et al., 2016).
+//! A convolutional GAN (Radford et al., 2015) with a projection discriminator (Miyato and Koyama, 2018).
 
 use super::coders::{Decoder, Encoder};
 use super::{Labels, Squares};
@@ -16,6 +16,8 @@ pub struct Generator<
     const NOISE: usize,
     const WIDTH: usize,
 > {
+    /// Small at first: a generator whose class is as loud as its noise learns one image for each class.
+    #[init(init = Initializer::Normal(0.1))]
     class: EmbeddingOf<Classes, dim![NOISE]>,
     #[init(init = SMALL, bias = false)]
     spread: LinearOf<dim![2 * NOISE], dim![WIDTH * GRID * GRID]>,
@@ -42,7 +44,7 @@ impl<
     }
 }
 
-/// The half of a [`Dcgan`] that gives each image a logit of being real, and logits of the classes.
+/// The half of a [`Dcgan`] that gives each of `(images, labels)` a logit of being a real image of that class.
 #[model]
 pub struct Discriminator<
     Classes: Dim,
@@ -54,7 +56,8 @@ pub struct Discriminator<
     #[init(slope = 0.2)]
     encoder: Encoder<CHANNELS, SIZE, GRID, WIDTH>,
     real: LinearOf<dim![WIDTH * GRID * GRID], dim![1]>,
-    class: LinearOf<dim![WIDTH * GRID * GRID], Classes>,
+    #[init(init = Initializer::Normal(0.01))]
+    class: EmbeddingOf<Classes, dim![WIDTH * GRID * GRID]>,
 }
 
 #[model]
@@ -63,12 +66,12 @@ impl<Classes: Dim, const CHANNELS: usize, const SIZE: usize, const GRID: usize, 
 {
     fn forward(
         &self,
-        images: Squares<CHANNELS, SIZE>,
+        (images, labels): (Squares<CHANNELS, SIZE>, Labels),
         cx: &Ctx,
-    ) -> (Tensor<shape![Batch]>, Tensor<shape![Batch, Classes]>) {
+    ) -> Tensor<shape![Batch]> {
         let features: Tensor<shape![Batch, WIDTH * GRID * GRID]> =
             self.encoder.forward(images, cx).reshape_as();
-        (self.real.forward(features.clone(), cx).squeeze(Last), self.class.forward(features, cx))
+        (self.class.forward(labels, cx) * &features).sum(Last) + self.real.forward(features, cx).squeeze(Last)
     }
 }
 
@@ -109,8 +112,6 @@ impl<
 > DcganOf<Classes, CHANNELS, SIZE, GRID, NOISE, WIDTH>
 {
     /// The losses of the generator and of the discriminator. Each reaches only its own half's parameters.
-    ///
-    /// The discriminator learns the classes from real images alone, so the generator cannot teach it its own.
     pub fn losses(
         &self,
         real: &Squares<CHANNELS, SIZE>,
@@ -118,16 +119,15 @@ impl<
         cx: &Ctx,
     ) -> (Tensor<()>, Tensor<()>) {
         let fake = self.generate(labels, cx.next_key(), cx);
-        let (real_scores, real_classes) = self.discriminator.forward(real.clone(), cx);
-        let (fake_scores, _) = self.discriminator.forward(fake.detach(), cx);
+        let real_scores = self.discriminator.forward((real.clone(), labels.clone()), cx);
+        let fake_scores = self.discriminator.forward((fake.detach(), labels.clone()), cx);
         let telling = (-real_scores).softplus().mean_all() + fake_scores.softplus().mean_all();
 
         // Gradients pass through this copy to the images, and stop at none of its weights.
         let fixed = self.discriminator.clone();
         fixed.freeze();
-        let (scores, classes) = fixed.forward(fake, cx);
-        let fooling = (-scores).softplus().mean_all();
-        (fooling + cross_entropy(&classes, labels), telling + cross_entropy(&real_classes, labels))
+        let fooling = (-fixed.forward((fake, labels.clone()), cx)).softplus().mean_all();
+        (fooling, telling)
     }
 
     /// The sum of the [`losses`](Self::losses), with which one step moves both halves.

@@ -15,29 +15,21 @@ fn real() -> Squares<2, 8> {
     given("images", &[4, 2, 8, 8])
 }
 
-/// The mean surprise of the discriminator at the images' being real, at their being fake, and at their classes.
-fn surprises(gan: &Gan, images: Squares<2, 8>) -> [f32; 3] {
-    let (scores, logits) = gan.discriminator.forward(images, &Ctx::train(0));
-    let chances: Vec<f32> = scores.to_vec().iter().map(|score| 1.0 / (1.0 + (-score).exp())).collect();
-    let of_class = |(row, class): (&[f32], u32)| {
-        row.iter().map(|logit| logit.exp()).sum::<f32>().ln() - row[class as usize]
-    };
-    [
-        mean(chances.iter().map(|chance| -chance.ln())),
-        mean(chances.iter().map(|chance| -(1.0 - chance).ln())),
-        mean(logits.to_vec().chunks(3).zip(CLASSES).map(of_class)),
-    ]
+/// The chance that the discriminator gives each image of being real.
+fn chances(gan: &Gan, images: Squares<2, 8>) -> Vec<f32> {
+    let scores = gan.discriminator.forward((images, labels(&CLASSES)), &Ctx::train(0));
+    scores.to_vec().iter().map(|score| 1.0 / (1.0 + (-score).exp())).collect()
 }
 
 #[test]
 fn the_losses_are_the_discriminators_surprises() {
     let (gan, cx) = (Gan::new(), Ctx::train(SEED));
     let fake = gan.generator.forward((Tensor::normal(&[4], cx.replay().next_key()), labels(&CLASSES)), &cx);
-    let ([fake_as_real, fake_as_fake, fake_class], [real_as_real, _, real_class]) =
-        (surprises(&gan, fake), surprises(&gan, real()));
+    let (of_fake, of_real) = (chances(&gan, fake), chances(&gan, real()));
+    let fooling = mean(of_fake.iter().map(|fake| -fake.ln()));
+    let telling = mean(of_real.iter().zip(of_fake).map(|(real, fake)| -real.ln() - (1.0 - fake).ln()));
     let (generator, discriminator) = gan.losses(&real(), &labels(&CLASSES), &cx);
-    let expected = [fake_as_real + fake_class, real_as_real + fake_as_fake + real_class];
-    assert_close(&[generator.item(), discriminator.item()], &expected, |_| 1e-5);
+    assert_close(&[generator.item(), discriminator.item()], &[fooling, telling], |_| 1e-5);
 }
 
 #[test]
