@@ -13,7 +13,8 @@ type Images = Squares<2, 8>;
 fn stirred<M: Module>() -> M {
     let model = M::seeded(1);
     for (seed, (_, param)) in model.named_params().iter().enumerate() {
-        param.set(&(param.value() + param.value().normal_like(seed as u64) * 0.1)).unwrap();
+        let noise = Tensor::<shape![Dyn]>::normal(&[param.value().len()], seed as u64) * 0.1;
+        param.set(&(param.value() + noise.as_dyn().reshape(&param.dims()))).unwrap();
     }
     model
 }

@@ -48,12 +48,12 @@ pub enum Small {}
 impl Layout for Small {
     const NAME: &str = "mobilenetv3_small_100";
     type Blocks = network![
-        [Separable<16, 16, 2, Relu, Se<16, 8>>; 1],
+        network![Separable<16, 16, 2, Relu, Se<16, 8>>],
         network![InvertedDown<16, 72, 24, 3, 2, 1, Relu>, Inverted<24, 88, 3, 1, Relu>],
         network![Down5<24, 96, 40, 2, 24>, Keep5<40, 240, 64>, Keep5<40, 240, 64>],
         network![Down5<40, 120, 48, 1, 32>, Keep5<48, 144, 40>],
         network![Down5<48, 288, 96, 2, 72>, Keep5<96, 576, 144>, Keep5<96, 576, 144>],
-        [Widen<96, 576>; 1],
+        network![Widen<96, 576>],
     ];
     type Features = Const<576>;
     type Hidden = Const<1024>;
@@ -65,13 +65,13 @@ pub enum Large {}
 impl Layout for Large {
     const NAME: &str = "mobilenetv3_large_100";
     type Blocks = network![
-        [SeparableResidual<16, Relu>; 1],
+        network![SeparableResidual<16, Relu>],
         network![InvertedDown<16, 64, 24, 3, 2, 1, Relu>, Inverted<24, 72, 3, 1, Relu>],
         network![Down5<24, 72, 40, 2, 24, Relu>, Keep5<40, 120, 32, Relu>, Keep5<40, 120, 32, Relu>],
         network![InvertedDown<40, 240, 80, 3, 2, 1, Hardswish>, Keep3<80, 200>, Keep3<80, 184>, Keep3<80, 184>],
         network![InvertedDown<80, 480, 112, 3, 1, 1, Hardswish, Se<480, 120>>, Keep3<112, 672, Se<672, 168>>],
         network![Down5<112, 672, 160, 2, 168>, Keep5<160, 960, 240>, Keep5<160, 960, 240>],
-        [Widen<160, 960>; 1],
+        network![Widen<160, 960>],
     ];
     type Features = Const<960>;
     type Hidden = Const<1280>;

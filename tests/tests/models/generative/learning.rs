@@ -56,7 +56,7 @@ fn assert_on_their_corners(samples: Points) {
 
 #[test]
 fn diffusion_finds_both_modes_of_each_class() {
-    let process = Diffusion::new(NoiseSchedule::Cosine, 1000, Prediction::Velocity);
+    let process = Diffusion::new(NoiseSchedule::Cosine, 1000, Prediction::Clean);
     let (net, classes) = (trained(|net, x, y, cx| process.loss(net, x, y, cx)), classes());
     assert_on_their_corners(process.ddim(guided(&net, &classes, 1.0), Points::normal(&[COUNT], 1), 20));
     assert_on_their_corners(process.ddpm(guided(&net, &classes, 1.5), Points::normal(&[COUNT], 1), 20, 2));

@@ -20,7 +20,7 @@ fn given<S: Shape>(name: &str, dims: &[usize]) -> Tensor<S> {
 }
 
 fn labels(classes: &[u32]) -> Labels {
-    Tensor::from_slice(classes, &[classes.len()]).unwrap()
+    Tensor::from_vec(classes.to_vec(), &[classes.len()]).unwrap()
 }
 
 /// Within 1e-4 of the largest stored value.
