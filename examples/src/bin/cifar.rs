@@ -90,7 +90,7 @@ where
     let test = test.transformed::<Pictures>(transform)?.batches(args.batch);
 
     let mut model: M = Init::seed(seed).device(device).size(Classes, classes).build()?;
-    let optimizer = Sgd::new(peak_lr).momentum(0.9).nesterov(true).weight_decay(5e-4);
+    let optimizer = Sgd::new(peak_lr).nesterov(0.9).weight_decay(5e-4);
     let start = Instant::now();
     let history = args
         .training

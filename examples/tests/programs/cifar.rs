@@ -28,8 +28,10 @@ fn folder(stems: &[&str], label_bytes: usize) -> TempDir {
 #[test]
 fn alexnet_learns_the_colours() {
     let data = folder(&CIFAR_10, 1);
-    let report =
-        report(PROGRAM, &[data.path().to_str().unwrap(), "--json", "--model", "alexnet", "--epochs", "20"]);
+    let report = report(
+        PROGRAM,
+        &[data.path().to_str().unwrap(), "--json", "--model", "alexnet", "--epochs", "10", "--batch", "2"],
+    );
     assert_eq!(
         json!([report["train_images"], report["test_images"], report["classes"], report["test_accuracy"]]),
         json!([10, 2, 10, 1.0])
