@@ -1,5 +1,5 @@
-"""Writes `tests/tests/models/stored/generative.safetensors`: what diffusers' schedulers and layers compute, and
-what the two denoisers compute when they are written in PyTorch.
+"""Writes `tests/tests/models/stored/generative.safetensors`: what diffusers' schedulers and layers compute,
+and what the two denoisers compute when they are written in PyTorch.
 
 Inputs and weights come from the formula of `vision_models.py`, and random numbers from omega's stream.
 """
@@ -57,7 +57,7 @@ def sample(step: Callable[..., Any], timesteps: Tensor, **options: float) -> Ten
 def diffusion_samples() -> Iterator[tuple[str, Tensor]]:
     for schedule, betas in SCHEDULES.items():
         for prediction, kind in PREDICTIONS.items():
-            # The cosine leaves so little signal that an estimate from the noise is useless unless it is clipped.
+            # The cosine leaves so little signal that an estimate from the noise must be clipped.
             clips = schedule == "cosine"
             config = {**betas, "prediction_type": kind, "clip_sample": clips, "timestep_spacing": "trailing"}
             ddpm, ddim = diffusers.DDPMScheduler(**config), diffusers.DDIMScheduler(**config)
@@ -205,7 +205,8 @@ def denoisers() -> Iterator[tuple[str, Tensor]]:
         images = noise("images", (2, 2, 8, 8)).requires_grad_()
         output = model(images)
         yield f"{model.__name__}/output", output
-        yield f"{model.__name__}/grad", torch.autograd.grad(output, images, noise("upstream", output.shape))[0]
+        (grad,) = torch.autograd.grad(output, images, noise("upstream", output.shape))
+        yield f"{model.__name__}/grad", grad
 
 
 def main() -> None:

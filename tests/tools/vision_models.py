@@ -1,4 +1,4 @@
-"""Writes `tests/tests/models/stored/vision.safetensors`: what the classifiers of torchvision and timm compute.
+"""Writes `tests/tests/models/stored/vision.safetensors`: what torchvision's and timm's classifiers compute.
 
 The weights and images come from a formula that `vision.rs` repeats, so only the results are stored. It starts
 from each parameter's name, so a wrong name gives wrong results too.

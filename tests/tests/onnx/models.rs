@@ -92,6 +92,19 @@ fn a_mixture_of_experts_routes_by_its_input() {
 }
 
 #[test]
+fn vision_transformers_and_mobilenets_blocks_take_any_batch() {
+    use omega::models::Vit;
+    use omega::models::mobilenet::Inverted;
+    network! {
+        struct Hybrid: [Batch, 2, 4, 4] -> [Batch, 3] {
+            Inverted<2, 4, 3, 1, Hardswish, SqueezeExcite<4, 2, Hardsigmoid, Relu6>>, PlainLayerNorm,
+            Vit<3, 2, 4, 2, 8, 2, 1>,
+        }
+    }
+    case("hybrid", &shaken(Hybrid::new()), |[batch, ..]| Tensor::normal(&[batch], 1), Hybrid::forward);
+}
+
+#[test]
 fn language_models_take_any_length_in_their_context() {
     use omega::models::{Bert, Gpt2, Llama};
     let tokens = |[batch, seq, _]: [usize; 3]| ids(batch, seq, 20);
