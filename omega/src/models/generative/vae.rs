@@ -57,8 +57,8 @@ impl<
         labels: &Labels,
         cx: &Ctx,
     ) -> Gaussian<shape![Batch, CODE]> {
-        let features: Tensor<shape![Batch, WIDTH * GRID * GRID]> =
-            self.encoder.forward(images.clone(), cx).reshape_as();
+        let features =
+            self.encoder.forward(images.clone(), cx).reshape_as::<shape![Batch, WIDTH * GRID * GRID]>();
         let hidden = self.gather.forward(features, cx) + self.encoder_class.forward(labels.clone(), cx);
         let [mean, log_variance] = self.to_code.forward(hidden.silu(), cx).chunks();
         Gaussian { mean, log_variance }
