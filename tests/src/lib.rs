@@ -30,6 +30,9 @@ mod manual {
     #[doc = include_str!("../../docs/vision.md")]
     struct Vision;
 
+    #[doc = include_str!("../../docs/generative.md")]
+    struct Generative;
+
     #[doc = include_str!("../../docs/clusters.md")]
     struct Clusters;
 

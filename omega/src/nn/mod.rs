@@ -16,15 +16,20 @@ mod flatten;
 mod group_norm;
 mod layer_norm;
 mod linear;
+mod patches;
 mod pool;
 mod positions;
 mod recurrent;
 mod resize;
 mod softmax;
+mod squeeze_excite;
 mod swiglu;
 mod transformer;
 
-pub use activation::{Elu, Gelu, GeluTanh, Identity, LeakyRelu, Relu, Sigmoid, Silu, Softplus, Tanh};
+pub use activation::{
+    Elu, Gelu, GeluTanh, Hardsigmoid, Hardswish, Identity, LeakyRelu, Relu, Relu6, Sigmoid, Silu, Softplus,
+    Tanh,
+};
 pub use attention::{AttentionMask, KvCache, MultiheadAttention, MultiheadAttentionOf};
 pub use batch_norm::{BatchNorm1d, BatchNorm2d, BatchNorm3d, BatchNormOf};
 pub use classes_last::ClassesLast;
@@ -40,8 +45,9 @@ pub use flatten::Flatten;
 pub use group_norm::{
     GroupNorm, GroupNormOf, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, InstanceNormOf,
 };
-pub use layer_norm::{LayerNorm, LayerNormOf, RmsNorm, RmsNormOf};
+pub use layer_norm::{LayerNorm, LayerNormOf, PlainLayerNorm, RmsNorm, RmsNormOf};
 pub use linear::{Linear, LinearOf};
+pub use patches::{ClassToken, PatchEmbedding};
 pub use pool::{GlobalAvgPool, MaxPool2d, MaxPool2dRect};
 pub use positions::{LearnedPositions, LearnedPositionsOf, RotaryPositions, SinusoidalPositions};
 pub use recurrent::{
@@ -53,6 +59,7 @@ pub use resize::{
     ReflectionPad2d, ReplicationPad1d, ReplicationPad2d, Upsample, Upsample1d, Upsample3d,
 };
 pub use softmax::{LogSoftmax, Softmax};
+pub use squeeze_excite::SqueezeExcite;
 pub use swiglu::{SwiGlu, SwiGluOf};
 pub use transformer::{
     Activate, Activation, TransformerDecoderLayer, TransformerDecoderLayerOf, TransformerEncoderLayer,
