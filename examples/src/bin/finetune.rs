@@ -164,12 +164,13 @@ impl Task for Job<'_> {
         drop(trainer);
 
         if let Some(out) = &args.training.out {
-            files.save(&model, out)?;
             template.save(out)?;
             if !args.full {
                 Lora::save(&model, out.join("lora.safetensors"))?;
             }
             args.training.save_history(&history)?;
+            // Last, since it may have to download the tokenizer's other files.
+            files.save(&model, out)?;
         }
         let trained = model.named_params().into_iter().filter(|(_, param)| !param.is_frozen());
         report["trained_params"] = trained.map(|(_, param)| param.value().len()).sum::<usize>().into();

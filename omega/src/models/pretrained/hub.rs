@@ -134,12 +134,16 @@ impl Repository {
         Ok(config.with_file_name(""))
     }
 
-    /// A file of this commit that the cache lacks. Offline, it counts as one that the model lacks.
+    /// A file of this commit that the cache lacks. Offline, it counts as one that the model lacks, with a note,
+    /// since settings that are taken to be absent change results.
     pub fn fetch(&self, file: &str) -> Result<Option<PathBuf>> {
         if self.folder().join(".no_exist").join(&self.revision).join(file).exists() {
             return Ok(None);
         }
-        self.download(file).unwrap_or(Ok(None))
+        self.download(file).unwrap_or_else(|| {
+            eprintln!("note: {}", self.lacks(file));
+            Ok(None)
+        })
     }
 
     pub fn lacks(&self, what: &str) -> Error {
