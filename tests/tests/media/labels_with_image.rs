@@ -56,7 +56,7 @@ const DOG_EDGES: [f32; 4] = [5.0, 5.0, 15.0, 15.0];
 #[test]
 fn every_usual_layout_gives_the_same_boxes_and_split() -> Result<()> {
     let (dog, lists) = (voc("dog", [6, 6, 15, 15]), ["ImageSets/Main/train.txt", "ImageSets/Main/val.txt"]);
-    let layouts: [&[_]; 4] = [
+    let layouts: [&[_]; 5] = [
         &[
             ("images/train/a.b.png", ""),
             ("labels/train/a.b.txt", DOG),
@@ -86,6 +86,13 @@ fn every_usual_layout_gives_the_same_boxes_and_split() -> Result<()> {
             ("SegmentationClass/a.png", ""),
             (lists[0], "a\n"),
             (lists[1], "b\n"),
+        ],
+        &[
+            ("JPEGImages/a.png", ""),
+            ("JPEGImages/b.png", ""),
+            ("Annotations/a.xml", &dog),
+            ("ImageSets/Main/trainval.txt", "a\n"),
+            ("ImageSets/Main/test.txt", "b\n"),
         ],
     ];
     for files in layouts {
@@ -216,6 +223,7 @@ fn a_bad_mask_names_its_file() {
         &["a_mask.png", "the mask is 2 wide and 1 high, but its picture is 3 wide"],
     );
     assert_says(masked(&[0, 1, 2], Some("sky\nsea")), &["a_mask.png", "class 2 is unknown", "classes.txt"]);
+    assert_says(masked(&[0, 255, 0], Some("crack")), &["a_mask.png", "class 1 is unknown", "classes.txt"]);
     assert_says(masked(&[0, 128, 255], None), &["a_mask.png", "class 128 is unknown"]);
     for (name, says) in [("plain.png", "has the colour"), ("rotated.jpg", "JPEG changes")] {
         let root = folder(&[("images/a.png", "")]);

@@ -166,13 +166,14 @@ impl<A: Annotation> Annotated<A> {
     }
 
     /// The pictures that their folder sets aside for training, and those for validation or else for testing; or
-    /// `None` if it lacks one of the two.
+    /// `None` if it lacks one of the two. If none is set aside for training, those that are in no part serve.
     pub fn own_split(&self) -> Option<[Self; 2]> {
         let part = |wanted| {
-            let rows: Vec<_> = (0..self.len()).filter(|&row| self.parts[row] == Some(wanted)).collect();
+            let rows: Vec<_> = (0..self.len()).filter(|&row| self.parts[row] == wanted).collect();
             (!rows.is_empty()).then(|| self.part(&rows))
         };
-        Some([part(Part::Train)?, part(Part::Validation).or_else(|| part(Part::Test))?])
+        let test = part(Some(Part::Validation)).or_else(|| part(Some(Part::Test)))?;
+        Some([part(Some(Part::Train)).or_else(|| part(None))?, test])
     }
 
     fn part(&self, rows: &[usize]) -> Self {

@@ -45,7 +45,7 @@ impl MaskedImages {
         let values: BTreeSet<_> = masks.iter().flat_map(Mask::classes).collect();
         let listed = layout.names.as_ref().map(|names| names.list.len());
         let white = match listed {
-            None | Some(2) if values.iter().all(|value| [0, WHITE].contains(value)) => 1,
+            None | Some(1 | 2) if values.iter().all(|value| [0, WHITE].contains(value)) => 1,
             Some(count) if count > WHITE.into() => WHITE,
             _ => UNLABELLED,
         };
