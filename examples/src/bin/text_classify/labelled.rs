@@ -1,5 +1,6 @@
 //! Labelled texts, from the user's file or made up.
 
+use std::collections::HashSet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -80,12 +81,12 @@ fn json_lines(path: &Path, text: &str, label: &str) -> Result<Vec<Row>> {
     lines.map(|(number, line)| row(line).map_err(|problem| refuse(number, problem))).collect()
 }
 
-/// Reviews in which half of the verdicts are negated, so that no single word tells the class.
+/// Different reviews, in which half of the verdicts are negated, so that no single word tells the class.
 pub fn reviews(seed: u64) -> Vec<Row> {
     const VERDICTS: [[&str; 5]; 2] =
         [["bad", "dull", "awful", "weak", "boring"], ["good", "fine", "great", "clever", "moving"]];
     let mut random = Random::new(seed);
-    let review = |_| {
+    let review = || {
         let (is_praise, is_negated) = (random.chance(0.5), random.chance(0.5));
         let mut pick = |choices: &[&'static str]| choices[random.below(choices.len())];
         let subject = pick(&["The film was", "I found the plot", "Honestly, the acting is", "It seemed", ""]);
@@ -95,5 +96,6 @@ pub fn reviews(seed: u64) -> Vec<Row> {
         let label = if is_praise == is_negated { "negative" } else { "positive" };
         Row { text: format!("{subject} {degree} {verdict}{ending}"), label: label.into() }
     };
-    (0..1000).map(review).collect()
+    let mut seen = HashSet::new();
+    std::iter::repeat_with(review).filter(|row| seen.insert(row.text.clone())).take(1000).collect()
 }

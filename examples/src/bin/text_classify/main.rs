@@ -2,6 +2,7 @@
 
 mod labelled;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -129,6 +130,11 @@ fn train(args: &Args) -> Result<(Classifier, Tokenizer, Vec<String>, Value)> {
 
     let [train, test] = split_rows(rows.len(), [0.8, 0.2], seed);
     let texts = |part: &[usize]| part.iter().map(|&row| &rows[row].text).collect::<Vec<_>>();
+    let trained: HashSet<_> = texts(&train).into_iter().collect();
+    let repeated = texts(&test).into_iter().filter(|text| trained.contains(text)).count();
+    if repeated > 0 {
+        eprintln!("note: {repeated} of the {} test texts are among the training texts too", test.len());
+    }
     // Words that occur once become the unknown token, which is how that is learned.
     let tokenizer =
         framed(Vocabulary::words().lowercase().min_count(2).max_size(30_000).fit(&texts(&train))?);
