@@ -21,6 +21,8 @@ mod unet;
 mod vae;
 mod vq_vae;
 
+pub use coders::{Decoder, Encoder};
+pub use conditioning::{Condition, Conditioning};
 pub use dcgan::{Dcgan, DcganOf, Discriminator, Generator};
 pub use denoiser::{Denoiser, NO_CLASS, Timesteps, guided};
 pub use diffusion::{Diffusion, NoiseSchedule, Prediction};

@@ -1,5 +1,6 @@
 //! A small convolutional network: a first model for a new set of images.
 
+use crate::models::ConvBlocks;
 use crate::prelude::*;
 
 /// Three stages of 32, 64 and 128 channels. See [`ConvNetOf`].
@@ -13,26 +14,10 @@ network! {
     pub struct ConvNetOf<
         Classes: Dim, const CHANNELS: usize = 3, const NARROW: usize = 32, const MIDDLE: usize = 64, const WIDE: usize = 128,
     > {
-        stage1: ConvStage<CHANNELS, NARROW>(depth = depth), MaxPool2d<2>,
-        stage2: ConvStage<NARROW, MIDDLE>(depth = depth), MaxPool2d<2>,
-        stage3: ConvStage<MIDDLE, WIDE>(depth = depth),
+        stage1: ConvBlocks<Const<CHANNELS>, Const<NARROW>>(depth = depth), MaxPool2d<2>,
+        stage2: ConvBlocks<Const<NARROW>, Const<MIDDLE>>(depth = depth), MaxPool2d<2>,
+        stage3: ConvBlocks<Const<MIDDLE>, Const<WIDE>>(depth = depth),
         GlobalAvgPool, Dropout(p = dropout),
         fc: LinearOf<Const<WIDE>, Classes>,
-    }
-}
-
-network! {
-    /// `depth` convolutions that keep the image's size.
-    #[model(options(depth: usize = 1))]
-    pub struct ConvStage<const IN: usize, const OUT: usize> {
-        first: ConvNormRelu<IN, OUT>,
-        rest: Vec<ConvNormRelu<OUT, OUT>>(repeat = depth.checked_sub(1).expect("a ConvNet's depth must be at least 1")),
-    }
-}
-
-network! {
-    /// A convolution with its norm and its activation.
-    pub struct ConvNormRelu<const IN: usize, const OUT: usize> {
-        conv: Conv2d<IN, OUT, 3, 1, 1>(bias = false), bn: BatchNorm2d<OUT>, Relu,
     }
 }

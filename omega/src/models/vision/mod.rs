@@ -19,4 +19,4 @@ pub use vit::{Vit, VitBase, VitOf, VitSmall, VitTiny};
 use crate::prelude::*;
 
 /// How the convolutions of a deep stack start, so that gradients keep their size through the ReLUs.
-const HE: Initializer = Initializer::KaimingNormal(Fan::Out);
+pub const HE: Initializer = Initializer::KaimingNormal(Fan::Out);
