@@ -50,6 +50,10 @@ fn every_model_draws_in_its_own_way_and_a_resumed_run_draws_the_same() {
         pictures.push(picture);
     }
     assert!(generate(data.path(), models[5], &flags(models[5])).1 == pictures[5]);
+
+    let autoencoder = || fs::read(data.path().join(models[5]).join("autoencoder.safetensors")).unwrap();
+    let (before, longer) = (autoencoder(), flags(models[5]).replace("--steps 2", "--steps 3"));
+    assert!(generate(data.path(), models[5], &longer).1 != pictures[5] && autoencoder() == before);
 }
 
 #[test]

@@ -104,7 +104,13 @@ impl<M: Module> Callback<M> for WeightAverage<M> {
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let mut average = self.model().duplicate(&mut Default::default());
-        checkpoint.restore_model(&format!("average.{}", self.decay()), &mut average)?;
+        // A lone average carries on under another decay, as the weights do under another schedule.
+        let parts = checkpoint.parts().into_iter().filter(|part| part.starts_with("average."));
+        let part = match Vec::from_iter(parts)[..] {
+            [lone] => lone.to_owned(),
+            _ => format!("average.{}", self.decay()),
+        };
+        checkpoint.restore_model(&part, &mut average)?;
         *self = Self::resume(average, self.decay());
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The state of a run at one step, as named tensors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::checkpoint_file;
@@ -79,6 +79,10 @@ impl Checkpoint {
     /// The tensors of a part, which are none if it is missing.
     pub fn get(&self, part: &str) -> BTreeMap<String, DynTensor> {
         self.within(part).map(|(name, tensor)| (name.to_owned(), tensor.clone())).collect()
+    }
+
+    pub(super) fn parts(&self) -> BTreeSet<&str> {
+        self.tensors.keys().filter_map(|name| Some(name.split_once(SEPARATOR)?.0)).collect()
     }
 
     fn within(&self, part: &str) -> impl Iterator<Item = (&str, &DynTensor)> {

@@ -153,9 +153,14 @@ fn with_margin(pictures: &Pictures) -> Squares<1, 32> {
 }
 
 impl Latents {
-    /// It has no checkpoints: a resumed run trains it again, to the same bits.
+    /// It has no checkpoints: a resumed run loads it if it was finished, and otherwise trains it again.
     fn trained(run: &Run, denoiser_steps: usize) -> Result<Self> {
-        let (mut vae, steps) = (run.build()?, denoiser_steps.div_ceil(2));
+        let (mut vae, steps) = (run.build::<GridVae<1, 32, 8>>()?, denoiser_steps.div_ceil(2));
+        let file = run.training.out.as_ref().map(|out| out.join("autoencoder.safetensors"));
+        if let Some(file) = file.as_ref().filter(|file| run.training.resume && file.exists()) {
+            vae.load(file)?;
+            return Ok(Self(vae));
+        }
         let loss = |vae: &GridVae<1, 32, 8>, (pictures, _): &Labelled, cx: &Ctx| {
             vae.loss(&with_margin(pictures), cx)
         };
@@ -163,8 +168,8 @@ impl Latents {
             .steps(steps)
             .schedule(OneCycle::new(LR, steps))
             .fit(&run.data.clone().batches(BATCH).shuffled(run.seed))?;
-        if let Some(out) = &run.training.out {
-            vae.save(out.join("autoencoder.safetensors"))?;
+        if let Some(file) = file {
+            vae.save(file)?;
         }
         Ok(Self(vae))
     }
