@@ -5,6 +5,8 @@
 mod allocator;
 mod mutate;
 mod readers;
+#[cfg(feature = "image")]
+mod with_image;
 
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
