@@ -27,6 +27,11 @@ pub trait Dataset: Send + Sync + 'static {
         self.len() == 0
     }
 
+    /// How many [`map`](Self::map)s lie between this and its source. A wrapper of another data set passes it on.
+    fn stages(&self) -> usize {
+        0
+    }
+
     /// A loader of batches of `size`, in order until it is [`shuffled`](Loader::shuffled).
     #[track_caller]
     fn batches(self, size: usize) -> Loader<Self::Batch>
@@ -58,7 +63,8 @@ pub trait Dataset: Send + Sync + 'static {
 
     /// Pairs each example with the one in the same row of `other`. It is an error unless the two are equally long.
     ///
-    /// Both get the same random numbers, so a picture and its mask can be cropped alike.
+    /// Both sources get the same random numbers, as do the first [`map`](Self::map) of each, the second and so on. So a
+    /// picture and its mask can be cropped alike.
     fn zip<Other: Dataset>(self, other: Other) -> Result<Zip<Self, Other>>
     where
         Self: Sized,
@@ -86,6 +92,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn batch(&self, samples: &Samples) -> Result<D::Batch> {
         D::batch(self, samples)
+    }
+
+    fn stages(&self) -> usize {
+        D::stages(self)
     }
 }
 

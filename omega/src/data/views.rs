@@ -48,6 +48,10 @@ impl<D: Dataset> Dataset for Subset<D> {
     fn batch(&self, samples: &Samples) -> Result<D::Batch> {
         self.whole.batch(&samples.with_rows(samples.rows().iter().map(|&row| self.rows[row])))
     }
+
+    fn stages(&self) -> usize {
+        self.whole.stages()
+    }
 }
 
 /// A data set whose batches pass through a function. See [`Dataset::map`].
@@ -78,6 +82,10 @@ where
     fn batch(&self, samples: &Samples) -> Result<B> {
         Ok((self.change)(self.source.batch(&samples.next_stage())?, samples))
     }
+
+    fn stages(&self) -> usize {
+        self.source.stages() + 1
+    }
 }
 
 /// Two data sets side by side. See [`Dataset::zip`].
@@ -101,6 +109,12 @@ impl<A: Dataset, B: Dataset> Dataset for Zip<A, B> {
     }
 
     fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
-        Ok((self.0.batch(samples)?, self.1.batch(samples)?))
+        // The side with fewer stages skips the outer ones, so that the two agree from their sources on.
+        let entering = |stages| (stages..self.stages()).fold(samples.clone(), |outer, _| outer.next_stage());
+        Ok((self.0.batch(&entering(self.0.stages()))?, self.1.batch(&entering(self.1.stages()))?))
+    }
+
+    fn stages(&self) -> usize {
+        self.0.stages().max(self.1.stages())
     }
 }

@@ -76,7 +76,8 @@ fn two_stages_draw_different_numbers() {
 
 #[test]
 fn zipped_data_sets_draw_the_same_numbers_and_must_be_equally_long() -> Result<()> {
-    for batch in &numbers(5).map(augment).zip(numbers(5).map(augment))?.batches(2).shuffled(0) {
+    let deeper = numbers(5).map(augment).map(|batch, _| batch).subset(0..5);
+    for batch in &numbers(5).map(augment).zip(deeper)?.batches(2).shuffled(0) {
         let (first, second) = batch?;
         assert_eq!(first.to_vec(), second.to_vec());
     }
