@@ -17,7 +17,7 @@ fn pick<T: Copy>(items: &[T], random: &mut Random) -> T {
 }
 
 /// One change, and often some more.
-fn repeat(sound: &[u8], random: &mut Random, change: fn(&mut Vec<u8>, usize, &mut Random)) -> Vec<u8> {
+fn repeat(sound: &[u8], random: &mut Random, change: impl Fn(&mut Vec<u8>, usize, &mut Random)) -> Vec<u8> {
     let mut bytes = sound.to_vec();
     loop {
         change(&mut bytes, random.below(sound.len()), random);
@@ -27,7 +27,7 @@ fn repeat(sound: &[u8], random: &mut Random, change: fn(&mut Vec<u8>, usize, &mu
     }
 }
 
-fn overwrite(bytes: &mut Vec<u8>, at: usize, random: &mut Random) {
+fn overwrite(bytes: &mut [u8], at: usize, random: &mut Random) {
     let (word, width) = (pick(&WORDS, random), pick(&[1, 2, 4, 8], random));
     let new = pick(&[word.to_le_bytes(), word.to_be_bytes(), random.bits().to_le_bytes()], random);
     bytes.iter_mut().skip(at - at % width).zip(&new[..width]).for_each(|(old, &new)| *old = new);
@@ -55,6 +55,10 @@ pub fn anywhere(sound: &[u8], random: &mut Random) -> Vec<u8> {
     repeat(sound, random, edit)
 }
 
+fn in_place(sound: &[u8], random: &mut Random) -> Vec<u8> {
+    repeat(sound, random, |bytes, at, random| overwrite(bytes, at, random))
+}
+
 /// A file whose text header follows its length, which takes `width` bytes from `start`.
 fn framed(sound: &[u8], [start, width]: [usize; 2], random: &mut Random) -> Vec<u8> {
     let len = sound[start..][..width].iter().rfold(0, |len, &byte| len << 8 | usize::from(byte));
@@ -62,7 +66,7 @@ fn framed(sound: &[u8], [start, width]: [usize; 2], random: &mut Random) -> Vec<
     let (header, body) = match random.below(5) {
         0 => return anywhere(sound, random),
         1 | 2 => (anywhere(header, random), body.to_vec()),
-        _ => (header.to_vec(), repeat(body, random, overwrite)),
+        _ => (header.to_vec(), in_place(body, random)),
     };
     [&sound[..start], &header.len().to_le_bytes()[..width], &header, &body].concat()
 }
@@ -93,6 +97,6 @@ pub fn checkpoint(sound: &[u8], random: &mut Random) -> Vec<u8> {
 }
 
 pub fn table(sound: &[u8], random: &mut Random) -> Vec<u8> {
-    let bytes = repeat(&sound[..sound.len() - 4], random, overwrite);
+    let bytes = in_place(&sound[..sound.len() - 4], random);
     [&bytes[..], &crc32(&bytes).to_le_bytes()].concat()
 }
