@@ -88,7 +88,11 @@ impl Checkpoints {
         self.owns_files = false;
         // Now, so that a folder that cannot be made costs no training.
         fs::create_dir_all(&self.folder).map_err(|cause| Error::io(&self.folder, cause))?;
-        let (files, mut refusals) = (if self.resumes { self.files()? } else { Vec::new() }, Vec::new());
+        let (files, mut refusals) = (self.files()?, Vec::new());
+        if !self.resumes {
+            // Now too, or a run that is killed before its first checkpoint would resume from the earlier run's.
+            return self.set_aside(&files);
+        }
         for (at, (_, path)) in files.iter().enumerate().rev() {
             match Checkpoint::load(path).and_then(|found| apply(&found).map_err(|error| found.blame(error))) {
                 Ok(()) => {

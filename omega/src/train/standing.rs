@@ -103,8 +103,10 @@ impl Standing {
         let [window_sum, window_weight, epoch_sum, epoch_weight] = checkpoint.exactly("trainer.losses")?;
         let [score] = checkpoint.exactly("trainer.best_score")?;
         let [step, stalled_for, is_stopped] = checkpoint.exactly("trainer.stopping")?.map(i64::cast_unsigned);
-        let plateau =
-            |plateau: &Plateau| checkpoint.exactly("trainer.plateau").map(|state| plateau.with_state(state));
+        let plateau = |plateau: &Plateau| match checkpoint.has("trainer.plateau") {
+            true => checkpoint.exactly("trainer.plateau").map(|state| plateau.with_state(state)),
+            false => Ok(plateau.clone()),
+        };
         Ok(Self {
             step: checkpoint.step(),
             history: History::from_state(checkpoint.get("history"))?,

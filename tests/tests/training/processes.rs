@@ -70,6 +70,12 @@ fn ctrl_c_saves_the_step_and_kills_again_once_the_run_is_over() {
         };
         let outcome = short_run(&mut Noisy::new(), &folder).on_step(at_step_3).fit(&data());
         assert!(matches!(outcome, Err(Error::Interrupted { step: 3 })));
+        let outcome = short_run(&mut Noisy::new(), &folder.with_extension("brief"))
+            .steps(3)
+            .on_epoch(at_step_3)
+            .fit(&data());
+        std::fs::remove_dir_all(folder.with_extension("brief")).unwrap();
+        assert!(matches!(outcome, Err(Error::Interrupted { step: 3 })), "a signal at the very end is lost");
         short_run(&mut Noisy::new(), &folder).steps(4).fit(&data()).unwrap();
         press_ctrl_c();
         return std::thread::sleep(Duration::from_secs(20));

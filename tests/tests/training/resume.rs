@@ -1,8 +1,9 @@
+use std::cell::Cell;
 use std::fs;
 use std::path::Path;
 
 use omega::metrics::Accuracy;
-use omega::optim::{Plateau, WeightAverage};
+use omega::optim::{LinearLr, Plateau, WeightAverage};
 use omega::prelude::*;
 use omega::report::History;
 use omega::train::{Checkpoint, Checkpoints};
@@ -137,6 +138,62 @@ fn a_fresh_run_sets_an_earlier_ones_checkpoints_aside() -> Result<()> {
         ["set-aside-1", "step-00000004.safetensors", "step-00000005.safetensors"]
     );
     assert_eq!(contents(&folder.path().join("set-aside-1")), earlier);
+    Ok(())
+}
+
+#[test]
+fn a_fresh_run_that_fails_before_its_first_checkpoint_leaves_none_to_resume() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    short_run(&mut Noisy::new(), folder.path()).fit(&data())?;
+    let outcome = short_run(&mut Noisy::new(), folder.path())
+        .checkpoints(Checkpoints::new(folder.path()))
+        .on_step(|_, _| Err(Error::Invalid("crash".into())))
+        .fit(&data());
+    assert_says(outcome.unwrap_err(), &["crash"]);
+    assert_eq!(names(folder.path()), ["set-aside-1"]);
+    Ok(())
+}
+
+#[test]
+fn a_resumed_run_takes_its_own_rate() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let last_lr = |trainer: Trainer<'_, Plain, Examples>, steps| {
+        trainer.steps(steps).fit(&data()).map(|history| history.last("lr"))
+    };
+    assert_eq!(
+        last_lr(short_run(&mut Plain::new(), folder.path()).schedule(LinearLr::new(0.5, 0.5, 9)), 4)?,
+        Some(0.5)
+    );
+    assert_eq!(last_lr(short_run(&mut Plain::new(), folder.path()), 8)?, Some(0.05));
+    assert_eq!(
+        last_lr(short_run(&mut Plain::new(), folder.path()).plateau(Plateau::minimizing(0.25)), 12)?,
+        Some(0.25)
+    );
+    Ok(())
+}
+
+#[test]
+fn keep_best_that_is_added_on_resuming_keeps_the_best_from_there_on() -> Result<()> {
+    let (folder, mut model, mut of_step_8) = (tempfile::tempdir().unwrap(), Plain::new(), Vec::new());
+    // The score only gets worse.
+    fn run<'a>(model: &'a mut Plain, folder: &Path, step: &'a Cell<f32>) -> Trainer<'a, Plain, Examples> {
+        let objective = move |model: &Plain, (x, labels): &Examples, cx: &Ctx| {
+            cross_entropy(&model.forward(x.clone(), cx), labels) + 100.0 * step.replace(step.get() + 1.0)
+        };
+        Trainer::custom(model, Sgd::new(0.1), objective)
+            .checkpoints(Checkpoints::new(folder).resume(true))
+            .quiet()
+    }
+    let step = Cell::new(0.0);
+    run(&mut model, folder.path(), &step).steps(4).fit(&data())?;
+    let note = |model: &Plain, event: &mut omega::train::Event<'_>| {
+        if event.step() == 8 {
+            of_step_8 = bits(model);
+        }
+        Ok(())
+    };
+    run(&mut model, folder.path(), &step).steps(12).keep_best().on_step(note).fit(&data())?;
+    assert_eq!(bits(&model), of_step_8);
     Ok(())
 }
 

@@ -111,12 +111,13 @@ impl Run<'_, '_> {
     fn train(&mut self) -> Result<()> {
         let saves = self.settings.checkpoints.is_some();
         let interrupt = (saves && self.settings.handles_interrupts).then(Interrupt::watch);
+        let is_signalled = || interrupt.as_ref().is_some_and(Interrupt::is_set);
         while !self.is_over() {
             self.step()?;
             if self.learner.has_callbacks() {
                 self.call_back(Moment::Step, self.latest.value())?;
             }
-            let is_interrupted = self.agree(interrupt.as_ref().is_some_and(Interrupt::is_set))?;
+            let is_interrupted = self.agree(is_signalled())?;
             let step = self.standing.step;
             let interval = self.settings.validation_interval.unwrap_or(self.steps_per_epoch);
             let ends_epoch = step.is_multiple_of(interval) || self.is_over();
@@ -138,7 +139,8 @@ impl Run<'_, '_> {
             if is_due || is_interrupted || self.is_over() {
                 self.save()?;
             }
-            if is_interrupted && !self.is_over() {
+            // After the last step, no later one would notice a signal that came during the validation.
+            if is_interrupted || self.is_over() && self.agree(is_signalled())? {
                 // The first replica to return an error ends the job, so all wait for the checkpoint.
                 self.agree(false)?;
                 return Err(Error::Interrupted { step });

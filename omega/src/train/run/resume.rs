@@ -3,6 +3,7 @@
 use super::Run;
 use crate::module::State;
 use crate::train::evaluate::read;
+use crate::train::settings::Rate;
 use crate::train::{Checkpoint, checkpoint_file};
 use crate::{Error, Result};
 
@@ -57,11 +58,19 @@ impl Run<'_, '_> {
 
     /// On an error the model and the optimizer are as they were.
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        let mut before = Checkpoint::new(0);
+        let (mut before, own_lr) = (Checkpoint::new(0), self.learner.lr(None));
         self.learner.save(&mut before);
         match self.learner.restore(checkpoint).and_then(|()| self.standing.at(checkpoint)) {
             Ok(standing) => self.standing = standing,
             Err(refusal) => return self.learner.restore(&before).and(Err(refusal)),
+        }
+        if matches!(self.settings.rate, Rate::OfOptimizer) {
+            self.learner.lr(Some(own_lr));
+        }
+        let best = &mut self.standing.best;
+        if self.settings.keeps_best && best.weights.is_empty() {
+            // The earlier best cannot be had, so the search starts anew.
+            best.score = f64::INFINITY;
         }
         Ok(())
     }
