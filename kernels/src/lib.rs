@@ -1,5 +1,6 @@
 //! Strided arrays and the kernels that compute on them. This crate knows nothing of gradients, typed
-//! shapes or layers; `omega-nn` builds those on it.
+//! shapes or layers; `omega-nn` builds those on it. It is a part of `omega-nn`, and only the items
+//! that `omega` passes on are stable.
 //!
 //! | Folder | Job |
 //! |---|---|

@@ -27,6 +27,8 @@ pub struct Model {
 pub struct Settings {
     /// Set if the fields run in order, as they always do in a `network!`.
     pub chain: Option<Span>,
+    /// Whether `Debug` is derived.
+    pub debug: bool,
     pub requires: Vec<Expr>,
     /// For omega's own layers: a constant `Text` that says what is wrong with the sizes.
     pub problem: Option<Expr>,

@@ -90,6 +90,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+#[doc(hidden)]
 impl From<omega_kernels::Error> for Error {
     fn from(error: omega_kernels::Error) -> Self {
         match error {

@@ -28,10 +28,13 @@
 //! | Save, load and export | [`io`] and [`onnx`] |
 //! | Use a GPU, or several machines | [`Device`], [`StepGraph`] and [`parallel`] |
 
+#![forbid(unsafe_code)]
+
 // The macros name this crate as `::omega`, and it uses them itself.
 extern crate self as omega;
 
 pub mod data;
+mod debug;
 mod error;
 pub mod inspect;
 pub mod io;

@@ -17,6 +17,7 @@ use crate::{Ctx, DynTensor, Module, Tensors};
 ///
 /// ```
 /// use omega::prelude::*;
+/// use omega::recompute;
 ///
 /// let layers = <network![Linear<4, 64>, Gelu, Dropout, Linear<64, 4>]>::new();
 /// let x = Tensor::<shape![Batch, 4]>::ones(&[8]);

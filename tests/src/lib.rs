@@ -9,6 +9,9 @@ mod manual {
     #[doc = include_str!("../../docs/tour.md")]
     struct Tour;
 
+    #[doc = include_str!("../../docs/walkthrough.md")]
+    struct Walkthrough;
+
     #[doc = include_str!("../../docs/shapes.md")]
     struct Shapes;
 

@@ -10,6 +10,7 @@ use omega::data::text::{Ids, Stream, Tokenizer, Vocabulary};
 use omega::io::read_text;
 use omega::loss::{CrossEntropy, IGNORE};
 use omega::models::{Generation, Gpt2Of, LanguageModel, LlamaOf, LstmLmOf, MoeGptOf};
+use omega::nn::{Routing, load_balance};
 use omega::optim::{CosineLr, Group, LinearLr};
 use omega::prelude::*;
 use omega::{Error, Result};

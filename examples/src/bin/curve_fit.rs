@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use omega::Key;
 use omega::data::InMemory;
 use omega::metrics::{R2, Rmse};
 use omega::optim::OneCycle;

@@ -42,6 +42,7 @@ pub(crate) const PHILOX_KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
 impl Key {
     /// The four random words at `position` of this sequence.
+    #[doc(hidden)]
     #[inline]
     pub fn words(self, position: u64) -> [u32; 4] {
         let halves = |n: u64| [n as u32, (n >> 32) as u32];

@@ -4,6 +4,7 @@
 //! follows the shapes through them. `module` and `layer` then write the impls.
 
 mod check;
+mod debug;
 mod forward;
 mod layer;
 mod module;
@@ -50,6 +51,7 @@ pub fn model(model: &Model) -> TokenStream {
     let (options, quiet) = (module::options(model), quiet());
     let modules = plan.structs.iter().map(|planned| module::implementation(model, &plan, planned));
     let layers = plan.structs.iter().map(|planned| layer::implementation(model, &plan, planned));
+    let debugs = plan.structs.iter().map(|planned| debug::implementation(model, planned));
     quote! {
         #(#structs)*
         #checks
@@ -58,6 +60,7 @@ pub fn model(model: &Model) -> TokenStream {
             #options
             #(#modules)*
             #(#layers)*
+            #(#debugs)*
         };
     }
 }

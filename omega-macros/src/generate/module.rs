@@ -64,6 +64,21 @@ pub fn options(model: &Model) -> Option<TokenStream> {
     })
 }
 
+/// A line of documentation for each option, since rustdoc cannot show the struct that holds them.
+fn options_docs(model: &Model) -> Vec<String> {
+    let describe = |DeclaredOption { name, ty, default }: &DeclaredOption| {
+        let default = default.iter();
+        let option = quote!(#name = #(#default)*).to_string().replace(" :: ", "::");
+        format!(
+            "- Option of `{}`: `{}`, of type `{}`",
+            model.header.name,
+            option.trim_end_matches([' ', '=']),
+            ty.to_token_stream()
+        )
+    };
+    model.settings.options.iter().map(describe).collect()
+}
+
 /// Whether `ty` is the type parameter `name`, or containers of modules around it.
 fn holds(ty: &Type, name: &Ident) -> bool {
     match ungrouped(ty) {
@@ -204,6 +219,7 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
         Some(default) => quote!(#name: #default),
         None => quote_spanned!(ty.span()=> #name: ::core::default::Default::default()),
     });
+    let options_docs = options_docs(model);
     let idents: Vec<_> = planned.slots.iter().map(|slot| &slot.ident).collect();
     let values = planned.slots.iter().map(Slot::first_value);
     let marker = needs_marker(model, planned).then(|| quote!(__marker: ::core::marker::PhantomData));
@@ -228,6 +244,7 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
         #[automatically_derived]
         #[diagnostic::do_not_recommend]
         impl #generics ::omega::Module for #name #arguments #bounds {
+            #(#[doc = #options_docs])*
             type Options = #options_type;
             const KNOWN_RULE: #private::Rule = {
                 use #private::Fallback as _;

@@ -62,7 +62,7 @@ pub fn read_settings(arguments: TokenStream, settings: &mut Settings) -> Result<
 }
 
 /// Reads further `#[model(..)]` attributes and returns the others. `Clone` is dropped from derives,
-/// because every model gets one that keeps its ties.
+/// because every model gets one that keeps its ties. So is `Debug`, whose derive refuses `shape!` in a generic struct.
 pub fn take_settings(attributes: Vec<Attribute>, settings: &mut Settings) -> Result<Vec<Attribute>> {
     let mut kept = Vec::new();
     for attribute in attributes {
@@ -71,7 +71,8 @@ pub fn take_settings(attributes: Vec<Attribute>, settings: &mut Settings) -> Res
             Meta::List(list) if list.path.is_ident("model") => read_settings(list.tokens.clone(), settings)?,
             Meta::List(list) if list.path.is_ident("derive") => {
                 let traits = list.parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated)?;
-                let others = traits.iter().filter(|path| !path.is_ident("Clone"));
+                settings.debug |= traits.iter().any(|path| path.is_ident("Debug"));
+                let others = traits.iter().filter(|path| !path.is_ident("Clone") && !path.is_ident("Debug"));
                 kept.push(parse_quote!(#[derive(#(#others),*)]));
             }
             _ => kept.push(attribute),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::prefetch::Prefetch;
 use super::{Dataset, Samples};
+use crate::debug::partial_debug;
 use crate::{Device, DynTensor, Key, Random, Result, Tensors};
 
 /// Apart from the streams of plain seeds and of splits, so that one seed can serve them all.
@@ -242,6 +243,8 @@ pub struct Batches<B> {
     epoch: Epoch,
     batch: PhantomData<fn() -> B>,
 }
+
+partial_debug!([B] Batches<B> {});
 
 impl<B: Tensors> Iterator for Batches<B> {
     type Item = Result<B>;

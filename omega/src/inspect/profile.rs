@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::tree::Tree;
+use crate::debug::partial_debug;
 use crate::report::text::{self, bytes, grouped};
 
 /// The time and memory of an op or a layer, summed over its calls.
@@ -53,6 +54,8 @@ pub struct Profile {
     peak_bytes: usize,
     depth: usize,
 }
+
+partial_debug!(Profile { ops });
 
 impl Profile {
     /// `own` has the cost of what lies outside the model, and then of each layer without those in it.

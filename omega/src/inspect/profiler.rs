@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::profile::{Cost, Profile};
 use super::tree::{Calls, Tree};
+use crate::debug::partial_debug;
 use crate::tape::observer::{Observer, Observing, Work};
 use crate::{Device, DynTensor, Module};
 
@@ -26,6 +27,8 @@ use crate::{Device, DynTensor, Module};
 /// ```
 #[must_use]
 pub struct Profiler(Observing<Meter>);
+
+partial_debug!(Profiler {});
 
 impl Profiler {
     /// Starts to measure. Layers are known by their addresses, so `model` may train but must not move.

@@ -8,6 +8,8 @@ use serde_json::{Map, Value};
 use super::trace::{Trace, Tracer, spelled};
 use super::tree::{Held, Tree};
 use super::{diagram, json};
+use crate::debug::partial_debug;
+use crate::error::OrPanic;
 use crate::io::write_file;
 use crate::report::History;
 use crate::report::text::{self, bytes, grouped};
@@ -36,6 +38,8 @@ pub struct Summary {
     pub(super) properties: Map<String, Value>,
     pub(super) has_values: bool,
 }
+
+partial_debug!(Summary { active_params });
 
 impl Summary {
     /// Runs `model` on `input` in evaluation mode. That keeps no tape and changes no buffer.
@@ -81,9 +85,13 @@ impl Summary {
         Self { history: Some(history.clone()), ..self }
     }
 
-    /// Adds a property of your own to the JSON: text, a number, a list or a `serde_json::Value`.
-    pub fn property(mut self, name: &str, value: impl Into<Value>) -> Self {
-        self.properties.insert(name.into(), value.into());
+    /// Adds a property of your own to the JSON: text, a number, a list or a struct of settings.
+    ///
+    /// # Panics
+    /// If JSON cannot hold it, as with a map whose keys are pairs.
+    #[track_caller]
+    pub fn property(mut self, name: &str, value: impl serde::Serialize) -> Self {
+        self.properties.insert(name.into(), serde_json::to_value(value).or_panic("property"));
         self
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::load_tensors;
 use super::weights::{Held, Walk, inventory};
+use crate::debug::partial_debug;
 use crate::report::text::printable;
 use crate::{DType, DynTensor, Error, Module, Result, module};
 
@@ -29,6 +30,8 @@ pub struct Transfer {
     /// Prefixes to rename that no name had, which are surely misspelt.
     idle: Vec<String>,
 }
+
+partial_debug!(Transfer { file });
 
 /// What a [`Transfer`] did. It prints as a count, and a line for each tensor that was skipped.
 #[derive(Clone, Debug, Default, PartialEq)]

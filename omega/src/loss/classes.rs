@@ -2,6 +2,7 @@
 
 use super::losses::Items;
 use super::{Losses, paired};
+use crate::shape::sealed::Seal;
 use crate::shape::{Extent, HasLast, LogitsFor, SameShape, Shape};
 use crate::tensor::{DynTensor, Float, Tensor};
 
@@ -35,10 +36,15 @@ pub fn nll<S: LogitsFor<L>, L: Shape, E: Float>(
 )]
 pub trait ClassWeights<S, E> {
     #[doc(hidden)]
+    const SEAL: Seal;
+
+    #[doc(hidden)]
     fn weights(&self) -> Option<&DynTensor>;
 }
 
 impl<S, E> ClassWeights<S, E> for () {
+    const SEAL: Seal = Seal;
+
     fn weights(&self) -> Option<&DynTensor> {
         None
     }
@@ -49,6 +55,8 @@ impl<S: HasLast, Classes: Extent, E: Float> ClassWeights<S, E> for Tensor<(Class
 where
     (S::Last,): SameShape<(Classes,)>,
 {
+    const SEAL: Seal = Seal;
+
     fn weights(&self) -> Option<&DynTensor> {
         Some(&self.inner)
     }

@@ -36,6 +36,7 @@ pub use mean_iou::MeanIou;
 pub use means::{Accuracy, Mae, Perplexity, Rmse, TopK};
 pub use r2::R2;
 
+use crate::shape::sealed::Seal;
 use crate::shape::{LogitsFor, SameShape, Shape};
 use crate::{DynTensor, Float, Tensor};
 
@@ -94,11 +95,20 @@ pub trait Metric: Send {
     message = "targets of `{T}` that hold `{Self}` do not fit outputs of `{S}`",
     note = "labels hold `u32` and lack the outputs' last axis; floats and `bool`s have the outputs' shape"
 )]
-pub trait Target<S, T> {}
+pub trait Target<S, T> {
+    #[doc(hidden)]
+    const SEAL: Seal;
+}
 
-impl<S: LogitsFor<T>, T: Shape> Target<S, T> for u32 {}
-impl<S: SameShape<T>, T: Shape> Target<S, T> for bool {}
-impl<S: SameShape<T>, T: Shape, F: Float> Target<S, T> for F {}
+impl<S: LogitsFor<T>, T: Shape> Target<S, T> for u32 {
+    const SEAL: Seal = Seal;
+}
+impl<S: SameShape<T>, T: Shape> Target<S, T> for bool {
+    const SEAL: Seal = Seal;
+}
+impl<S: SameShape<T>, T: Shape, F: Float> Target<S, T> for F {
+    const SEAL: Seal = Seal;
+}
 
 macro_rules! pointers {
     ($($(#[$doc:meta])* $pointer:ty;)+) => {$(

@@ -1,6 +1,7 @@
 //! BERT, and the sentence encoders that are made from it.
 
 use omega::data::text::{Ids, Mask};
+use omega::nn::{Activate, Activation, AttentionMask};
 use omega::prelude::*;
 
 const NORMAL: Initializer = Initializer::Normal(0.02);
@@ -29,6 +30,8 @@ type Features<const D: usize> = Tensor<shape![Batch, Seq, D]>;
         pooler: bool = true,
     ),
 )]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct Bert<
     const VOCAB: usize,
     const CONTEXT: usize,
@@ -103,6 +106,8 @@ impl<
     dropout: f32 = 0.0,
     attention_dropout: f32 = 0.0,
 ))]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct BertLayer<const D: usize, const HIDDEN: usize, const HEADS: usize> {
     /// Attention among all positions but the padding.
     #[init(dropout = attention_dropout, init = NORMAL, out_init = NORMAL)]

@@ -2,6 +2,7 @@
 
 use omega::data::text::Ids;
 use omega::module::Past;
+use omega::nn::AttentionMask;
 use omega::prelude::*;
 
 /// Rows of tokens, and a mask that is false on their padding.
@@ -16,6 +17,8 @@ type Memory<const D: usize> = (Features<D>, AttentionMask<Batch, Seq, Seq>);
 ///
 /// Options: `dropout = 0.1`.
 #[model(require(DEPTH > 0), options(dropout: f32 = 0.1))]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct EncoderDecoderOf<
     SourceVocab: Dim,
     TargetVocab: Dim,

@@ -2,6 +2,7 @@
 
 use omega::data::text::Ids;
 use omega::models::LanguageModel;
+use omega::nn::{Activate, Activation};
 use omega::prelude::*;
 
 const NORMAL: Initializer = Initializer::Normal(0.02);
@@ -35,6 +36,8 @@ network! {
         attention_dropout: f32 = 0.0,
         embedding_dropout: f32 = 0.0,
     ))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Gpt2Body<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const DEPTH: usize>:
         [Batch, Seq] of u32 -> [Batch, Seq, D]
     {
@@ -80,6 +83,8 @@ network! {
         ),
         tie(lm_head.weight = transformer.wte.weight if tied),
     )]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Gpt2Of<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const DEPTH: usize>:
         [Batch, Seq] of u32 -> [Batch, Seq, Vocab]
     {

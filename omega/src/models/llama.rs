@@ -2,6 +2,7 @@
 
 use omega::data::text::Ids;
 use omega::models::LanguageModel;
+use omega::ops::Rotary;
 use omega::prelude::*;
 
 const NORMAL: Initializer = Initializer::Normal(0.02);
@@ -32,6 +33,8 @@ network! {
         mlp_bias: bool = false,
         attention_dropout: f32 = 0.0,
     ))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct LlamaBody<
         Vocab: Dim, const D: usize, const HIDDEN: usize,
         const HEADS: usize, const KEY_HEADS: usize, const DEPTH: usize,
@@ -71,6 +74,8 @@ network! {
         ),
         tie(lm_head.weight = model.embed_tokens.weight if tied),
     )]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct LlamaOf<
         Vocab: Dim, const CONTEXT: usize, const D: usize, const HIDDEN: usize,
         const HEADS: usize, const KEY_HEADS: usize, const DEPTH: usize,

@@ -7,6 +7,8 @@ use omega::prelude::*;
 network! {
     /// [`LstmLmOf`] without its head.
     #[model(options(dropout: f32 = 0.0))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct LstmLmBody<Vocab: Dim, const D: usize, const HIDDEN: usize, const LAYERS: usize>:
         [Batch, Seq] of u32 -> [Batch, Seq, HIDDEN]
     {
@@ -22,6 +24,8 @@ network! {
     ///
     /// Options: `dropout = 0.0`, before, between and after the LSTMs.
     #[model(options(dropout: f32 = 0.0))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct LstmLmOf<Vocab: Dim, const D: usize, const HIDDEN: usize, const LAYERS: usize>:
         [Batch, Seq] of u32 -> [Batch, Seq, Vocab]
     {

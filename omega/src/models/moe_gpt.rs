@@ -9,6 +9,8 @@ const NORMAL: Initializer = Initializer::Normal(0.02);
 network! {
     /// [`MoeGptOf`] without its head.
     #[model(options(noisy: bool = true, dropout: f32 = 0.0))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct MoeGptBody<
         Vocab: Dim, const CONTEXT: usize, const D: usize, const HIDDEN: usize,
         const HEADS: usize, const DEPTH: usize, const EXPERTS: usize, const TOP: usize,
@@ -36,11 +38,13 @@ network! {
 network! {
     /// A GPT in which each token runs `TOP` of each block's `EXPERTS` SwiGLU layers.
     ///
-    /// Train it with a little [`load_balance`] added to the loss, or a few experts take all the tokens:
+    /// Train it with a little [`load_balance`](crate::nn::load_balance) added to the loss, or a few experts take all the tokens:
     /// `trainer.extra_loss(|_, cx| 0.01 * load_balance(&cx.take_reports()))`.
     ///
     /// Options: `noisy = true` (whether training adds noise to the routing) and `dropout = 0.0`.
     #[model(require(DEPTH > 0), options(noisy: bool = true, dropout: f32 = 0.0))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct MoeGptOf<
         Vocab: Dim, const CONTEXT: usize, const D: usize, const HIDDEN: usize,
         const HEADS: usize, const DEPTH: usize, const EXPERTS: usize, const TOP: usize,

@@ -1,7 +1,8 @@
 //! How Hugging Face's transformers describes and stores GPT-2, Llama and BERT.
 
 use omega::models::{Architecture, Bert, Config, Gpt2Of, LlamaOf, Names, Pretrained};
-use omega::ops::RotaryScaling;
+use omega::nn::{Activate, Activation};
+use omega::ops::{Rotary, RotaryScaling};
 use omega::prelude::*;
 use omega::{Const, Result};
 

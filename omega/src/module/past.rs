@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Ctx;
+use crate::debug::partial_debug;
 
 type AnyState = Box<dyn Any + Send>;
 
@@ -33,6 +34,8 @@ pub struct Carried<'a, T: Any + Send> {
     index: usize,
     owner: &'a Continuation,
 }
+
+partial_debug!([T: Any + Send] Carried<'_, T> {});
 
 impl Past {
     /// The start of a sequence.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLoc
 use std::thread::{self, ThreadId};
 
 use super::{Adapter, Ctx, State};
+use crate::debug::partial_debug;
 use crate::tape::{Leaf, trace};
 use crate::{Device, DynTensor, Result};
 
@@ -176,6 +177,8 @@ pub struct Copies {
     /// The pass that the copy is to replay, if that is its purpose.
     replayed: Option<Ctx>,
 }
+
+partial_debug!(Copies {});
 
 impl Copies {
     /// For a copy on which a [replay](Ctx::replay) of `cx` does all that `cx` does on the original.

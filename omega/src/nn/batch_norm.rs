@@ -90,7 +90,7 @@ impl<Channels: Dim, const AXES: usize> BatchNormOf<Channels, AXES> {
             return x.scale_channels(self.scale_and_shift().each_ref(), fused);
         }
         let (weight, bias) = (self.weight.as_dyn().get(cx), self.bias.as_dyn().get(cx));
-        let params = BatchNormParams { weight: Some(&weight), bias: Some(&bias), epsilon: self.eps };
+        let params = BatchNormParams { weight: Some(&weight), bias: Some(&bias), eps: self.eps };
         let (mean, variance) = (self.running_mean.as_dyn(), self.running_var.as_dyn());
         if !cx.is_train() {
             return x.batch_norm_with(&mean.value(), &variance.value(), params, fused);
@@ -111,11 +111,8 @@ impl<Channels: Dim, const AXES: usize> ChannelAffine for BatchNormOf<Channels, A
         let mut folded = self.folded.0.lock().unwrap_or_else(PoisonError::into_inner);
         folded.take_if(|(old, _)| *old != sources);
         let fold = || {
-            let params = BatchNormParams {
-                weight: Some(&weight.value()),
-                bias: Some(&bias.value()),
-                epsilon: self.eps,
-            };
+            let params =
+                BatchNormParams { weight: Some(&weight.value()), bias: Some(&bias.value()), eps: self.eps };
             (sources, params.folded(&mean.value(), &variance.value()))
         };
         folded.get_or_insert_with(fold).1.clone()

@@ -46,6 +46,7 @@ pub type Conv2dRect<
     )
 )]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Conv2dOf<
     In: Dim,
     Out: Dim,

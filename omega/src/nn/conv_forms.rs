@@ -71,6 +71,7 @@ macro_rules! convolution {
             )
         )]
         #[derive(Debug)]
+        #[non_exhaustive]
         pub struct $name<
             In: Dim,
             Out: Dim,

@@ -12,6 +12,7 @@ pub type Embedding<const COUNT: usize, const WIDTH: usize> = EmbeddingOf<Const<C
 /// Options: `init = Initializer::Normal(1.0)`.
 #[model(options(init: Initializer = Initializer::Normal(1.0)))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct EmbeddingOf<Count: Dim, Width: Dim> {
     /// One row for each index.
     #[init(init = init)]
@@ -23,6 +24,10 @@ impl<Count: Dim, Width: Dim> Stage for EmbeddingOf<Count, Width> {
 
     fn run(&self, indices: DynTensor, cx: &Ctx) -> DynTensor {
         indices.embedding(&self.weight.as_dyn().get(cx))
+    }
+
+    fn epilogue(&self, _: &Ctx) -> Option<Epilogue<'_>> {
+        Some(Epilogue::Table(self.weight.as_dyn()))
     }
 }
 

@@ -20,6 +20,7 @@ pub type InstanceNorm3d<const C: usize> = InstanceNormOf<Const<C>, 3>;
 /// Options: `eps = 1e-5` and `affine = true`.
 #[model(problem = channels_problem(Channels::FORM, " channels among ", GROUPS), options(affine: bool = true))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct GroupNormOf<Channels: Dim, const GROUPS: usize> {
     /// The scale.
     #[init(if = affine, constant = 1.0)]
@@ -52,6 +53,7 @@ impl<S: HasChannels<Channels>, Channels: Dim, const GROUPS: usize> Layer<Tensor<
 /// Options: `eps = 1e-5` and `affine = false`. It keeps no running statistics.
 #[model(options(affine: bool = false))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct InstanceNormOf<Channels: Dim, const AXES: usize> {
     /// The scale.
     #[init(if = affine, constant = 1.0)]

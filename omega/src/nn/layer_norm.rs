@@ -11,6 +11,7 @@ pub type LayerNorm<const WIDTH: usize> = LayerNormOf<Const<WIDTH>>;
 /// Options: `eps = 1e-5` and `bias = true`.
 #[model(options(bias: bool = true))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct LayerNormOf<Width: Dim> {
     /// The scale.
     #[init(constant = 1.0)]
@@ -41,6 +42,7 @@ impl<S: HasFeatures<Width>, Width: Dim> Layer<Tensor<S>> for LayerNormOf<Width> 
 /// Options: `eps = 1e-5`.
 #[model]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct PlainLayerNorm {
     /// What is added to the variance.
     #[option(1e-5)]
@@ -68,6 +70,7 @@ pub type RmsNorm<const WIDTH: usize> = RmsNormOf<Const<WIDTH>>;
 /// Options: `eps = f32::EPSILON`.
 #[model]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct RmsNormOf<Width: Dim> {
     /// The scale.
     #[init(constant = 1.0)]

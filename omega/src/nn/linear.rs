@@ -15,6 +15,7 @@ pub type Linear<const IN: usize, const OUT: usize> = LinearOf<Const<IN>, Const<O
     bias_init: Initializer = Initializer::FanInUniform,
 ))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct LinearOf<In: Dim, Out: Dim> {
     /// One row for each output.
     #[init(init = init)]

@@ -14,6 +14,7 @@ use crate::shape::{HasFeatures, Seq, Text};
     options(bias: bool = true, init: Initializer = Initializer::FanInUniform)
 )]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct PatchEmbedding<const CHANNELS: usize, const SIZE: usize, const PATCH: usize, const WIDTH: usize> {
     /// One filter for each feature of a token.
     #[init(bias = bias, init = init)]
@@ -55,6 +56,7 @@ impl<B: Extent, const CHANNELS: usize, const SIZE: usize, const PATCH: usize, co
 /// Puts a learned token before those of a [`PatchEmbedding`] with these sizes, and adds a learned vector to each.
 #[model(problem = patch_problem(SIZE, PATCH))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct ClassToken<const SIZE: usize, const PATCH: usize, const WIDTH: usize> {
     /// The token.
     #[init(normal = 1e-6)]

@@ -13,6 +13,7 @@ pub type LearnedPositions<const MAX: usize, const WIDTH: usize> =
 /// Options: `init = Initializer::Normal(0.02)`.
 #[model(options(init: Initializer = Initializer::Normal(0.02)))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct LearnedPositionsOf<Max: Dim, Width: Dim> {
     /// One row for each position.
     #[init(init = init)]
@@ -38,6 +39,7 @@ impl<Max: Dim, Width: Dim> LearnedPositionsOf<Max, Width> {
 /// Options: `base = 10000.0`.
 #[model]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct SinusoidalPositions {
     /// Features `2i` and `2i + 1` get the sine and the cosine of `position * base^(-2i / width)`.
     #[option(10_000.0)]
@@ -57,6 +59,7 @@ impl SinusoidalPositions {
 /// Options: `rotary = Rotary::new()`.
 #[model(problem = pairs_problem(WIDTH))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct RotaryPositions<const WIDTH: usize> {
     /// The base, and which features are pairs.
     #[option(Rotary::new())]

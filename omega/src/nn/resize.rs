@@ -51,6 +51,7 @@ macro_rules! average_pools {
         /// Options: `count_include_pad = true`.
         #[model(problem = pool_problem(KERNEL, STRIDE, PAD))]
         #[derive(Debug)]
+        #[non_exhaustive]
         pub struct $name<const KERNEL: usize, const STRIDE: usize = KERNEL, const PAD: usize = 0> {
             /// Whether the padding counts as zeros, rather than not at all.
             #[option(true)]
@@ -104,6 +105,7 @@ macro_rules! upsamplers {
         /// Options: `mode = Interpolation::Nearest`.
         #[model(problem = if FACTOR == 0 { Text::new("cannot upsample by a factor of 0") } else { Text::EMPTY })]
         #[derive(Debug)]
+        #[non_exhaustive]
         pub struct $name<const FACTOR: usize> {
             /// How the new cells are filled in.
             #[option(Interpolation::Nearest)]

@@ -12,6 +12,7 @@ pub type SwiGlu<const WIDTH: usize, const HIDDEN: usize> = SwiGluOf<Const<WIDTH>
 /// Options: `bias = false` and `init = Initializer::FanInUniform`.
 #[model(options(bias: bool = false, init: Initializer = Initializer::FanInUniform))]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct SwiGluOf<Width: Dim, Hidden: Dim> {
     /// Makes the gates.
     #[init(bias = bias, init = init)]

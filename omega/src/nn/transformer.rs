@@ -56,6 +56,7 @@ impl Activation {
 /// Options: `function = Activation::Relu`.
 #[model]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Activate {
     /// The function.
     #[option(Activation::Relu)]
@@ -135,6 +136,7 @@ macro_rules! block {
             bias: bool = true,
         ))]
         #[derive(Debug)]
+        #[non_exhaustive]
         pub struct $name<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize = HEADS> {
             /// Attention among the input's positions.
             #[init(causal = causal, rotary = rotary, dropout = dropout, bias = bias)]

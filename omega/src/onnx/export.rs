@@ -8,24 +8,32 @@ use omega_kernels::{Array, Element};
 use super::probe::{Example, Probes};
 use super::{Onnx, lower, refusal, steps};
 use crate::module::Path;
+use crate::shape::sealed::Seal;
 use crate::shape::{Named, Shape, Size};
 use crate::tape::Cut;
 use crate::{Ctx, DynTensor, Layer, Module, Result, Tensor, Tensors};
 
 /// A tensor or a tuple of tensors, whose types say which axes may have other sizes.
 pub trait Inputs: Tensors {
+    #[doc(hidden)]
+    const SEAL: Seal;
+
     /// Adds each tensor's axes to `list`. Those of a [`DynTensor`] are unknown, and so are all fixed.
     #[doc(hidden)]
     fn list_axes(list: &mut Vec<&'static [Size]>);
 }
 
 impl<S: Shape, E: Element> Inputs for Tensor<S, E> {
+    const SEAL: Seal = Seal;
+
     fn list_axes(list: &mut Vec<&'static [Size]>) {
         list.push(S::SIZES);
     }
 }
 
 impl Inputs for DynTensor {
+    const SEAL: Seal = Seal;
+
     fn list_axes(list: &mut Vec<&'static [Size]>) {
         list.push(&[]);
     }
@@ -34,6 +42,9 @@ impl Inputs for DynTensor {
 macro_rules! tuples {
     ($([$($part:ident)+])*) => {$(
         impl<$($part: Inputs),+> Inputs for ($($part,)+) {
+    const SEAL: Seal = Seal;
+
+
             fn list_axes(list: &mut Vec<&'static [Size]>) {
                 $($part::list_axes(list);)+
             }

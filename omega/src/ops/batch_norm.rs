@@ -18,7 +18,7 @@ pub struct BatchNormParams<'a> {
     /// One term per channel.
     pub bias: Option<&'a DynTensor>,
     /// What is added to the variance.
-    pub epsilon: f32,
+    pub eps: f32,
 }
 
 /// The averages that training moves and that inference uses.
@@ -36,7 +36,7 @@ impl BatchNormParams<'_> {
     /// The scale and the shift per channel that normalise with fixed statistics.
     #[track_caller]
     pub(crate) fn folded(self, mean: &DynTensor, variance: &DynTensor) -> [DynTensor; 2] {
-        let scale = (variance + self.epsilon).rsqrt().affine(self.weight, None);
+        let scale = (variance + self.eps).rsqrt().affine(self.weight, None);
         let shift = (-(mean * &scale)).affine(None, self.bias);
         [scale, shift]
     }
@@ -149,7 +149,7 @@ impl DynTensor {
         let inputs = [Some(self), params.weight, params.bias, fused.residual];
         let momentum = running.as_ref().map_or(0.0, |running| running.momentum);
         let op = Training {
-            epsilon: params.epsilon,
+            epsilon: params.eps,
             momentum,
             relu: fused.relu,
             has_residual: fused.residual.is_some(),
@@ -173,7 +173,7 @@ impl DynTensor {
         fused: Fused<'_>,
     ) -> Self {
         if trace::is_on() {
-            let form = Kind::BatchNorm { epsilon: params.epsilon, relu: fused.relu }.into();
+            let form = Kind::BatchNorm { epsilon: params.eps, relu: fused.relu }.into();
             let inputs = [Some(self), params.weight, params.bias, fused.residual, Some(mean), Some(variance)];
             return trace::as_one("batch_norm", form, &inputs, &|| {
                 self.batch_norm_with(mean, variance, params, fused)

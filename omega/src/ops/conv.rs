@@ -11,6 +11,7 @@ use crate::tensor::DynTensor;
 
 /// The settings of a convolution over `N` axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ConvOptions<const N: usize = 2> {
     /// The distance between windows.
     pub stride: [usize; N],
@@ -22,9 +23,36 @@ pub struct ConvOptions<const N: usize = 2> {
     pub groups: usize,
 }
 
+impl<const N: usize> ConvOptions<N> {
+    /// A stride of 1, no padding, no dilation and one group.
+    pub const fn new() -> Self {
+        Self { stride: [1; N], padding: [0; N], dilation: [1; N], groups: 1 }
+    }
+
+    /// Sets the distance between windows.
+    pub const fn stride(self, stride: [usize; N]) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// Sets the zeros added on each side.
+    pub const fn padding(self, padding: [usize; N]) -> Self {
+        Self { padding, ..self }
+    }
+
+    /// Sets the distance between a window's cells.
+    pub const fn dilation(self, dilation: [usize; N]) -> Self {
+        Self { dilation, ..self }
+    }
+
+    /// Sets the number of groups.
+    pub const fn groups(self, groups: usize) -> Self {
+        Self { groups, ..self }
+    }
+}
+
 impl<const N: usize> Default for ConvOptions<N> {
     fn default() -> Self {
-        Self { stride: [1; N], padding: [0; N], dilation: [1; N], groups: 1 }
+        Self::new()
     }
 }
 

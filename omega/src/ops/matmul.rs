@@ -11,6 +11,7 @@ use crate::tensor::{DynTensor, Float, Tensor};
 
 /// Work that an op does on its way out, in the same pass over memory: `relu(y + residual)`.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Fused<'a> {
     /// A tensor of the result's shape to add.
     pub residual: Option<&'a DynTensor>,
@@ -18,9 +19,19 @@ pub struct Fused<'a> {
     pub relu: bool,
 }
 
-impl Fused<'_> {
+impl<'a> Fused<'a> {
     /// Nothing.
     pub const NONE: Self = Self { residual: None, relu: false };
+
+    /// Also adds a tensor of the result's shape.
+    pub const fn residual(self, residual: &'a DynTensor) -> Self {
+        Self { residual: Some(residual), ..self }
+    }
+
+    /// Also applies ReLU, last.
+    pub const fn relu(self) -> Self {
+        Self { relu: true, ..self }
+    }
 
     /// Does the work with ordinary ops.
     #[track_caller]

@@ -8,6 +8,7 @@ use crate::tensor::DynTensor;
 
 /// The window of a pool over `N` axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct PoolOptions<const N: usize = 2> {
     /// The window's size.
     pub kernel: [usize; N],
@@ -21,6 +22,16 @@ impl<const N: usize> PoolOptions<N> {
     /// Windows of this size, side by side.
     pub const fn new(kernel: [usize; N]) -> Self {
         Self { kernel, stride: kernel, padding: [0; N] }
+    }
+
+    /// Sets the distance between windows.
+    pub const fn stride(self, stride: [usize; N]) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// Sets the cells added on each side.
+    pub const fn padding(self, padding: [usize; N]) -> Self {
+        Self { padding, ..self }
     }
 }
 

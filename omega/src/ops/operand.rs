@@ -3,6 +3,7 @@
 use omega_kernels::ops::elementwise;
 use omega_kernels::{Array, Element, Scalar};
 
+use crate::shape::sealed::Seal;
 use crate::shape::{Broadcast, Broadcasted, Shape, check_broadcast};
 use crate::tensor::{DynTensor, Tensor};
 
@@ -33,6 +34,9 @@ pub(super) fn kernel_operand(array: Option<&Array>, scalar: Option<Scalar>) -> e
 /// A tensor, owned or borrowed, with elements of type `E`; or one such element.
 #[diagnostic::on_unimplemented(message = "`{Self}` is neither a tensor of `{E}` nor a `{E}`")]
 pub trait Operand<E> {
+    #[doc(hidden)]
+    const SEAL: Seal;
+
     /// The tensor's shape. A number has no axes.
     type Shape: Shape;
 
@@ -41,6 +45,8 @@ pub trait Operand<E> {
 }
 
 impl<E: Element> Operand<E> for E {
+    const SEAL: Seal = Seal;
+
     type Shape = ();
 
     fn operand(&self) -> DynOperand<'_> {
@@ -49,6 +55,8 @@ impl<E: Element> Operand<E> for E {
 }
 
 impl<S: Shape, E: Element> Operand<E> for Tensor<S, E> {
+    const SEAL: Seal = Seal;
+
     type Shape = S;
 
     fn operand(&self) -> DynOperand<'_> {
@@ -57,6 +65,8 @@ impl<S: Shape, E: Element> Operand<E> for Tensor<S, E> {
 }
 
 impl<S: Shape, E: Element> Operand<E> for &Tensor<S, E> {
+    const SEAL: Seal = Seal;
+
     type Shape = S;
 
     fn operand(&self) -> DynOperand<'_> {

@@ -77,7 +77,7 @@ impl Rotary {
     }
 
     /// The base, whether pairs are interleaved, and the scaling.
-    pub fn settings(self) -> (f64, bool, RotaryScaling) {
+    pub(crate) fn settings(self) -> (f64, bool, RotaryScaling) {
         (self.base, self.interleaved, self.scaling)
     }
 }

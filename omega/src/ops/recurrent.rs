@@ -151,21 +151,36 @@ impl Recurrence {
         if trace::is_on() {
             return self.traced(x, first, lengths);
         }
-        let (Self { step, weights: [input_weight, weight], biases, reverse }, steps) = (self, x.size(0));
-        // A GRU's reset gate scales the recurrent bias, so only there must the two biases stay apart.
-        let (input_bias, bias) = match biases {
-            Some([input, recurrent]) if *step == Step::Gru => (Some(input.clone()), Some(recurrent)),
-            Some([input, recurrent]) => (Some(input + recurrent), None),
-            None => (None, None),
-        };
-        let projected = x.linear(input_weight, input_bias.as_ref(), Fused::NONE);
+        self.run_projected(&self.project(x), first, lengths)
+    }
+
+    /// The input's share of the gates. A GRU's reset gate scales the recurrent bias, so only there is that left out.
+    #[track_caller]
+    pub fn project(&self, x: &DynTensor) -> DynTensor {
+        let bias = self.biases.as_ref().map(|[input, recurrent]| match self.step {
+            Step::Gru => input.clone(),
+            _ => input + recurrent,
+        });
+        x.linear(&self.weights[0], bias.as_ref(), Fused::NONE)
+    }
+
+    /// [`run`](Self::run), from what [`project`](Self::project) gave.
+    #[track_caller]
+    pub fn run_projected(
+        &self,
+        projected: &DynTensor,
+        first: &DynTensor,
+        lengths: Option<&DynTensor>,
+    ) -> (DynTensor, Vec<DynTensor>) {
+        let (Self { step, weights: [_, weight], biases, reverse }, steps) = (self, projected.size(0));
+        let bias = biases.as_ref().filter(|_| *step == Step::Gru).map(|[_, recurrent]| recurrent);
         let states = if steps == 0 {
             // The empty sum is 0, and keeps the result on the tape.
             first + projected.sum_all()
         } else if *step == Step::Lstm {
-            apply(FusedLstm { reverse: *reverse }, &[Some(&projected), Some(weight), Some(first), lengths])
+            apply(FusedLstm { reverse: *reverse }, &[Some(projected), Some(weight), Some(first), lengths])
         } else {
-            step.scan(&projected, (weight, bias), first, lengths, *reverse)
+            step.scan(projected, (weight, bias), first, lengths, *reverse)
         };
         let (written, end) = if *reverse { (0, 0) } else { (1, steps) };
         let last = (0..first.size(0)).map(|part| states.select(0, part * (steps + 1) + end));

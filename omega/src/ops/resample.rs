@@ -12,6 +12,7 @@ use crate::tensor::DynTensor;
 
 /// How [`DynTensor::interpolate`] fills in between cells.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Interpolation {
     /// Copies a cell.
     #[default]

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::debug::partial_debug;
+
 const BETWEEN_BARS: Duration = Duration::from_millis(100);
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
 
@@ -20,6 +22,8 @@ pub struct Progress {
     started: Instant,
     drawn: Instant,
 }
+
+partial_debug!(Progress { done, total });
 
 enum Output {
     Bar(ProgressBar),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::History;
+use crate::debug::partial_debug;
 use crate::io::write_file;
 use crate::{Error, Result};
 
@@ -21,6 +22,8 @@ pub struct TensorBoard {
     file: BufWriter<File>,
     flushed: Instant,
 }
+
+partial_debug!(TensorBoard { path });
 
 impl TensorBoard {
     /// Starts an event file that holds `so_far`, and then removes those that omega wrote to `folder` before.

@@ -2,6 +2,7 @@
 
 use super::spaces::batch_dims;
 use super::{Environment, Input, Observation, Step, Stream, check};
+use crate::debug::partial_debug;
 use crate::{Device, DynTensor, Error, Result, Shape};
 
 /// Copies of an environment that step as one batch. One whose episode is over starts the next at once.
@@ -23,6 +24,8 @@ pub struct Environments<E: Environment> {
     /// How many episodes have started. Each takes its seed from its number.
     pub(super) started: u64,
 }
+
+partial_debug!([E: Environment] Environments<E> { seed });
 
 impl<E: Environment<Observation: Clone, Action: Clone> + Clone> Environments<E> {
     /// `count` clones of `environment`, each at the start of an episode of its own.

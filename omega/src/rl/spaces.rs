@@ -2,6 +2,7 @@
 
 use super::Environment;
 use crate::shape::Size;
+use crate::shape::sealed::Seal;
 use crate::{Batch, Const, DynTensor, Error, Result, Shape, Tensor};
 
 /// What a network takes from the environment `E`: a batch of its observations.
@@ -208,12 +209,19 @@ impl<const N: usize, const LIMIT: u32> Action for Continuous<N, LIMIT> {
     label = "wrong output for this environment",
     note = "a `Discrete<N>` or a `Continuous<N>` needs `[Batch, N]`"
 )]
-pub trait OutputFor<A>: Into<DynTensor> {}
+pub trait OutputFor<A>: Into<DynTensor> {
+    #[doc(hidden)]
+    const SEAL: Seal;
+}
 
 #[diagnostic::do_not_recommend]
-impl<const N: usize> OutputFor<Discrete<N>> for Tensor<(Batch, Const<N>)> {}
+impl<const N: usize> OutputFor<Discrete<N>> for Tensor<(Batch, Const<N>)> {
+    const SEAL: Seal = Seal;
+}
 #[diagnostic::do_not_recommend]
-impl<const N: usize, const LIMIT: u32> OutputFor<Continuous<N, LIMIT>> for Tensor<(Batch, Const<N>)> {}
+impl<const N: usize, const LIMIT: u32> OutputFor<Continuous<N, LIMIT>> for Tensor<(Batch, Const<N>)> {
+    const SEAL: Seal = Seal;
+}
 
 /// The output of a network that values observations: `[Batch, 1]` or `[Batch]`.
 #[diagnostic::on_unimplemented(
@@ -221,9 +229,16 @@ impl<const N: usize, const LIMIT: u32> OutputFor<Continuous<N, LIMIT>> for Tenso
     label = "wrong output for a critic",
     note = "a critic gives `[Batch, 1]` or `[Batch]`"
 )]
-pub trait StateValue: Into<DynTensor> {}
+pub trait StateValue: Into<DynTensor> {
+    #[doc(hidden)]
+    const SEAL: Seal;
+}
 
 #[diagnostic::do_not_recommend]
-impl StateValue for Tensor<(Batch, Const<1>)> {}
+impl StateValue for Tensor<(Batch, Const<1>)> {
+    const SEAL: Seal = Seal;
+}
 #[diagnostic::do_not_recommend]
-impl StateValue for Tensor<(Batch,)> {}
+impl StateValue for Tensor<(Batch,)> {
+    const SEAL: Seal = Seal;
+}

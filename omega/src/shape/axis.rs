@@ -7,6 +7,7 @@ use super::sealed::Sealed;
 
 /// What the compiler knows about the size of one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Size {
     /// The size is part of the type.
     Fixed(usize),
@@ -100,6 +101,7 @@ impl Extent for One {
 macro_rules! compound_axis {
     ($(#[$doc:meta])* $name:ident, $operator:tt, $method:ident) => {
         $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
         pub struct $name<A, B>(PhantomData<(A, B)>);
 
         impl<A: Extent, B: Extent> Sealed for $name<A, B> {}

@@ -47,7 +47,7 @@ pub use {
 /// The most axes that a typed shape can have.
 pub const MAX_RANK: usize = 6;
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {}
 
     /// Seals a trait whose parameters may be a user's types: no other crate can name this one.

@@ -17,6 +17,7 @@ use super::{Const, Dim, Dyn, Extent, Form, Named, One, Over, Size, Times};
 /// A computed size that the table of sizes lacks, in groups of three digits: `Big<0, 59, 536>` is 59,536.
 ///
 /// It is as fixed as a [`Const`], but the two can be compared only when the program is built.
+#[derive(Clone, Copy, Debug)]
 pub struct Big<const MILLIONS: usize, const THOUSANDS: usize, const UNITS: usize>;
 
 impl<const M: usize, const T: usize, const U: usize> Sealed for Big<M, T, U> {}

@@ -222,6 +222,7 @@ pub const fn assert_concat<S: Shape, R: Shape, Joined: Dim>(axis: usize) {
 }
 
 /// An order of axes, as in `permute::<0, 2, 1>()`. The defaults fill the places beyond the rank.
+#[derive(Clone, Copy, Debug)]
 pub struct Order<
     const A: usize,
     const B: usize,

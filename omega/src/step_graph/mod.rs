@@ -8,6 +8,7 @@ pub use tensors::Tensors;
 
 use std::marker::PhantomData;
 
+use crate::debug::partial_debug;
 use crate::{Ctx, DynTensor, Gradients, Module};
 
 /// A loss and its backward pass, which a GPU records once and then replays. A small model's step takes less
@@ -44,6 +45,8 @@ pub struct StepGraph<M, In, Out, F> {
     graphs: graphs::Graphs,
     signature: PhantomData<fn(&M, &In) -> Out>,
 }
+
+partial_debug!([M, In, Out, F] StepGraph<M, In, Out, F> {});
 
 impl<M: Module, In: Tensors, Out: Tensors, F: Fn(&M, &In, &Ctx) -> Out> StepGraph<M, In, Out, F> {
     /// A step that computes its loss with `function`.

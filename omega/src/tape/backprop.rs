@@ -11,6 +11,7 @@ use super::node::{Kept, LeafId, Node, Origin, Saved};
 use super::observer::{Span, Work};
 use super::op::Share;
 use super::{Backward, Forward, Gradients, KernelResult, Op, apply, nan};
+use crate::debug::partial_debug;
 use crate::error::OrPanic;
 use crate::shape::Shape;
 use crate::tensor::{DynTensor, Float, Mode, Tensor};
@@ -33,6 +34,8 @@ pub struct Backprop<'a> {
     recorded: bool,
     on_final: Option<Report<'a>>,
 }
+
+partial_debug!(Backprop<'_> { keeps_graph, recorded });
 
 type Report<'a> = Box<dyn FnMut(LeafId, &DynTensor) + 'a>;
 

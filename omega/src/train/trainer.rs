@@ -9,6 +9,7 @@ use super::learner::{Learner, Parts, rows, typed};
 use super::settings::{Length, Rate, Settings};
 use super::{Callback, Checkpoints, Event, Scores, run};
 use crate::data::Loader;
+use crate::debug::partial_debug;
 use crate::loss::IGNORE;
 use crate::metrics::Metric;
 use crate::optim::{Optimizer, Plateau, Schedule};
@@ -26,6 +27,8 @@ pub struct Trainer<'a, M, B> {
     parts: Parts<'a, M, B>,
     settings: Settings<'a>,
 }
+
+partial_debug!([M, B] Trainer<'_, M, B> {});
 
 impl<'a, M: Module, X: Tensors + Clone + 'a, Y: Tensors + 'a> Trainer<'a, M, (X, Y)> {
     /// A trainer for batches of an input and a target. `loss` gives the mean over a batch, as `cross_entropy` does.
@@ -220,8 +223,8 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
     }
 
     /// By how much the [watched](Self::watch) score must beat the best one to count as better. It is 0 unless set.
-    pub fn least_improvement(mut self, amount: f64) -> Self {
-        self.settings.least_improvement = amount;
+    pub fn min_improvement(mut self, amount: f64) -> Self {
+        self.settings.min_improvement = amount;
         self
     }
 

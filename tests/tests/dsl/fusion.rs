@@ -1,5 +1,6 @@
 //! A network, whose layers fuse, against the same layers called one at a time.
 
+use omega::inspect::Profiler;
 use omega::prelude::*;
 
 use crate::{assert_close, sample};
@@ -73,4 +74,38 @@ fn folded_norms_follow_every_change_to_their_layer() {
             &one_at_a_time(&net, x.clone(), &Ctx::eval()).to_vec(),
         );
     }
+}
+
+/// A network's outputs and gradients, against its two layers called in turn.
+macro_rules! check_table_before {
+    ($layer:ty) => {{
+        network! { struct Net { table: Embedding<5, 4>, Dropout(p = 0.0), layer: $layer } }
+        let net = Net::new();
+        // The last row of the table is not used.
+        let ids =
+            Tensor::<shape![Batch, Seq], u32>::from_vec((0..21).map(|n| n * n % 7 % 4).collect(), &[3, 7])
+                .unwrap();
+        let cx = Ctx::train(0);
+        let profiler = Profiler::start(&net);
+        let fused = net.forward(ids.clone(), &cx);
+        assert!(
+            profiler.finish().op("embedding").unwrap().calls > 1,
+            "the projected table was not looked up"
+        );
+        let plain = net.layer.forward(net.table.forward(ids, &cx), &cx);
+        assert_close(&fused.to_vec(), &plain.to_vec());
+        let seed = fused.normal_like(1);
+        let (fused, plain) = (fused.backward_with(&seed), plain.backward_with(&seed));
+        for (_, param) in net.named_params() {
+            assert_close(&fused.get(&param).unwrap().to_vec(), &plain.get(&param).unwrap().to_vec());
+        }
+    }};
+}
+
+#[test]
+fn a_small_table_is_projected_before_it_is_looked_up() {
+    check_table_before!(Lstm<4, 6>);
+    check_table_before!(BiLstm<4, 6, 2>);
+    check_table_before!(Gru<4, 6, 2>);
+    check_table_before!(Rnn<4, 6>);
 }

@@ -127,3 +127,18 @@ fn tokens_become_rows_and_back() {
     assert_eq!(x.reshape::<shape![Batch * Seq, 2, 2]>().dims(), [6, 2, 2]);
     assert_eq!(classify(&x, &head).to_vec(), head.predict(x).to_vec());
 }
+
+#[test]
+fn a_generic_model_with_shapes_in_its_fields_derives_debug() {
+    #[model]
+    #[derive(Debug)]
+    struct Gated<Wide: Dim, Inner, const D: usize> {
+        gate: Param<shape![Wide, 2 * D]>,
+        inner: Inner,
+        #[config(3)]
+        rounds: u8,
+    }
+
+    let text = format!("{:?}", Gated::<Const<5>, Relu, 2>::new());
+    assert_eq!(text, "Gated { gate: Param[5, 4], inner: Relu, rounds: 3 }");
+}

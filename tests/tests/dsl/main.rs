@@ -8,6 +8,7 @@ mod precision;
 mod recompute;
 mod resnet50;
 mod state;
+mod threads;
 
 use omega::prelude::*;
 

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use omega::module::Past;
+use omega::nn::{Routing, load_balance};
 use omega::prelude::*;
+use omega::recompute;
 use omega::tape::Backprop;
 
 use crate::{names, sample};

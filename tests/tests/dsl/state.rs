@@ -1,5 +1,6 @@
 //! Parameters, buffers, ties, seeds and the context of a pass.
 
+use omega::Key;
 use omega::prelude::*;
 
 use crate::{assert_close, names, sample, weights};

@@ -2,6 +2,7 @@
 
 mod idx;
 mod optimizer_state;
+mod released;
 mod weights;
 
 use std::fmt::Debug;

@@ -1,3 +1,4 @@
+use omega::nn::AttentionMask;
 use omega::prelude::*;
 
 use crate::reader::Model;

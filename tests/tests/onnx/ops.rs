@@ -1,5 +1,7 @@
 use omega::DType::{Bool, F32, F64, I64, U8, U32};
-use omega::ops::{AttentionOptions, BatchNormParams, ConvOptions, Fused, PoolOptions};
+use omega::ops::{
+    AttentionOptions, BatchNormParams, ConvOptions, Fused, Interpolation, PoolOptions, PoolPadding, Rotary,
+};
 use omega::prelude::*;
 use omega::tape::CustomOp;
 
@@ -110,7 +112,7 @@ const ON_SEQUENCES: Table = &[
     ("rows", |x| {
         x.to_rows().linear(&weights(&[3, 4]), None, Fused::NONE).reshape(&[x.size(0), x.size(1), 3])
     }),
-    ("fused", |x| x.linear(&weights(&[4, 4]), Some(&weights(&[4])), Fused { residual: Some(x), relu: true })),
+    ("fused", |x| x.linear(&weights(&[4, 4]), Some(&weights(&[4])), Fused::NONE.residual(x).relu())),
     ("flatten", |x| x.swap_axes(0, 1).flatten()),
     ("heads", |x| x.split_heads(2).flip(1).merge_heads()),
     ("last", |x| x.select(1, x.size(1) - 1)),
@@ -166,7 +168,7 @@ const ON_SEQUENCES: Table = &[
         cross_entropy(&x.clone().into_typed::<shape![Batch, Seq, 4], f32>().unwrap(), &labels).into_dyn()
     }),
     ("custom", |x| Cubed.apply(&[x])),
-    ("conv1d", |x| x.transpose().conv1d(&weights(&[2, 4, 3]), None, ConvOptions { padding: [1], ..WIDE })),
+    ("conv1d", |x| x.transpose().conv1d(&weights(&[2, 4, 3]), None, WIDE.padding([1]))),
     ("conv_transpose1d", |x| x.transpose().conv_transpose1d(&weights(&[4, 2, 3]), None, WIDE, [1])),
     ("pools1d", |x| {
         x.transpose().max_pool1d(PoolOptions::new([2]))
@@ -175,10 +177,10 @@ const ON_SEQUENCES: Table = &[
     ("interpolate1d", |x| x.transpose().interpolate(&[7], Interpolation::Linear)),
 ];
 
-const WIDE: ConvOptions<1> = ConvOptions { stride: [2], padding: [0], dilation: [1], groups: 1 };
-const ODD: ConvOptions = ConvOptions { stride: [2, 3], padding: [2, 1], dilation: [2, 1], groups: 2 };
-const DEEP: ConvOptions<3> = ConvOptions { stride: [2, 1, 1], padding: [1; 3], dilation: [1; 3], groups: 1 };
-const WINDOWS: PoolOptions = PoolOptions { kernel: [3, 2], stride: [2, 1], padding: [1, 1] };
+const WIDE: ConvOptions<1> = ConvOptions::new().stride([2]);
+const ODD: ConvOptions = ConvOptions::new().stride([2, 3]).padding([2, 1]).dilation([2, 1]).groups(2);
+const DEEP: ConvOptions<3> = ConvOptions::new().stride([2, 1, 1]).padding([1; 3]);
+const WINDOWS: PoolOptions = PoolOptions::new([3, 2]).stride([2, 1]).padding([1, 1]);
 
 fn volumes(x: &DynTensor) -> DynTensor {
     x.permute(&[0, 2, 3, 1]).unsqueeze(1)
@@ -212,13 +214,8 @@ const ON_IMAGES: Table = &[
         x.group_norm(2, Some(&weights(&[4])), Some(&weights(&[4])), 1e-5) + x.instance_norm(None, None, 1e-5)
     }),
     ("batch_norm", |x| {
-        let params = BatchNormParams { weight: None, bias: None, epsilon: 0.1 };
-        x.batch_norm_with(
-            &weights(&[4]),
-            &weights(&[4]).exp(),
-            params,
-            Fused { residual: Some(x), relu: true },
-        )
+        let params = BatchNormParams { weight: None, bias: None, eps: 0.1 };
+        x.batch_norm_with(&weights(&[4]), &weights(&[4]).exp(), params, Fused::NONE.residual(x).relu())
     }),
 ];
 

@@ -1,7 +1,7 @@
-use omega::DType;
 use omega::onnx::Export;
 use omega::ops::{BatchNormParams, Fused};
 use omega::prelude::*;
+use omega::{DType, Key};
 
 type Function = fn(&DynTensor) -> DynTensor;
 
@@ -21,7 +21,7 @@ fn an_op_that_cannot_be_exported_is_named_with_its_line() {
         message.starts_with(&format!("cannot export to ONNX: `dropout`, called at {}:{line}:", file!())),
         "{message}"
     );
-    const PLAIN: BatchNormParams<'_> = BatchNormParams { weight: None, bias: None, epsilon: 1e-5 };
+    const PLAIN: BatchNormParams<'_> = BatchNormParams { weight: None, bias: None, eps: 1e-5 };
     let cases: [(Function, &str); 6] = [
         (|x| x + DynTensor::normal(x.dims(), 0, x.device()), "`normal`, called at"),
         (|x| x.batch_norm(PLAIN, None, Fused::NONE), "`batch_norm`, called at"),

@@ -22,7 +22,7 @@ fn ones(dims: &[usize]) -> DynTensor {
     DynTensor::ones(dims, DType::F32, device())
 }
 
-const NO_PARAMS: BatchNormParams<'_> = BatchNormParams { weight: None, bias: None, epsilon: 1e-5 };
+const NO_PARAMS: BatchNormParams<'_> = BatchNormParams { weight: None, bias: None, eps: 1e-5 };
 
 #[test]
 fn a_tensor_used_twice_gets_both_gradients_in_either_order() {
@@ -60,7 +60,7 @@ fn a_row_that_is_looked_up_twice_gets_both_gradients() {
 #[test]
 fn cells_that_a_stride_leaves_over_get_no_gradient() {
     for (image, kernel) in [([1, 1, 1, 7], [1, 1, 1, 4]), ([1, 1, 7, 1], [1, 1, 4, 1])] {
-        let options = ConvOptions { stride: [4, 4], ..ConvOptions::default() };
+        let options = ConvOptions::new().stride([4, 4]);
         let grad = slope(&ones(&image), |x| x.conv2d(&ones(&kernel), None, options, Fused::NONE));
         assert_near(&grad, &[1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0]);
     }
@@ -227,7 +227,7 @@ fn the_first_of_equal_extremes_wins_and_a_nan_spreads_at_any_length() {
 
 #[test]
 fn a_fused_relu_passes_a_nan_on() {
-    let (x, relu) = (ones(&[2, 3, 2, 2]) * f64::NAN, Fused { relu: true, ..Fused::NONE });
+    let (x, relu) = (ones(&[2, 3, 2, 2]) * f64::NAN, Fused::NONE.relu());
     for y in [
         x.linear(&ones(&[5, 2]), None, relu),
         x.conv2d(&ones(&[5, 3, 1, 1]), None, ConvOptions::default(), relu),

@@ -1,5 +1,6 @@
 //! The mixture of experts against a plain loop in PyTorch, and its counts against hand calculations.
 
+use omega::nn::{Routing, load_balance};
 use omega::prelude::*;
 
 use crate::support::{assert_refused, check_layer, device, typed, values, with};

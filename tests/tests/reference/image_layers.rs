@@ -2,6 +2,7 @@
 //!
 //! Their inputs have fixed sizes, so each layer's type must also work out the sizes that PyTorch gave.
 
+use omega::ops::Interpolation;
 use omega::prelude::*;
 
 use crate::support::{Stored, layers, stored, with};

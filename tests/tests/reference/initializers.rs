@@ -1,5 +1,6 @@
 //! The statistics of each initialiser, against its formula.
 
+use omega::module::Fan;
 use omega::prelude::*;
 
 use crate::support::{assert_close, values, with};

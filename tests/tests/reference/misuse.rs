@@ -1,6 +1,7 @@
 //! Calls that could go wrong in silence: each is right, or is refused at the caller's line.
 
 use omega::loss::CrossEntropy;
+use omega::nn::KvCache;
 use omega::optim::{RmsProp, clip_grad_norm, clip_grad_value};
 use omega::prelude::*;
 

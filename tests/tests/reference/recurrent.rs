@@ -1,5 +1,6 @@
 //! Recurrent layers against PyTorch, and what must hold between their ways of running.
 
+use omega::nn::{GruCell, LstmCell, RecurrentCell, RecurrentOf, RnnCell};
 use omega::prelude::*;
 use omega::tape::Backprop;
 

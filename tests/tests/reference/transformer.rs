@@ -1,5 +1,7 @@
 //! Attention, positions and transformer blocks against PyTorch, and their caches against a full pass.
 
+use omega::nn::{Activation, AttentionMask, KvCache};
+use omega::ops::Rotary;
 use omega::prelude::*;
 
 use crate::support::{

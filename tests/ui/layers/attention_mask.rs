@@ -1,5 +1,5 @@
 // mend: `shape![Seq, Batch]` -> `shape![Batch, Seq]`
-use omega::prelude::*;
+use omega::{nn::AttentionMask, prelude::*};
 
 fn main() {
     let x = Tensor::<shape![Batch, Seq, 8]>::zeros(&[3, 3]);

@@ -2,7 +2,7 @@
 
 use omega::prelude::*;
 use omega::shape::LogitsFor;
-use omega::{Element, Precision, StepGraph};
+use omega::{Element, Key, Precision, StepGraph};
 
 pub type Step = Box<dyn FnMut()>;
 

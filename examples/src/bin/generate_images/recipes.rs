@@ -1,10 +1,10 @@
 //! How a model is trained, and the three that make a picture in one pass.
 
-use omega::Result;
 use omega::data::InMemory;
 use omega::models::generative::{Dcgan, Labels, Vae, VqVae};
 use omega::optim::{OneCycle, WeightAverage};
 use omega::prelude::*;
+use omega::{Key, Result};
 use omega_examples::Training;
 use omega_examples::fashion_mnist::CLASSES;
 

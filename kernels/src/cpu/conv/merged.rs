@@ -6,10 +6,11 @@ use crate::Result;
 use crate::cpu::gemm::{Finish, Scratch, Tiling};
 use crate::ops::conv::ConvShape;
 
-/// How many groups to merge into one: as many as keep both sides within two vectors.
+/// How many groups to merge into one: as many as keep both sides within two vectors, or one of 16 lanes. A second
+/// such vector would double the arithmetic for a product that is not twice as fast.
 pub(super) fn factor(shape: &ConvShape) -> usize {
     let [inputs, outputs] = shape.group_channels();
-    let most = 2 * Tiling::current().lanes / inputs.max(outputs);
+    let most = (2 * Tiling::current().lanes).min(16) / inputs.max(outputs);
     (2..=most).rev().find(|&factor| shape.groups.is_multiple_of(factor)).unwrap_or(1)
 }
 

@@ -24,6 +24,12 @@ pub struct Proposals<Classes> {
     pub priors: Priors,
 }
 
+impl<Classes: Dim> std::fmt::Debug for Proposals<Classes> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Proposals{:?}", self.classes.dims())
+    }
+}
+
 type Fields<Classes> = (
     Tensor<shape![Batch, Candidates, 4]>,
     Tensor<shape![Batch, Candidates]>,

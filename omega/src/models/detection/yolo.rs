@@ -29,6 +29,8 @@ pub type Yolo<
 network! {
     /// Halves the image, and then refines it with `depth` residual blocks.
     #[model(options(depth: usize = 1))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct YoloDown<In: Dim, Out: Dim>: [Batch, In, Height, Width] -> [Batch, Out, Height, Width] {
         down: ConvBlock<In, Out, 3, 2>,
         blocks: Vec<YoloResidual<Out>>(repeat = depth),
@@ -37,6 +39,8 @@ network! {
 
 network! {
     /// A 3×3 convolution on half of the channels, plus the input.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct YoloResidual<Channels: Dim> {
         residual {
             narrow: ConvBlock<Channels, dim![Channels / 2], 1, 1, 0>,
@@ -48,6 +52,8 @@ network! {
 network! {
     /// From a picture to the features of the finest grid.
     #[model(options(depth: usize = 1))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct YoloStem<const CHANNELS: usize, const WIDTH: usize>:
         [Batch, CHANNELS, Height, Width] -> [Batch, WIDTH, Height, Width]
     {
@@ -59,6 +65,8 @@ network! {
 
 network! {
     /// Mixes a grid's features with those of the next coarser one.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct YoloMerge<const WIDTH: usize>: [Batch, 2 * WIDTH, Height, Width] -> [Batch, WIDTH, Height, Width] {
         mix: ConvBlock<dim![2 * WIDTH], dim![WIDTH], 1, 1, 0>,
         refine: YoloResidual<dim![WIDTH]>,
@@ -67,6 +75,8 @@ network! {
 
 /// Turns one grid's features into proposals.
 #[model]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct YoloHead<Classes: Dim, const WIDTH: usize> {
     /// How far each box lies from its cell, and how much larger it is than its anchor.
     #[init(init = Initializer::Zeros, bias_init = Initializer::Zeros)]
@@ -106,6 +116,8 @@ impl<Classes: Dim, const WIDTH: usize> YoloHead<Classes, WIDTH> {
 ///
 /// Options: `depth = 2`, the residual blocks after each halving.
 #[model(require(SCALES >= 2 && SCALES <= 8), require(WIDTH > 0 && WIDTH.is_multiple_of(4)), options(depth: usize = 2))]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct YoloOf<Classes: Dim, const CHANNELS: usize = 3, const WIDTH: usize = 256, const SCALES: usize = 3>
 {
     /// Makes the finest grid.

@@ -22,6 +22,7 @@ fn with_named_sides<const CHANNELS: usize, const SIZE: usize>(x: &Squares<CHANNE
 
 network! {
     /// Two convolutions, plus the input.
+    #[derive(Debug)]
     pub struct Residual<const WIDTH: usize> {
         residual {
             conv1: Conv2d<WIDTH, WIDTH, 3, 1, 1>(bias = false), bn1: BatchNorm2d<WIDTH>, Relu,
@@ -34,6 +35,7 @@ network! {
 network! {
     /// Strided convolutions, of which the first is half as wide, and then `depth` residual blocks.
     #[model(options(halvings: usize = 0, depth: usize = 0, slope: f32 = 0.0))]
+    #[derive(Debug)]
     pub struct Shrink<const CHANNELS: usize, const WIDTH: usize>:
         [Batch, CHANNELS, Height, Width] -> [Batch, WIDTH, Height, Width]
     {
@@ -48,6 +50,7 @@ network! {
 network! {
     /// A further stage of [`Shrink`].
     #[model(options(slope: f32 = 0.0))]
+    #[derive(Debug)]
     pub struct Halve<const WIDTH: usize> {
         conv: Conv2d<WIDTH, WIDTH, 4, 2, 1>(bias = false), bn: BatchNorm2d<WIDTH>, LeakyRelu(negative_slope = slope),
     }
@@ -56,6 +59,7 @@ network! {
 network! {
     /// The mirror image of [`Shrink`], which ends between -1 and 1.
     #[model(options(doublings: usize = 0, depth: usize = 0))]
+    #[derive(Debug)]
     pub struct Grow<const CHANNELS: usize, const WIDTH: usize>:
         [Batch, WIDTH, Height, Width] -> [Batch, CHANNELS, Height, Width]
     {
@@ -71,6 +75,7 @@ network! {
 
 network! {
     /// A further stage of [`Grow`].
+    #[derive(Debug)]
     pub struct Double<const WIDTH: usize> {
         conv: ConvTranspose2d<WIDTH, WIDTH, 4, 2, 1>(bias = false), bn: BatchNorm2d<WIDTH>, Relu,
     }
@@ -78,6 +83,7 @@ network! {
 
 /// From an image to a grid of features. `slope` is that of its activations below zero.
 #[model(require(halves_twice_or_more_to(SIZE, GRID)), options(depth: usize = 0, slope: f32 = 0.0))]
+#[derive(Debug)]
 pub struct Encoder<const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: usize> {
     #[init(halvings = further_halvings(SIZE, GRID), depth = depth, slope = slope)]
     layers: Shrink<CHANNELS, WIDTH>,
@@ -94,6 +100,7 @@ impl<const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: u
 
 /// From a grid of features, which it normalises first, to an image.
 #[model(require(halves_twice_or_more_to(SIZE, GRID)), options(depth: usize = 0))]
+#[derive(Debug)]
 pub struct Decoder<const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: usize> {
     #[init(doublings = further_halvings(SIZE, GRID), depth = depth)]
     layers: Grow<CHANNELS, WIDTH>,

@@ -11,6 +11,7 @@ pub type Condition<const WIDTH: usize> = Tensor<shape![Batch, WIDTH]>;
 
 /// Adds an embedding of the timestep to one of the class.
 #[model]
+#[derive(Debug)]
 pub struct Conditioning<Classes: Dim, const WIDTH: usize> {
     time: network![Linear<{ 2 * FREQUENCIES }, WIDTH>, Silu, Linear<WIDTH, WIDTH>],
     #[init(init = Initializer::Normal(0.5))]

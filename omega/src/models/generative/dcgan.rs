@@ -2,12 +2,14 @@
 
 use super::coders::{Decoder, Encoder};
 use super::{Labels, Squares};
+use crate::Key;
 use crate::prelude::*;
 
 const SMALL: Initializer = Initializer::Normal(0.02);
 
 /// The half of a [`Dcgan`] that turns `(noise, labels)` into images.
 #[model]
+#[derive(Debug)]
 pub struct Generator<
     Classes: Dim,
     const CHANNELS: usize,
@@ -46,6 +48,7 @@ impl<
 
 /// The half of a [`Dcgan`] that gives each of `(images, labels)` a logit of being a real image of that class.
 #[model]
+#[derive(Debug)]
 pub struct Discriminator<
     Classes: Dim,
     const CHANNELS: usize,
@@ -88,6 +91,8 @@ pub type Dcgan<
 /// A generator, which starts from `NOISE` numbers, and its discriminator. Convolutions `WIDTH` wide double a
 /// grid of `GRID`, twice or more, up to the image, and halve it again.
 #[model]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct DcganOf<
     Classes: Dim,
     const CHANNELS: usize,

@@ -4,8 +4,8 @@ use std::f64::consts::FRAC_PI_2;
 
 use super::denoiser::{checked_share, scaled, with_dropped};
 use super::{Denoiser, Labels};
-use crate::Random;
 use crate::prelude::*;
+use crate::{Key, Random};
 
 /// How much noise each step of a [`Diffusion`] adds. The variance of a step's noise is its beta.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +33,7 @@ impl NoiseSchedule {
 
 /// What a model learns to give for `signal * clean + deviation * noise`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Prediction {
     /// The noise.
     Noise,

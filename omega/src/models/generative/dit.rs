@@ -19,6 +19,7 @@ fn modulated<const D: usize>(normed: Tokens<D>, shift: Modulation<D>, scale: Mod
 
 /// Attention and a feed-forward layer. The condition shifts and scales each one's input, and gates its output.
 #[model]
+#[derive(Debug)]
 pub struct DitBlock<const D: usize, const HEADS: usize> {
     /// Zero at first, so that the block starts as the identity.
     #[init(init = ZEROS, bias_init = ZEROS)]
@@ -59,6 +60,7 @@ pub type Dit<
 /// A [`Denoiser`](super::Denoiser) of `DEPTH` transformer blocks, `D` wide, on patches of `PATCH` pixels, which must
 /// divide `SIZE`. The default sizes are DiT-S's.
 #[model(require(D.is_multiple_of(4)))]
+#[derive(Debug)]
 pub struct DitOf<
     Classes: Dim,
     const CHANNELS: usize,

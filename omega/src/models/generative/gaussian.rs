@@ -1,8 +1,10 @@
 //! What a VAE's encoder gives.
 
+use crate::Key;
 use crate::prelude::*;
 
 /// Independent normal distributions, one for each element.
+#[derive(Debug)]
 pub struct Gaussian<S: Shape> {
     /// The means.
     pub mean: Tensor<S>,

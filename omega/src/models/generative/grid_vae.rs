@@ -12,6 +12,7 @@ const SPREAD_DECAY: f32 = 0.9;
 ///
 /// Options: `depth = 1` residual blocks on each side, and `kl_weight = 0.01`.
 #[model(options(depth: usize = 1))]
+#[derive(Debug)]
 pub struct GridVae<
     const CHANNELS: usize,
     const SIZE: usize,

@@ -12,6 +12,7 @@ type Maps<const WIDTH: usize, Side> = Tensor<shape![Batch, WIDTH, Side, Side]>;
 
 /// Two convolutions plus the input. Between them, the condition shifts and scales each channel.
 #[model]
+#[derive(Debug)]
 pub struct UNetBlock<const WIDTH: usize, const CONDITION: usize> {
     norm1: GroupNorm<GROUPS, WIDTH>,
     conv1: Conv2d<WIDTH, WIDTH, 3, 1, 1>,
@@ -49,6 +50,7 @@ fn in_turn<const WIDTH: usize, const CONDITION: usize, Side: Dim>(
 
 network! {
     /// The way down to the next scale.
+    #[derive(Debug)]
     pub struct Down<const WIDTH: usize, const BELOW: usize, Side: Dim>:
         [Batch, WIDTH, Side, Side] -> [Batch, BELOW, Side / 2, Side / 2]
     {
@@ -58,6 +60,7 @@ network! {
 
 network! {
     /// The way back up, which must arrive at the size of the skip connection.
+    #[derive(Debug)]
     pub struct UpToSkip<const WIDTH: usize, const BELOW: usize, Side: Dim>:
         [Batch, BELOW, Side / 2, Side / 2] -> [Batch, WIDTH, Side, Side]
     {
@@ -67,6 +70,7 @@ network! {
 
 /// Both sides of one scale, around whatever lies below it.
 #[model(options(depth: usize = 1))]
+#[derive(Debug)]
 pub struct Scale<const WIDTH: usize, const BELOW: usize, const CONDITION: usize, Side: Dim> {
     #[init(repeat = depth)]
     before: Vec<UNetBlock<WIDTH, CONDITION>>,
@@ -96,6 +100,7 @@ impl<const WIDTH: usize, const BELOW: usize, const CONDITION: usize, Side: Dim>
 
 /// The smallest scale: attention among all its cells, between blocks.
 #[model(options(depth: usize = 1))]
+#[derive(Debug)]
 pub struct Bottom<const WIDTH: usize, const CONDITION: usize> {
     #[init(repeat = depth)]
     before: Vec<UNetBlock<WIDTH, CONDITION>>,
@@ -136,6 +141,7 @@ pub type DiffusionUNet<
 ///
 /// Options: `depth = 1`, the blocks on each side of each scale.
 #[model(options(depth: usize = 1))]
+#[derive(Debug)]
 pub struct DiffusionUNetOf<
     Classes: Dim,
     const CHANNELS: usize,

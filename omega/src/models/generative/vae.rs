@@ -2,6 +2,7 @@
 
 use super::coders::{Decoder, Encoder};
 use super::{Gaussian, Labels, Squares};
+use crate::Key;
 use crate::prelude::*;
 
 /// [`VaeOf`] with a fixed number of classes.
@@ -18,6 +19,7 @@ pub type Vae<
 ///
 /// Options: `depth = 0` residual blocks on each side, and `kl_weight = 1.0`.
 #[model(options(depth: usize = 0))]
+#[derive(Debug)]
 pub struct VaeOf<
     Classes: Dim,
     const CHANNELS: usize,

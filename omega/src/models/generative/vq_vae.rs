@@ -9,6 +9,8 @@ use crate::prelude::*;
 ///
 /// Options: `commitment = 0.25`.
 #[model]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct Quantizer<const CODES: usize, const LATENT: usize> {
     /// The vectors.
     pub embedding: Embedding<CODES, LATENT>,
@@ -55,6 +57,7 @@ impl<const CODES: usize, const LATENT: usize> Quantizer<CODES, LATENT> {
 ///
 /// Options: `depth = 1` residual blocks on each side, and `commitment = 0.25`.
 #[model(options(depth: usize = 1, commitment: f32 = 0.25))]
+#[derive(Debug)]
 pub struct VqVae<
     const CHANNELS: usize,
     const SIZE: usize,

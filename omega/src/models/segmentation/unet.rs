@@ -21,6 +21,7 @@ network! {
     ///
     /// Options: `depth = 2`, the convolutions at each size on the way down, and `up_depth = 2`, on the way up.
     #[model(options(depth: usize = 2, up_depth: usize = 2))]
+    #[derive(Debug)]
     pub struct UNetOf<Classes: Dim, Ht: Dim = Height, Wd: Dim = Width, const CHANNELS: usize = 3, const BASE: usize = 64>:
         [Batch, CHANNELS, Ht, Wd] -> [Batch, Ht, Wd, Classes]
     {

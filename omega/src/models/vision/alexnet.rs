@@ -14,6 +14,8 @@ network! {
     ///
     /// Options: `dropout = 0.5`.
     #[model(options(dropout: f32 = 0.5))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct AlexNetOf<
         Classes: Dim, const CHANNELS: usize = 3, const KERNEL: usize = 11, const STRIDE: usize = 4,
         const GRID: usize = 6, Flat: Dim = Const<9216>, const HIDDEN: usize = 4096,

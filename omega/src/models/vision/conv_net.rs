@@ -11,6 +11,8 @@ network! {
     ///
     /// Options: `depth = 2`, the convolutions in each stage (at least 1), and `dropout = 0.1`.
     #[model(options(depth: usize = 2, dropout: f32 = 0.1))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct ConvNetOf<
         Classes: Dim, const CHANNELS: usize = 3, const NARROW: usize = 32, const MIDDLE: usize = 64, const WIDE: usize = 128,
     > {

@@ -3,6 +3,7 @@
 //! A block's `Act` is its activation. Its `Excite` is [`Identity`], or a [`SqueezeExcite`] of its depthwise channels.
 
 use super::HE;
+use crate::module::Fan;
 use crate::prelude::*;
 
 /// MobileNetV3-Small.
@@ -20,6 +21,8 @@ network! {
     ///
     /// Options: `dropout = 0.2`.
     #[model(options(dropout: f32 = 0.2))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct MobileNetV3Of<L: Layout, Classes: Dim, const CHANNELS: usize = 3> {
         conv_stem: Conv2d<CHANNELS, 16, 3, 2, 1>(bias = false, init = HE), bn1: BatchNorm2d<16>, Hardswish,
         blocks: L::Blocks,
@@ -43,6 +46,7 @@ pub trait Layout {
 }
 
 /// 11 blocks.
+#[derive(Debug)]
 pub enum Small {}
 
 impl Layout for Small {
@@ -60,6 +64,7 @@ impl Layout for Small {
 }
 
 /// 15 blocks.
+#[derive(Debug)]
 pub enum Large {}
 
 impl Layout for Large {
@@ -93,6 +98,8 @@ type Down5<
 network! {
     /// An inverted residual block: a depthwise convolution on `WIDE` channels between two 1×1 convolutions, plus the
     /// input. The defaults are MobileNetV2's.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Inverted<
         const C: usize, const WIDE: usize, const KERNEL: usize = 3, const PAD: usize = 1, Act = Relu6, Excite = Identity,
     > {
@@ -107,6 +114,8 @@ network! {
 
 network! {
     /// An [`Inverted`] block that changes the channels or has a stride, and so does not add its input.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct InvertedDown<
         const IN: usize, const WIDE: usize, const OUT: usize,
         const KERNEL: usize = 3, const STRIDE: usize = 2, const PAD: usize = 1, Act = Relu6, Excite = Identity,
@@ -120,6 +129,8 @@ network! {
 
 network! {
     /// A depthwise 3×3 convolution and a 1×1 convolution, with no activation after the second.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Separable<const IN: usize, const OUT: usize, const STRIDE: usize = 1, Act = Relu6, Excite = Identity> {
         conv_dw: Conv2d<IN, IN, 3, STRIDE, 1, IN>(bias = false, init = DEPTHWISE), bn1: BatchNorm2d<IN>, Act,
         se: Excite,
@@ -129,6 +140,8 @@ network! {
 
 network! {
     /// A [`Separable`] block that keeps the shape, plus the input.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct SeparableResidual<const C: usize, Act = Relu6, Excite = Identity> {
         residual {
             conv_dw: Conv2d<C, C, 3, 1, 1, C>(bias = false, init = DEPTHWISE), bn1: BatchNorm2d<C>, Act,
@@ -140,6 +153,8 @@ network! {
 
 network! {
     /// The 1×1 convolution between the last block and the head.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Widen<const IN: usize, const OUT: usize> {
         conv: Conv2d<IN, OUT, 1>(bias = false, init = HE), bn1: BatchNorm2d<OUT>, Hardswish,
     }

@@ -16,6 +16,7 @@ pub use resnet::{CifarResNet, ResNet18, ResNet34, ResNet50, ResNetOf};
 pub use vgg::{CifarVgg, Vgg11, Vgg16, VggOf};
 pub use vit::{Vit, VitBase, VitOf, VitSmall, VitTiny};
 
+use crate::module::Fan;
 use crate::prelude::*;
 
 /// How the convolutions of a deep stack start, so that gradients keep their size through the ReLUs.

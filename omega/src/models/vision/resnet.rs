@@ -18,6 +18,8 @@ pub type CifarResNet<D, const CLASSES: usize = 10, const CHANNELS: usize = 3> =
 
 network! {
     /// A ResNet of any [`Depth`], for images of any size. The last four parameters shape its first layers.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct ResNetOf<
         D: Depth, Classes: Dim, const CHANNELS: usize = 3,
         const KERNEL: usize = 7, const STRIDE: usize = 2, const PAD: usize = 3, Pool = MaxPool2d<3, 2, 1>,
@@ -47,6 +49,7 @@ pub trait Depth {
 }
 
 /// Stages of 2, 2, 2 and 2 basic blocks.
+#[derive(Debug)]
 pub enum Depth18 {}
 
 impl Depth for Depth18 {
@@ -59,6 +62,7 @@ impl Depth for Depth18 {
 }
 
 /// Stages of 3, 4, 6 and 3 basic blocks.
+#[derive(Debug)]
 pub enum Depth34 {}
 
 impl Depth for Depth34 {
@@ -71,6 +75,7 @@ impl Depth for Depth34 {
 }
 
 /// Stages of 3, 4, 6 and 3 bottleneck blocks.
+#[derive(Debug)]
 pub enum Depth50 {}
 
 impl Depth for Depth50 {
@@ -89,6 +94,8 @@ type Six<First, Next> = network![First, Next, Next, Next, Next, Next];
 
 network! {
     /// Two 3×3 convolutions, plus the input.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Basic<const C: usize> {
         residual {
             conv1: Conv2d<C, C, 3, 1, 1>(bias = false, init = HE), bn1: BatchNorm2d<C>, Relu,
@@ -100,6 +107,8 @@ network! {
 
 network! {
     /// A [`Basic`] block that halves the image and changes its channels.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct BasicDown<const IN: usize, const OUT: usize> {
         residual {
             conv1: Conv2d<IN, OUT, 3, 2, 1>(bias = false, init = HE), bn1: BatchNorm2d<OUT>, Relu,
@@ -111,6 +120,8 @@ network! {
 
 network! {
     /// A 3×3 convolution on `INNER` channels between two 1×1 convolutions, plus the input.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Bottleneck<const C: usize, const INNER: usize> {
         residual {
             conv1: Conv2d<C, INNER, 1>(bias = false, init = HE), bn1: BatchNorm2d<INNER>, Relu,
@@ -123,6 +134,8 @@ network! {
 
 network! {
     /// A [`Bottleneck`] that changes the channels, and has a stride.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct BottleneckDown<const IN: usize, const INNER: usize, const OUT: usize, const STRIDE: usize> {
         residual {
             conv1: Conv2d<IN, INNER, 1>(bias = false, init = HE), bn1: BatchNorm2d<INNER>, Relu,
@@ -135,6 +148,8 @@ network! {
 
 network! {
     /// The shortcut of a block that changes its input's shape.
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Projection<const IN: usize, const OUT: usize, const STRIDE: usize> {
         Conv2d<IN, OUT, 1, STRIDE>(bias = false, init = HE), BatchNorm2d<OUT>,
     }

@@ -17,6 +17,8 @@ network! {
     ///
     /// Options: `dropout = 0.5`.
     #[model(options(dropout: f32 = 0.5))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct VggOf<
         Features, Classes: Dim, const GRID: usize = 7, Flat: Dim = Const<25088>, const HIDDEN: usize = 4096,
     > {
@@ -34,6 +36,8 @@ type Conv<const IN: usize, const OUT: usize> = Conv2d<IN, OUT, 3, 1, 1>;
 
 network! {
     /// The 8 convolutions of [`Vgg11`].
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Features11<const CHANNELS: usize = 3> {
         Conv<CHANNELS, 64>(init = HE), Relu, MaxPool2d<2>,
         Conv<64, 128>(init = HE), Relu, MaxPool2d<2>,
@@ -45,6 +49,8 @@ network! {
 
 network! {
     /// The 13 convolutions of [`Vgg16`].
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct Features16<const CHANNELS: usize = 3> {
         Conv<CHANNELS, 64>(init = HE), Relu, Conv<64, 64>(init = HE), Relu, MaxPool2d<2>,
         Conv<64, 128>(init = HE), Relu, Conv<128, 128>(init = HE), Relu, MaxPool2d<2>,

@@ -1,5 +1,6 @@
 //! The vision transformer (Dosovitskiy et al., 2020).
 
+use crate::nn::Activation;
 use crate::prelude::*;
 
 /// ViT-Ti/16, for images of 224 pixels.
@@ -25,6 +26,8 @@ network! {
     ///
     /// Options: `dropout = 0.0`.
     #[model(options(dropout: f32 = 0.0))]
+    #[derive(Debug)]
+    #[non_exhaustive]
     pub struct VitOf<
         Classes: Dim, const CHANNELS: usize, const SIZE: usize, const PATCH: usize,
         const D: usize, const HEADS: usize, const DEPTH: usize,
@@ -43,6 +46,7 @@ network! {
 
 /// Keeps the class token, which has gathered what the patches say.
 #[model]
+#[derive(Debug)]
 pub struct FirstToken<const D: usize> {}
 
 #[model]

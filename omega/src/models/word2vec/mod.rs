@@ -15,6 +15,7 @@ pub type Word2Vec<const VOCAB: usize, const D: usize> = Word2VecOf<Const<VOCAB>,
 /// A step updates both tables whole, so a large vocabulary wants a large batch: about a tenth of its size.
 #[model]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Word2VecOf<Vocab: Dim, D: Dim> {
     /// Each word as part of a context. These are the word vectors.
     #[init(init = Initializer::Normal(0.02))]

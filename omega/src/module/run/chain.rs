@@ -1,10 +1,11 @@
 //! The one interpreter of every network, so that a user's crate compiles only a list of its layers.
 
+use super::lookup::run_through_table;
 use super::{Call, Epilogue, Tail};
-use crate::DynTensor;
 use crate::module::Ctx;
 use crate::module::check::Join;
 use crate::tape::observer::{self, Span};
+use crate::{DType, DynTensor};
 
 /// A layer, whichever way it is run.
 pub trait Run {
@@ -47,7 +48,13 @@ pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, tail: Tail<
         {
             return run_node(node, x, cx, whole);
         }
+        let indices = (x.dtype() == DType::U32 && own.is_empty()).then(|| x.clone());
         x = run_node(node, x, cx, own);
+        if let (Some(indices), Node::Layer(first), [Node::Layer(second), rest @ ..]) = (indices, node, nodes)
+            && let Some(y) = run_through_table([*first, *second], indices, &x, cx)
+        {
+            (x, nodes) = (y, rest);
+        }
     }
     tail.apply(x)
 }

@@ -2,6 +2,7 @@
 
 mod call;
 mod chain;
+mod lookup;
 mod stage;
 mod step;
 mod tail;
@@ -11,6 +12,7 @@ mod tests;
 pub(crate) use call::Call;
 pub use call::{Opaque, Port};
 pub use chain::{Node, Run, run_chain};
+pub(crate) use lookup::{Lookup, Projecting};
 pub use stage::{Casts, SingleTensor, Stage, assert_takes, forward_erased};
 pub use step::{Added, Joins, Step, Unless, step, typed, typed_unless, untyped};
 pub use tail::{ChannelAffine, Epilogue, Tail};

@@ -1,6 +1,8 @@
 //! Work that a layer's kernel can do on its way out.
 
+use super::Projecting;
 use crate::DynTensor;
+use crate::module::DynParam;
 use crate::ops::Fused;
 
 /// A layer that scales and shifts each channel by constants, as a batch norm does outside training.
@@ -9,7 +11,7 @@ pub trait ChannelAffine {
     fn scale_and_shift(&self) -> [DynTensor; 2];
 }
 
-/// A layer's work, offered to the layer before it.
+/// A layer's work, offered to its neighbours.
 #[derive(Clone, Copy)]
 pub enum Epilogue<'a> {
     /// None at all, as in a dropout outside training.
@@ -20,6 +22,10 @@ pub enum Epilogue<'a> {
     Add(&'a DynTensor),
     /// A ReLU.
     Relu,
+    /// A lookup in this table. No tail holds this or the next, which fuse with each other.
+    Table(&'a DynParam),
+    /// A product with a weight, and whatever follows it.
+    Projection(&'a dyn Projecting),
 }
 
 /// What follows a layer: `relu(affine(output) + residual)`. The layer that is handed a tail does all of it.
@@ -35,6 +41,10 @@ impl<'a> Tail<'a> {
     /// No work.
     pub const NONE: Self = Self { affine: None, rest: Fused::NONE };
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.affine.is_none() && self.rest.residual.is_none() && !self.rest.relu
+    }
+
     /// This tail and then `next`, if a tail can hold them in that order.
     pub(super) fn then(mut self, next: Epilogue<'a>) -> Option<Self> {
         let may_add = self.rest.residual.is_none() && !self.rest.relu;
@@ -43,7 +53,9 @@ impl<'a> Tail<'a> {
             Epilogue::Affine(affine) if may_add && self.affine.is_none() => self.affine = Some(affine),
             Epilogue::Add(residual) if may_add => self.rest.residual = Some(residual),
             Epilogue::Relu => self.rest.relu = true,
-            Epilogue::Affine(_) | Epilogue::Add(_) => return None,
+            Epilogue::Affine(_) | Epilogue::Add(_) | Epilogue::Table(_) | Epilogue::Projection(_) => {
+                return None;
+            }
         }
         Some(self)
     }

@@ -32,6 +32,7 @@ pub type MultiheadAttention<const WIDTH: usize, const HEADS: usize, const KEY_HE
     )
 )]
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct MultiheadAttentionOf<Width: Dim, const HEADS: usize, const KEY_HEADS: usize = HEADS> {
     /// The rows that make the queries, then the keys, then the values.
     #[init(|start| {

@@ -23,6 +23,7 @@ pub type MixtureOfExperts<const WIDTH: usize, Expert, const EXPERTS: usize, cons
 /// Each pass [reports](Ctx::collecting) its [`Routing`]:
 ///
 /// ```
+/// use omega::nn::{Routing, load_balance};
 /// use omega::prelude::*;
 ///
 /// let model = <[MixtureOfExperts<8, SwiGlu<8, 16>, 4, 2>; 3]>::new();
@@ -37,6 +38,7 @@ pub type MixtureOfExperts<const WIDTH: usize, Expert, const EXPERTS: usize, cons
 ///
 /// Options: see [`MixtureOptions`].
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct MixtureOfExpertsOf<Width: Dim, Expert, const EXPERTS: usize, const TOP: usize> {
     /// Scores the experts for each row.
     pub router: LinearOf<Width, Const<EXPERTS>>,

@@ -13,10 +13,14 @@ use self::matrix::Matrix;
 use crate::error::OrPanic;
 use crate::io::write_file;
 use crate::shape::Extent;
+use crate::shape::sealed::Seal;
 use crate::{Batch, Const, DynTensor, Result, Tensor};
 
 /// A number that can be plotted.
 pub trait Number: Copy {
+    #[doc(hidden)]
+    const SEAL: Seal;
+
     #[doc(hidden)]
     fn plotted(self) -> f64;
 }
@@ -24,6 +28,9 @@ pub trait Number: Copy {
 macro_rules! numbers {
     ($($number:ty),+) => {$(
         impl Number for $number {
+    const SEAL: Seal = Seal;
+
+
             fn plotted(self) -> f64 {
                 self as f64
             }
@@ -35,22 +42,31 @@ numbers!(f32, f64, i32, i64, u32, u64, usize);
 /// A place in a plot: `(x, y)` or `[x, y]` of any [`Number`]s, or a reference to one.
 pub trait Point {
     #[doc(hidden)]
+    const SEAL: Seal;
+
+    #[doc(hidden)]
     fn place(&self) -> [f64; 2];
 }
 
 impl<X: Number, Y: Number> Point for (X, Y) {
+    const SEAL: Seal = Seal;
+
     fn place(&self) -> [f64; 2] {
         [self.0.plotted(), self.1.plotted()]
     }
 }
 
 impl<N: Number> Point for [N; 2] {
+    const SEAL: Seal = Seal;
+
     fn place(&self) -> [f64; 2] {
         self.map(N::plotted)
     }
 }
 
 impl<P: Point> Point for &P {
+    const SEAL: Seal = Seal;
+
     fn place(&self) -> [f64; 2] {
         P::place(self)
     }

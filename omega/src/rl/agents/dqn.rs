@@ -7,6 +7,7 @@ use super::learner::{Exploration, Learner, Lesson, Row, Tensors, choice, dated};
 use super::networks::{Descent, Network, Networks};
 use super::transitions::{self, Transition, matrix};
 use super::world::World;
+use crate::debug::partial_debug;
 use crate::module::Copies;
 use crate::optim::{Optimizer, WeightAverage};
 use crate::rl::estimates::bootstrapped;
@@ -23,6 +24,8 @@ pub struct Dqn<E: Environment, N> {
     network: Arc<N>,
     learner: Replaying,
 }
+
+partial_debug!([E: Environment, N] Dqn<E, N> {});
 
 agent!(Dqn<E, N>);
 

@@ -2,6 +2,7 @@
 
 use super::learner::Learner;
 use super::world::Erased;
+use crate::debug::partial_debug;
 use crate::rl::{Environment, Stream, check, mean_and_deviation};
 use crate::{Error, Result};
 
@@ -44,6 +45,8 @@ pub struct Episode<E: Environment> {
     /// Whether it reached its end, and was not only cut off.
     pub terminated: bool,
 }
+
+partial_debug!([E: Environment] Episode<E> { rewards, terminated });
 
 pub(super) fn check_length(steps: usize) -> Result<()> {
     if steps < LONGEST {

@@ -7,6 +7,7 @@ use super::networks::Network;
 use super::policy::{Method, OnPolicy, Policy, standardize};
 use super::transitions::Transition;
 use super::world::World;
+use crate::debug::partial_debug;
 use crate::optim::Optimizer;
 use crate::rl::{Action, Environment, Input, Observation, OutputFor, StateValue, advantages, check};
 use crate::{Ctx, DynTensor, Error, Layer, Result};
@@ -20,6 +21,8 @@ pub struct Ppo<E: Environment, N> {
     actor: Arc<N>,
     learner: OnPolicy<PpoSettings>,
 }
+
+partial_debug!([E: Environment, N] Ppo<E, N> {});
 
 agent!(Ppo<E, N>);
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::learner::{Exploration, Learner, Lesson, Row, Tensors, choice};
 use super::transitions::Transition;
 use super::world::World;
+use crate::debug::partial_debug;
 use crate::rl::estimates::bootstrapped;
 use crate::rl::{Action, Environment, Finite, any_best, best, check};
 use crate::train::Checkpoint;
@@ -16,6 +17,8 @@ pub struct QLearning<E: Environment> {
     world: World<E>,
     learner: Table,
 }
+
+partial_debug!([E: Environment] QLearning<E> {});
 
 agent!(QLearning<E>);
 

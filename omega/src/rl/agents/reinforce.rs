@@ -7,6 +7,7 @@ use super::networks::Network;
 use super::policy::{Method, OnPolicy, Policy, standardize};
 use super::transitions::Transition;
 use super::world::World;
+use crate::debug::partial_debug;
 use crate::optim::Optimizer;
 use crate::rl::{Action, Environment, Input, Observation, OutputFor, StateValue, check, returns};
 use crate::{Ctx, Layer, Result};
@@ -20,6 +21,8 @@ pub struct Reinforce<E: Environment, N> {
     actor: Arc<N>,
     learner: OnPolicy<ReinforceSettings>,
 }
+
+partial_debug!([E: Environment, N] Reinforce<E, N> {});
 
 agent!(Reinforce<E, N>);
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::debug::partial_debug;
 use crate::optim::Schedule;
 use crate::train::Checkpoints;
 
@@ -18,6 +19,8 @@ pub struct Run {
     pub(super) tensorboard: Option<PathBuf>,
     pub(super) is_quiet: bool,
 }
+
+partial_debug!(Run { steps, seed });
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Validation {

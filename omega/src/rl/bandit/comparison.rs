@@ -1,6 +1,7 @@
 //! Bandit agents side by side.
 
 use super::{Bandit, BanditAgent};
+use crate::debug::partial_debug;
 use crate::rl::{Environment, check};
 use crate::{Error, Random, Result};
 
@@ -15,6 +16,8 @@ pub struct Comparison {
     seed: u64,
     entrants: Vec<(String, Entrant)>,
 }
+
+partial_debug!(Comparison { pulls, runs, seed });
 
 /// How one agent did. Each list has a number for each pull.
 #[derive(Clone, Debug, PartialEq)]

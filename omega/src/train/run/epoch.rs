@@ -38,7 +38,7 @@ impl Run<'_, '_> {
             plateau.observe(score);
         }
         let best = &mut self.standing.best;
-        if direction * score < best.score - self.settings.least_improvement {
+        if direction * score < best.score - self.settings.min_improvement {
             let weights = if self.settings.keeps_best { self.learner.weights() } else { Default::default() };
             *best = Best { score: direction * score, step: self.standing.step, stalled_for: 0, weights };
             return;

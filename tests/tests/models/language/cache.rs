@@ -1,6 +1,9 @@
 //! A sequence in pieces gives what it gives whole.
 
 use super::*;
+use omega::module::Past;
+use omega::nn::KvCache;
+use omega::ops::Rotary;
 
 type Features = Tensor<shape![Batch, Seq, 8]>;
 

@@ -8,7 +8,7 @@ use super::{Row, op};
 const KINKS: &str = "a step that `f32` can resolve crosses the kink of a ReLU or a maximum";
 
 fn add_and_relu(residual: &DynTensor) -> Fused<'_> {
-    Fused { residual: Some(residual), relu: true }
+    Fused::NONE.residual(residual).relu()
 }
 
 fn matrices() -> Vec<Row> {
@@ -26,10 +26,10 @@ fn matrices() -> Vec<Row> {
 }
 
 fn windows() -> Vec<Row> {
-    const PLAIN: ConvOptions = ConvOptions { stride: [1; 2], padding: [0; 2], dilation: [1; 2], groups: 1 };
-    const SAME: ConvOptions = ConvOptions { padding: [1; 2], ..PLAIN };
-    const UNEVEN: ConvOptions = ConvOptions { stride: [2, 3], padding: [1, 2], dilation: [2, 1], groups: 2 };
-    const OVERLAPPING: PoolOptions = PoolOptions { kernel: [3, 2], stride: [2, 1], padding: [1, 1] };
+    const PLAIN: ConvOptions = ConvOptions::new();
+    const SAME: ConvOptions = PLAIN.padding([1; 2]);
+    const UNEVEN: ConvOptions = ConvOptions::new().stride([2, 3]).padding([1, 2]).dilation([2, 1]).groups(2);
+    const OVERLAPPING: PoolOptions = PoolOptions::new([3, 2]).stride([2, 1]).padding([1, 1]);
     let rows = [
         op("conv2d", |x| x[0].conv2d(&x[1], x.get(2), PLAIN, Fused::NONE))
             .refuses("conv2d: .. expects 3 channels .. has 2", |x| {
@@ -39,7 +39,7 @@ fn windows() -> Vec<Row> {
                 x[0].narrow(2, 0, 1).conv2d(&x[1], None, PLAIN, Fused::NONE)
             }),
         op("conv2d with every option", |x| x[0].conv2d(&x[1], x.get(2), UNEVEN, Fused::NONE)),
-        op("conv2d depthwise", |x| x[0].conv2d(&x[1], None, ConvOptions { groups: 3, ..SAME }, Fused::NONE)),
+        op("conv2d depthwise", |x| x[0].conv2d(&x[1], None, SAME.groups(3), Fused::NONE)),
         op("conv2d fused", |x| x[0].conv2d(&x[1], x.get(2), SAME, add_and_relu(&x[3]))).no_differences(KINKS),
         op("max_pool2d", |x| x[0].max_pool2d(PoolOptions::new([2, 2])))
             .refuses("max_pool2d: .. [4, 4] .. [3, 5]", |x| x[0].max_pool2d(PoolOptions::new([4, 4]))),
@@ -49,7 +49,7 @@ fn windows() -> Vec<Row> {
 }
 
 fn params(x: &[DynTensor]) -> BatchNormParams<'_> {
-    BatchNormParams { weight: x.first(), bias: x.get(1), epsilon: 1e-5 }
+    BatchNormParams { weight: x.first(), bias: x.get(1), eps: 1e-5 }
 }
 
 fn norms() -> Vec<Row> {

@@ -12,11 +12,11 @@ fn plain<const N: usize>() -> ConvOptions<N> {
 }
 
 fn convolutions() -> Vec<Row> {
-    const LINE: ConvOptions<1> = ConvOptions { stride: [2], padding: [3], dilation: [2], groups: 2 };
-    const SPREAD: ConvOptions<1> = ConvOptions { stride: [3], padding: [1], ..LINE };
-    const PLANE: ConvOptions = ConvOptions { stride: [2, 3], padding: [1, 2], dilation: [2, 1], groups: 2 };
+    const LINE: ConvOptions<1> = ConvOptions::new().stride([2]).padding([3]).dilation([2]).groups(2);
+    const SPREAD: ConvOptions<1> = LINE.stride([3]).padding([1]);
+    const PLANE: ConvOptions = ConvOptions::new().stride([2, 3]).padding([1, 2]).dilation([2, 1]).groups(2);
     const VOLUME: ConvOptions<3> =
-        ConvOptions { stride: [2, 1, 3], padding: [2, 1, 0], dilation: [2, 1, 2], groups: 2 };
+        ConvOptions::new().stride([2, 1, 3]).padding([2, 1, 0]).dilation([2, 1, 2]).groups(2);
     vec![
         op("conv1d", |x| x[0].conv1d(&x[1], x.get(2), plain()))
             .refuses("conv1d: .. 3 axes .. [3, 7]", |x| x[0].select(0, 0).conv1d(&x[1], None, plain()))
@@ -37,7 +37,7 @@ fn convolutions() -> Vec<Row> {
                 x[0].conv_transpose2d(&x[1].swap_axes(0, 1), None, plain(), [0; 2])
             })
             .refuses("conv_transpose2d: .. [2, 2] leave no output", |x| {
-                x[0].conv_transpose2d(&x[1], None, ConvOptions { padding: [2; 2], ..plain() }, [0; 2])
+                x[0].conv_transpose2d(&x[1], None, plain().padding([2; 2]), [0; 2])
             })
             .refuses("conv_transpose2d: the bias .. [4] .. [1]", |x| {
                 x[0].conv_transpose2d(&x[1], Some(&x[2].narrow(0, 0, 1)), plain(), [0; 2])
@@ -48,18 +48,16 @@ fn convolutions() -> Vec<Row> {
 }
 
 fn resizing() -> Vec<Row> {
-    const PADDED: PoolOptions = PoolOptions { kernel: [3, 2], stride: [2, 1], padding: [1, 1] };
+    const PADDED: PoolOptions = PoolOptions::new([3, 2]).stride([2, 1]).padding([1, 1]);
     vec![
-        op("max_pool1d", |x| x[0].max_pool1d(PoolOptions { kernel: [3], stride: [2], padding: [1] }))
+        op("max_pool1d", |x| x[0].max_pool1d(PoolOptions::new([3]).stride([2]).padding([1])))
             .refuses("max_pool1d: .. [7] .. [6]", |x| x[0].max_pool1d(PoolOptions::new([7]))),
-        op("avg_pool 1-D", |x| {
-            x[0].avg_pool(PoolOptions { kernel: [2], stride: [3], padding: [0] }, Counted)
-        }),
+        op("avg_pool 1-D", |x| x[0].avg_pool(PoolOptions::new([2]).stride([3]), Counted)),
         op("avg_pool", |x| x[0].avg_pool(PADDED, Counted))
             .refuses("avg_pool: .. [2, 3, 5, 3]", |x| x[0].avg_pool(PoolOptions::new([2]), Counted))
             .refuses("avg_pool: .. [4, 4] .. [5, 3]", |x| x[0].avg_pool(PoolOptions::new([4, 4]), Counted))
             .refuses("avg_pool: the padding [2, 2] .. [3, 2]", |x| {
-                x[0].avg_pool(PoolOptions { padding: [2, 2], ..PADDED }, Counted)
+                x[0].avg_pool(PADDED.padding([2, 2]), Counted)
             }),
         op("avg_pool without its padding", |x| x[0].avg_pool(PADDED, Skipped)),
         op("avg_pool 3-D", |x| x[0].avg_pool(PoolOptions::new([2; 3]), Counted)),

@@ -1,12 +1,17 @@
 //! Recurrent layers.
 
+mod stack;
+
 use std::fmt;
 use std::marker::PhantomData;
 
 use super::kit::*;
+use crate::module::run::{Lookup, Projecting};
 use crate::module::{Copies, Module, ParamOptions, Path, Visitor};
 use crate::ops::{Recurrence, Step};
+use crate::shape::sealed::Seal;
 use crate::shape::{Dyn, HasFeatures, Named, Over, Spread, Text, Times};
+use stack::{Stack, joined_states};
 
 macro_rules! aliases {
     ($($(#[$doc:meta])* $name:ident = $cell:ident, $ways:literal;)*) => {$(
@@ -85,11 +90,16 @@ cells! {
     note = "a two-way layer of generic size needs the bound `Const<HIDDEN>: Directions<2>`"
 )]
 pub trait Directions<const WAYS: usize>: Dim {
+    #[doc(hidden)]
+    const SEAL: Seal;
+
     /// The directions' values side by side.
     type Joined: Dim;
 }
 
 impl<Hidden: Dim> Directions<1> for Hidden {
+    const SEAL: Seal = Seal;
+
     type Joined = Hidden;
 }
 
@@ -98,18 +108,26 @@ impl<const N: usize> Directions<2> for Const<N>
 where
     Self: Spread<2, 2, 0>,
 {
+    const SEAL: Seal = Seal;
+
     type Joined = <Self as Spread<2, 2, 0>>::Out;
 }
 
 impl<Hidden: Named> Directions<2> for Hidden {
+    const SEAL: Seal = Seal;
+
     type Joined = Times<Const<2>, Self>;
 }
 
 impl<A: Extent, B: Extent> Directions<2> for Times<A, B> {
+    const SEAL: Seal = Seal;
+
     type Joined = Times<Const<2>, Self>;
 }
 
 impl<A: Extent, B: Extent> Directions<2> for Over<A, B> {
+    const SEAL: Seal = Seal;
+
     type Joined = Times<Const<2>, Self>;
 }
 
@@ -327,7 +345,7 @@ impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: us
     fn stack(&self, cx: &Ctx) -> Stack {
         let first = self.first.iter().map(|weights| weights.recurrence(self.step, cx));
         let deeper = self.deeper.iter().map(|weights| weights.recurrence(self.step, cx));
-        Stack { recurrences: first.chain(deeper).collect(), ways: WAYS, dropout: self.dropout }
+        Stack { recurrences: first.chain(deeper).collect(), ways: WAYS, dropout: self.dropout, lookup: None }
     }
 }
 
@@ -340,12 +358,19 @@ impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: us
     );
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        let carried = if WAYS == 1 { cx.carried::<Option<Vec<DynTensor>>>() } else { None };
-        let Some(mut state) = carried else { return self.stack(cx).run(&x, None, None, cx).0 };
-        let parts: Option<Vec<_>> = state.as_ref().map(|parts| parts.iter().collect());
-        let (outputs, ends) = self.stack(cx).run(&x, parts.as_deref(), None, cx);
-        *state = Some(joined_states(&ends));
-        outputs
+        self.stack(cx).carry_on(&x, cx)
+    }
+
+    fn epilogue(&self, _: &Ctx) -> Option<Epilogue<'_>> {
+        Some(Epilogue::Projection(self))
+    }
+}
+
+impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: usize> Projecting
+    for RecurrentOf<C, In, Hidden, LAYERS, WAYS>
+{
+    fn run_after(&self, lookup: Lookup, x: DynTensor, cx: &Ctx) -> DynTensor {
+        Stack { lookup: Some(lookup), ..self.stack(cx) }.carry_on(&x, cx)
     }
 }
 
@@ -365,75 +390,4 @@ where
 {
     type Out = Tensor<(B, T, Hidden::Joined)>;
     forward_by_stage!(Tensor<(B, T, F)>);
-}
-
-/// The layers' weights for one pass, with no types.
-struct Stack {
-    recurrences: Vec<Recurrence>,
-    ways: usize,
-    dropout: f32,
-}
-
-impl Stack {
-    /// The outputs, and the parts of each recurrence's last state.
-    #[track_caller]
-    fn run(
-        &self,
-        x: &DynTensor,
-        state: Option<&[&DynTensor]>,
-        lengths: Option<&DynTensor>,
-        cx: &Ctx,
-    ) -> (DynTensor, Vec<Vec<DynTensor>>) {
-        let (batch, firsts) = (x.size(0), self.first_states(x, state));
-        let mut live = None;
-        if let Some(lengths) = lengths {
-            assert!(lengths.len() == batch, "there are {} lengths for a batch of {batch}", lengths.len());
-            live = Some(lengths.live_steps(x.size(1)));
-        }
-        let blanked = |x: DynTensor| live.as_ref().map_or(x.clone(), |live| live.where_(&x, 0.0));
-        // The steps come first inside, so that each reads one stretch of memory.
-        let (mut x, mut ends) = (blanked(x.swap_axes(0, 1)).contiguous(), Vec::new());
-        for (depth, layer) in self.recurrences.chunks(self.ways).enumerate() {
-            if depth > 0 {
-                x = dropped(x, self.dropout, cx);
-            }
-            let mut outputs = Vec::new();
-            for recurrence in layer {
-                let (output, end) = recurrence.run(&x, &firsts.select(1, ends.len()), lengths);
-                outputs.push(output);
-                ends.push(end);
-            }
-            x = match &outputs[..] {
-                [forward, backward] => DynTensor::concat(&[forward, backward], 2),
-                _ => outputs.remove(0),
-            };
-        }
-        (blanked(x).swap_axes(0, 1).contiguous(), ends)
-    }
-
-    /// `[parts, recurrences, batch, hidden]`.
-    #[track_caller]
-    fn first_states(&self, x: &DynTensor, state: Option<&[&DynTensor]>) -> DynTensor {
-        let Recurrence { step, weights, .. } = &self.recurrences[0];
-        let dims =
-            [if *step == Step::Lstm { 2 } else { 1 }, self.recurrences.len(), x.size(0), weights[1].size(1)];
-        let Some(parts) = state else { return DynTensor::zeros(&dims, x.dtype(), x.device()) };
-        for part in parts {
-            assert!(
-                part.dims() == &dims[1..],
-                "the state for an input of {:?} must be {:?}, but is {:?}",
-                x.dims(),
-                &dims[1..],
-                part.dims()
-            );
-        }
-        DynTensor::stack(parts, 0)
-    }
-}
-
-/// From each recurrence's parts to each part for all recurrences.
-#[track_caller]
-fn joined_states(ends: &[Vec<DynTensor>]) -> Vec<DynTensor> {
-    let joined = |part: usize| DynTensor::stack(&ends.iter().map(|end| &end[part]).collect::<Vec<_>>(), 0);
-    (0..ends[0].len()).map(joined).collect()
 }

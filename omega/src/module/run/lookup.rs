@@ -1,0 +1,41 @@
+//! A table and the layer that projects its rows, fused: the table is projected first, and looked up afterwards.
+
+use super::{Call, Epilogue, Run, Tail};
+use crate::DynTensor;
+use crate::module::Ctx;
+use crate::tape::{observer, trace};
+
+/// How a layer's input was made: `indices.embedding(table)`.
+pub struct Lookup {
+    pub(crate) indices: DynTensor,
+    pub(crate) table: DynTensor,
+}
+
+/// A layer that starts by multiplying each vector of its input by a weight.
+pub trait Projecting {
+    /// The layer's output for `x`, which `lookup` gave.
+    #[track_caller]
+    fn run_after(&self, lookup: Lookup, x: DynTensor, cx: &Ctx) -> DynTensor;
+}
+
+/// Runs `second` on `x`, which `first` made from `indices`, if the two fuse. They do where the table has far fewer rows
+/// than there are indices, as with characters.
+#[track_caller]
+pub(super) fn run_through_table(
+    [first, second]: [&dyn Run; 2],
+    indices: DynTensor,
+    x: &DynTensor,
+    cx: &Ctx,
+) -> Option<DynTensor> {
+    let (Epilogue::Table(table), Epilogue::Projection(layer)) = (first.epilogue(cx)?, second.epilogue(cx)?)
+    else {
+        return None;
+    };
+    let pays = 2 * table.dims()[0] <= indices.len();
+    if !pays || observer::splits_fused() || trace::is_on() {
+        return None;
+    }
+    let mut x = x.clone();
+    let call = Call::start(second.span(), &mut x);
+    Some(call.finish(layer.run_after(Lookup { indices, table: table.get(cx) }, x, cx), Tail::NONE))
+}
