@@ -5,9 +5,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::load_tensors;
+use super::text::printable;
 use super::weights::{Held, Walk, inventory};
 use crate::debug::partial_debug;
-use crate::report::text::printable;
 use crate::{DType, DynTensor, Error, Module, Result, module};
 
 /// PyTorch's batch norms save this count, which omega's do not need.

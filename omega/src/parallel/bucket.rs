@@ -65,7 +65,7 @@ impl Bucket {
 
     /// The gradients as one row, with zeros for those that are missing.
     pub fn pack(&self, grads: Vec<Option<DynTensor>>) -> Result<Row> {
-        let present = grads.iter().map(|grad| grad.is_some().into()).collect();
+        let present = grads.iter().map(|grad| u8::from(grad.is_some())).collect();
         let device = self.places[0].device;
         let flatten = |(place, grad): (&Place, Option<DynTensor>)| match grad {
             Some(grad) => grad.array.permute(&place.order)?.reshape(&[place.len()])?.to_device(device),

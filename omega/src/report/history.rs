@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Plot;
-use super::text::printable;
 use crate::io::atomic;
+use crate::io::text::printable;
 use crate::{DType, DynTensor, Error, Result};
 
 const STEPS: &str = "steps.";

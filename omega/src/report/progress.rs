@@ -96,7 +96,7 @@ impl Progress {
 
     fn describe(&self, status: &str, elapsed: Duration) -> String {
         let mut parts = vec![format!("{}/{}", self.done, self.total)];
-        parts.extend((!status.is_empty()).then(|| super::text::printable(status)));
+        parts.extend((!status.is_empty()).then(|| crate::io::text::printable(status)));
         if self.done > self.head_start {
             let pace = elapsed.as_secs_f64() / (self.done - self.head_start) as f64;
             parts.push(match pace {

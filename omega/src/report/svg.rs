@@ -1,6 +1,7 @@
 //! The few parts of SVG that omega draws with.
 
-use super::text::{printable, shortened};
+use super::text::shortened;
+use crate::io::text::printable;
 
 pub(crate) const INK: &str = "#1f2933";
 pub(crate) const MUTED: &str = "#616e7c";

@@ -2,18 +2,7 @@
 
 use std::fmt;
 
-/// `text` on one line, with control characters spelled out, since terminals obey them and XML forbids them.
-pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for letter in text.chars() {
-        if letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}') {
-            shown.extend(letter.escape_default());
-        } else {
-            shown.push(letter);
-        }
-    }
-    shown
-}
+use crate::io::text::printable;
 
 /// `text` cut to at most `length` characters.
 pub(crate) fn shortened(text: &str, length: usize) -> String {

@@ -1,5 +1,7 @@
 //! Tests that need a process of their own. Each starts this program again, to run only itself.
 
+#![cfg_attr(not(unix), allow(unused_imports))]
+
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -51,6 +51,23 @@ impl Block {
     #[cfg(not(target_os = "linux"))]
     fn prefer_large_pages(&self, _: usize) {}
 
+    /// Tells AddressSanitizer that only the first `bytes` may be touched. It cannot see that a block is reused.
+    #[cfg(address_sanitizer)]
+    fn allow(&self, bytes: usize) {
+        unsafe extern "C" {
+            fn __asan_poison_memory_region(start: *const u8, len: usize);
+            fn __asan_unpoison_memory_region(start: *const u8, len: usize);
+        }
+        // SAFETY: both ranges lie inside the block.
+        unsafe {
+            __asan_poison_memory_region(self.0.as_ptr().cast(), self.0.len());
+            __asan_unpoison_memory_region(self.start(), bytes);
+        }
+    }
+
+    #[cfg(not(address_sanitizer))]
+    fn allow(&self, _: usize) {}
+
     fn capacity(&self) -> usize {
         self.0.len() - CACHE_LINE
     }
@@ -81,7 +98,7 @@ impl Block {
 /// A block of at least `bytes`.
 pub(super) fn take(bytes: usize) -> Result<Block> {
     let block = if bytes <= SMALL { Block::new(bytes) } else { recycler().take(bytes) };
-    block.ok_or_else(|| {
+    block.inspect(|block| block.allow(bytes)).ok_or_else(|| {
         Error::Device(format!("the CPU is out of memory: it could not allocate {bytes} bytes"))
     })
 }
@@ -89,6 +106,7 @@ pub(super) fn take(bytes: usize) -> Result<Block> {
 /// Takes back a block from [`take`].
 pub(super) fn give(block: Block) {
     if block.capacity() > SMALL {
+        block.allow(0);
         recycler().give(block);
     }
 }

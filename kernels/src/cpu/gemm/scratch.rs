@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 /// The most values, and the most buffers, that a thread keeps for itself.
 const OWN_LEN: usize = 1 << 19;
-const OWN_COUNT: usize = 16;
+const OWN_COUNT: usize = if cfg!(address_sanitizer) { 0 } else { 16 };
 
 thread_local! {
     /// What this thread used last, oldest first. Writing to lines that another core has cached is slow.

@@ -6,7 +6,6 @@ use std::fmt;
 
 use self::sampling::Sampling;
 use crate::data::text::{Ids, Tokenizer};
-use crate::error::OrPanic;
 use crate::loss::{IGNORE, cross_entropy};
 use crate::module::Past;
 use crate::nn::LinearOf;
@@ -72,7 +71,10 @@ fn wanted(tokens: &Ids, targets: &Ids) -> (List, List) {
     );
     let (rows, labels) = (0..).zip(targets.to_vec()).filter(|&(_, label)| label != IGNORE).unzip();
     let list = |values: Vec<u32>| List::from_slice(&values, &[values.len()], tokens.device());
-    (list(rows).or_panic("next_token_loss"), list(labels).or_panic("next_token_loss"))
+    (
+        list(rows).expect("the positions fit on the device"),
+        list(labels).expect("the positions fit on the device"),
+    )
 }
 
 /// How many tokens to generate, and how to choose them.
@@ -240,7 +242,8 @@ impl<'a> Generated<'a> {
             self.past = Past::new();
         }
         let unseen = &self.tokens[self.window_start + self.past.len()..];
-        let input = Ids::from_slice(unseen, &[1, unseen.len()], self.model.device).or_panic("generate");
+        let input = Ids::from_slice(unseen, &[1, unseen.len()], self.model.device)
+            .expect("the tokens fit on the device");
         let pass = |cx: &Ctx| (self.model.last_logits)(input, cx);
         self.past.advance(unseen.len(), &Ctx::eval().no_grad(), pass).to_vec()
     }
