@@ -89,7 +89,7 @@ fn starts_option(input: ParseStream) -> bool {
 pub fn options(input: ParseStream) -> Result<Vec<(Ident, Expr)>> {
     let option = |input: ParseStream| {
         if !starts_option(input) {
-            return Err(input.error("an option is given as `name = value`"));
+            return Err(input.error("an option is given as `name = value`; sizes go in `<..>`"));
         }
         let name = input.call(Ident::parse_any)?;
         input.parse::<Token![=]>()?;

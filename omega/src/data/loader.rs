@@ -203,6 +203,12 @@ impl Feed {
         Epoch { make: Arc::new(make), left: first..self.len(), workers: self.workers, ahead: None }
     }
 
+    /// A batch of evenly spaced examples, with no augmentation.
+    pub fn spread_batch(&self) -> Result<Vec<DynTensor>> {
+        let count = self.size.min(self.examples);
+        (self.fetch)(&Samples::eval((0..count).map(|index| index * (self.examples / count))))
+    }
+
     fn make(&self, samples: &Samples) -> Result<Vec<DynTensor>> {
         let tensors = if samples.rows().is_empty() {
             // Data sets need not know how to make an empty batch.

@@ -13,7 +13,7 @@ use super::{Const, Dim, Form, Text};
 #[diagnostic::on_unimplemented(
     message = "a window of {KERNEL} (stride {STRIDE}, padding {PAD}, dilation {DILATION}) cannot slide over an axis of `{Self}`",
     label = "the axis is too small, or its size cannot be worked out here",
-    note = "a generic axis needs the bound `Slide<{KERNEL}, {STRIDE}, {PAD}, {DILATION}>`; outside `network!`, a size above 2047 may need a named axis"
+    note = "a generic axis or window needs the bound `Slide<{KERNEL}, {STRIDE}, {PAD}, {DILATION}>`, with `Out = Seq` inside it to keep a name such as `Seq`; outside `network!`, a size above 2047 may need a named axis"
 )]
 pub trait Slide<const KERNEL: usize, const STRIDE: usize, const PAD: usize, const DILATION: usize = 1>:
     Dim

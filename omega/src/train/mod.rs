@@ -21,6 +21,7 @@ mod checkpoint;
 mod checkpoint_file;
 mod checkpoints;
 mod evaluate;
+mod fingerprint;
 mod interrupt;
 mod learner;
 mod run;

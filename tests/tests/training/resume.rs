@@ -233,3 +233,19 @@ fn a_checkpoint_of_format_1_resumes() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn other_data_of_the_same_size_are_refused() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |change: fn(Examples) -> Examples| {
+        let data = points(12, 0).map(move |batch, _| change(batch)).batches(4);
+        short_run(&mut Plain::new(), folder.path()).fit(&data).map(drop)
+    };
+    run(|batch| batch)?;
+    let saved = contents(folder.path());
+    assert_says(run(|(x, labels)| (-x, labels)).unwrap_err(), &["other data"]);
+    assert_says(run(|(x, labels)| (x, labels.flip(Batch))).unwrap_err(), &["other data"]);
+    assert!(contents(folder.path()) == saved);
+    // Rounding is no change.
+    run(|(x, labels)| (x * 1.000_001, labels))
+}

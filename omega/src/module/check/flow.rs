@@ -198,7 +198,9 @@ impl Flow {
         let mut next = self.next();
         if !next.failed && self.outline.meet(declared).is_none() {
             let text = self.gives(Text::EMPTY).str(" but ").code(name).str(" is declared to give ");
-            next.fail(declared.write(text, self.symbols));
+            let hint =
+                if self.outline.rank == 4 && declared.rank == 2 { "; is a `Flatten` missing?" } else { "" };
+            next.fail(declared.write(text, self.symbols).str(hint));
         }
         next
     }

@@ -5,6 +5,7 @@ mod resume;
 mod step;
 
 use super::evaluate::brief;
+use super::fingerprint::Fingerprint;
 use super::learner::{Learner, Moment};
 use super::settings::{Length, Settings};
 use super::standing::{Mean, Standing};
@@ -19,6 +20,8 @@ struct Run<'r, 'a> {
     settings: &'r mut Settings<'a>,
     /// This replica's part of the training data.
     train: Feed,
+    /// Empty unless this replica keeps checkpoints.
+    fingerprint: Fingerprint,
     seed: u64,
     device: Device,
     steps_per_epoch: u64,
@@ -49,8 +52,10 @@ pub(super) fn fit<'a>(
     }
     let steps_per_epoch = train.len().div_ceil(settings.accumulated) as u64;
     let seed = settings.seed.or(train.seed).unwrap_or(0);
+    let keeps_checkpoints = settings.checkpoints.is_some() && settings.replica.rank() == 0;
     let mut run = Run {
         train: settings.shard(train),
+        fingerprint: if keeps_checkpoints { Fingerprint::of(train) } else { Fingerprint::default() },
         seed,
         device: learner.device(),
         steps_per_epoch,
@@ -100,7 +105,10 @@ impl Run<'_, '_> {
         if !self.settings.is_quiet {
             self.progress = Progress::new(self.total_steps).starting_at(*step);
         }
-        if *step > 0 {
+        if *step > 0 && self.is_over() {
+            self.progress
+                .line(&format!("this run had already ended at step {step}; to train anew, do not resume"));
+        } else if *step > 0 {
             self.progress.line(&format!("resuming after step {step} of {}", self.total_steps));
         }
         let create = |folder| TensorBoard::create(folder, history);

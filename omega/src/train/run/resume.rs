@@ -16,6 +16,7 @@ impl Run<'_, '_> {
             && let Some(checkpoints) = &mut self.settings.checkpoints
         {
             let mut checkpoint = self.standing.to_checkpoint();
+            self.fingerprint.save(&mut checkpoint);
             self.learner.save(&mut checkpoint);
             checkpoints.save(&checkpoint)?;
         }
@@ -60,7 +61,9 @@ impl Run<'_, '_> {
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let (mut before, own_lr) = (Checkpoint::new(0), self.learner.lr(None));
         self.learner.save(&mut before);
-        match self.learner.restore(checkpoint).and_then(|()| self.standing.at(checkpoint)) {
+        let standing = self.learner.restore(checkpoint).and_then(|()| self.standing.at(checkpoint));
+        match standing.and_then(|standing| self.fingerprint.check(checkpoint, &self.train).map(|()| standing))
+        {
             Ok(standing) => self.standing = standing,
             Err(refusal) => return self.learner.restore(&before).and(Err(refusal)),
         }
