@@ -43,6 +43,7 @@ pub mod metrics;
 pub mod models;
 pub mod module;
 pub mod nn;
+mod notes;
 pub mod onnx;
 pub mod ops;
 pub mod optim;
@@ -62,6 +63,7 @@ pub use error::{Error, Result};
 #[doc(hidden)]
 pub use module::expansion as __private;
 pub use module::{Buffer, Ctx, Init, Initializer, Layer, Module, Param};
+pub use notes::show_notes;
 pub use omega_kernels::ops::random::Key;
 pub use omega_kernels::{DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level, cpu_peak_flops};
 pub use omega_macros::{dim, model, network, shape};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Loader, Map, Samples, Subset, Zip};
+use super::{Fingerprint, Loader, Map, Samples, Subset, Zip};
 use crate::{Key, Random, Result, Tensors};
 
 /// Apart from the streams of plain seeds and of the loader, so that one seed can serve them all.
@@ -30,6 +30,13 @@ pub trait Dataset: Send + Sync + 'static {
     /// How many [`map`](Self::map)s lie between this and its source. A wrapper of another data set passes it on.
     fn stages(&self) -> usize {
         0
+    }
+
+    /// Adds all that these rows are made from to `into`, so that a run refuses to resume on other data.
+    ///
+    /// omega's data sets do this. One that does not is known only by a batch of evenly spaced examples.
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        let _ = (rows, into);
     }
 
     /// A loader of batches of `size`, in order until it is [`shuffled`](Loader::shuffled).
@@ -96,6 +103,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn stages(&self) -> usize {
         D::stages(self)
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        D::fingerprint(self, rows, into);
     }
 }
 

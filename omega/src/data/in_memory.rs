@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Dataset, Samples};
+use super::{Dataset, Fingerprint, Samples};
 use crate::shape::Shape;
 use crate::{Batch, DynTensor, Element, Error, Result, Tensor, Tensors};
 
@@ -69,10 +69,23 @@ impl<B: Rows> Dataset for InMemory<B> {
     fn batch(&self, samples: &Samples) -> Result<B> {
         Ok(B::assemble(&mut pick(&self.tensors, samples.rows())?.into_iter()))
     }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        fingerprint(&self.tensors, rows, into);
+    }
 }
 
 fn pick(tensors: &[DynTensor], rows: &[usize]) -> Result<Vec<DynTensor>> {
     let position = |&row| u32::try_from(row).expect("a tensor's rows are numbered in 32 bits");
     let positions = DynTensor::from_vec(rows.iter().map(position).collect(), &[rows.len()])?;
     Ok(tensors.iter().map(|tensor| tensor.index_select(0, &positions.to(tensor.device()))).collect())
+}
+
+fn fingerprint(tensors: &[DynTensor], rows: &[usize], into: &mut Fingerprint) {
+    /// About how many values are copied at a time.
+    const BLOCK: usize = 1 << 18;
+    let per_row = tensors.iter().map(|tensor| tensor.len() / tensor.size(0).max(1)).sum::<usize>();
+    for block in rows.chunks(BLOCK.div_ceil(per_row.max(1))) {
+        pick(tensors, block).iter().flatten().for_each(|tensor| into.tensor(tensor));
+    }
 }

@@ -16,6 +16,7 @@
 //! ```
 
 mod dataset;
+mod fingerprint;
 pub mod image;
 mod in_memory;
 mod loader;
@@ -26,6 +27,7 @@ pub mod text;
 mod views;
 
 pub use dataset::{Dataset, split_rows};
+pub use fingerprint::Fingerprint;
 pub use in_memory::{InMemory, Rows};
 pub use loader::{Batches, Loader};
 pub(crate) use loader::{Epoch, Feed};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Dataset, Samples};
+use super::{Dataset, Fingerprint, Samples};
 use crate::{Error, Result, Tensors};
 
 /// Some rows of a data set. See [`Dataset::subset`] and [`Dataset::split`].
@@ -52,6 +52,10 @@ impl<D: Dataset> Dataset for Subset<D> {
     fn stages(&self) -> usize {
         self.whole.stages()
     }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        self.whole.fingerprint(&rows.iter().map(|&row| self.rows[row]).collect::<Vec<_>>(), into);
+    }
 }
 
 /// A data set whose batches pass through a function. See [`Dataset::map`].
@@ -86,6 +90,10 @@ where
     fn stages(&self) -> usize {
         self.source.stages() + 1
     }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        self.source.fingerprint(rows, into);
+    }
 }
 
 /// Two data sets side by side. See [`Dataset::zip`].
@@ -116,5 +124,10 @@ impl<A: Dataset, B: Dataset> Dataset for Zip<A, B> {
 
     fn stages(&self) -> usize {
         self.0.stages().max(self.1.stages())
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        self.0.fingerprint(rows, into);
+        self.1.fingerprint(rows, into);
     }
 }

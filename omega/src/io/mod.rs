@@ -13,6 +13,6 @@ pub use atomic::write_file;
 pub use idx::{read_idx, read_idx_dyn};
 pub use npy::{Npz, read_npy, read_npy_dyn, write_npy};
 pub use tensors::{load_tensors, save_tensors};
-pub use text::read_text;
+pub use text::{read_text, read_text_as};
 pub use transfer::{Skipped, Transfer, Transferred};
 pub use weights::Weights;

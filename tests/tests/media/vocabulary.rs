@@ -1,7 +1,7 @@
 //! Splitting, numbering, saving, and reading text files.
 
 use omega::data::text::{Lines, Tokenizer, Vocabulary};
-use omega::io::read_text;
+use omega::io::{read_text, read_text_as};
 use tempfile::tempdir;
 
 use crate::{assert_says, stored, write};
@@ -136,9 +136,31 @@ fn line_endings_and_a_byte_order_mark_change_nothing() -> omega::Result<()> {
 fn another_encoding_is_refused_with_the_line() {
     let folder = tempdir().unwrap();
     let far = [(" ".repeat(1023) + "\n").repeat(2100).as_bytes(), b"\xe9"].concat();
-    for (bytes, line) in [(&b"a\r\ncaf\xe9"[..], 2), (b"\xff\xfea\0", 1), (b"a\0b\0", 1), (&far, 2101)] {
+    for (bytes, line) in [(&b"a\r\ncaf\xe9"[..], 2), (b"a\0b\0", 1), (&far, 2101)] {
         let (path, place) = (write(folder.path(), "old.txt", bytes), format!("line {line} is not UTF-8"));
-        assert_says(read_text(&path), &["old.txt", &place]);
+        assert_says(read_text(&path), &["old.txt", &place, "`encoding`"]);
         assert_says(Vocabulary::spaced().fit(&Lines::of(&path)), &["old.txt", &place]);
     }
+}
+
+#[test]
+fn a_named_encoding_or_a_byte_order_mark_is_followed() -> omega::Result<()> {
+    let folder = tempdir().unwrap();
+    // Long enough that a block ends between a `\r` and its `\n`.
+    let long = [&b"a"[..], &b"\r\n".repeat(1 << 20), b"\xe9"].concat();
+    for (bytes, encoding, text) in [
+        (&b"caf\xe9\r\n\x80"[..], "windows-1252", "café\n€".to_owned()),
+        (b"\xff\xfea\0\r\0\n\0\xe9\0", "utf-8", "a\né".into()),
+        (&long, "latin1", format!("a{}é", "\n".repeat(1 << 20))),
+    ] {
+        let (path, mut lines) = (write(folder.path(), "old.txt", bytes), Vec::new());
+        assert_eq!(read_text_as(&path, encoding)?, text);
+        omega::data::text::Texts::visit(&Lines::of(&path).encoding(encoding), &mut |block| {
+            lines.extend(block.iter().map(|line| line.to_string()));
+            Ok(())
+        })?;
+        assert_eq!(lines.join("\n"), text);
+    }
+    assert_says(read_text_as(folder.path().join("old.txt"), "klingon"), &["not an encoding"]);
+    Ok(())
 }

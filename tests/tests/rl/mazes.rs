@@ -48,7 +48,7 @@ fn a_drawing_reads_the_same_however_it_is_saved() {
         assert_eq!(Maze::read(&path).unwrap().to_string(), "#####\n#S.G#\n#####", "{text:?}");
     }
     for (bytes, problem) in [
-        (b"\xff\xfeS\0G\0".to_vec(), "maze.txt: line 1 is not UTF-8"),
+        (b"S\0G\0".to_vec(), "maze.txt: line 1 is not UTF-8"),
         (b"S?G".to_vec(), "maze.txt: line 1, column 2"),
         (vec![b'.'; 5_000_000], "maze.txt: the maze is too large"),
     ] {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::Result;
-use crate::io::text::visit_lines;
+use crate::io::text::{UTF_8, visit_lines};
 
 /// Enough to keep every thread busy, and few enough that their ids take little memory.
 const BLOCK_ROWS: usize = 1 << 14;
@@ -16,18 +16,27 @@ pub trait Texts {
 
 /// The lines of a file, which may be larger than memory. It is read as [`read_text`](crate::io::read_text) reads.
 #[derive(Clone, Debug)]
-pub struct Lines(PathBuf);
+pub struct Lines {
+    path: PathBuf,
+    encoding: String,
+}
 
 impl Lines {
     /// One row for each line of the file at `path`, empty lines included.
     pub fn of(path: impl AsRef<Path>) -> Self {
-        Self(path.as_ref().into())
+        Self { path: path.as_ref().into(), encoding: UTF_8.into() }
+    }
+
+    /// The file's encoding, as [`read_text_as`](crate::io::read_text_as) names it. The default is UTF-8.
+    pub fn encoding(mut self, encoding: &str) -> Self {
+        self.encoding = encoding.into();
+        self
     }
 }
 
 impl Texts for Lines {
     fn visit(&self, visit: &mut dyn FnMut(&[&str]) -> Result<()>) -> Result<()> {
-        visit_lines(&self.0, visit)
+        visit_lines(&self.path, &self.encoding, visit)
     }
 }
 
