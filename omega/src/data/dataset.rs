@@ -39,6 +39,12 @@ pub trait Dataset: Send + Sync + 'static {
         let _ = (rows, into);
     }
 
+    /// The names of the classes that the labels stand for, by number, if they have names. A trainer refuses to score a
+    /// model on data that numbers them otherwise than its training data. A wrapper of another data set passes them on.
+    fn class_names(&self) -> Option<&[String]> {
+        None
+    }
+
     /// A loader of batches of `size`, in order until it is [`shuffled`](Loader::shuffled).
     #[track_caller]
     fn batches(self, size: usize) -> Loader<Self::Batch>
@@ -107,6 +113,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
         D::fingerprint(self, rows, into);
+    }
+
+    fn class_names(&self) -> Option<&[String]> {
+        D::class_names(self)
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Loader<B> {
 pub(crate) struct Feed {
     fetch: Arc<Fetch>,
     pub examples: usize,
+    /// See [`Dataset::class_names`].
+    pub classes: Option<Arc<[String]>>,
     pub size: usize,
     pub seed: Option<u64>,
     pub drops_last: bool,
@@ -43,10 +45,12 @@ impl<B: Tensors> Loader<B> {
     pub(super) fn new(data: impl Dataset<Batch = B>, size: usize) -> Self {
         assert!(size > 0, "batches: a batch must hold at least one example");
         let examples = data.len();
+        let classes = data.class_names().map(Arc::from);
         let fetch = Arc::new(move |samples: &Samples| data.batch(samples).map(|batch| batch.to_list()));
         let feed = Feed {
             fetch,
             examples,
+            classes,
             size,
             seed: None,
             drops_last: false,
@@ -104,6 +108,11 @@ impl<B: Tensors> Loader<B> {
     /// The number of examples in the data set.
     pub fn examples(&self) -> usize {
         self.feed.examples
+    }
+
+    /// The names of the labels' classes, by number, if the data set has them.
+    pub fn class_names(&self) -> Option<&[String]> {
+        self.feed.classes.as_deref()
     }
 
     /// The batches of the epoch with this number, from 0. `skip` costs nothing before the first is taken.

@@ -56,6 +56,10 @@ impl<D: Dataset> Dataset for Subset<D> {
     fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
         self.whole.fingerprint(&rows.iter().map(|&row| self.rows[row]).collect::<Vec<_>>(), into);
     }
+
+    fn class_names(&self) -> Option<&[String]> {
+        self.whole.class_names()
+    }
 }
 
 /// A data set whose batches pass through a function. See [`Dataset::map`].
@@ -94,6 +98,10 @@ where
     fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
         self.source.fingerprint(rows, into);
     }
+
+    fn class_names(&self) -> Option<&[String]> {
+        self.source.class_names()
+    }
 }
 
 /// Two data sets side by side. See [`Dataset::zip`].
@@ -129,5 +137,9 @@ impl<A: Dataset, B: Dataset> Dataset for Zip<A, B> {
     fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
         self.0.fingerprint(rows, into);
         self.1.fingerprint(rows, into);
+    }
+
+    fn class_names(&self) -> Option<&[String]> {
+        self.1.class_names().or(self.0.class_names())
     }
 }
