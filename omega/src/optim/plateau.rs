@@ -1,5 +1,6 @@
 //! A learning rate that falls when progress stops.
 
+use super::schedule::rate;
 use super::{Schedule, checked};
 
 /// A change of the rate that is smaller than this is not made.
@@ -24,9 +25,10 @@ pub struct Plateau {
 
 impl Plateau {
     /// Starts at `lr`, and watches a score that should fall, such as a loss.
+    #[track_caller]
     pub fn minimizing(lr: f64) -> Self {
         Self {
-            lr,
+            lr: rate(lr),
             direction: 1.0,
             factor: 0.1,
             patience: 10,
@@ -40,6 +42,7 @@ impl Plateau {
     }
 
     /// Starts at `lr`, and watches a score that should rise, such as an accuracy.
+    #[track_caller]
     pub fn maximizing(lr: f64) -> Self {
         Self { direction: -1.0, best: f64::NEG_INFINITY, ..Self::minimizing(lr) }
     }
@@ -55,7 +58,7 @@ impl Plateau {
         Self { patience, ..self }
     }
 
-    /// The share of the best score by which a new one must beat it. It is 1e-4 unless set.
+    /// The share of the best score's magnitude by which a new one must beat it. It is 1e-4 unless set.
     #[track_caller]
     pub fn threshold(self, threshold: f64) -> Self {
         Self { threshold: checked("threshold", threshold, 0.0..1.0), ..self }
@@ -67,8 +70,9 @@ impl Plateau {
     }
 
     /// The rate that it never goes below.
+    #[track_caller]
     pub fn min_lr(self, min_lr: f64) -> Self {
-        Self { min_lr, ..self }
+        Self { min_lr: rate(min_lr), ..self }
     }
 
     /// What it remembers, for a checkpoint.
@@ -81,10 +85,12 @@ impl Plateau {
         Self { lr, best, stalled_for: stalled_for as usize, cooling_for: cooling_for as usize, ..*self }
     }
 
-    /// Takes the latest score, and gives the rate to use from now on.
+    /// Takes the latest score, and gives the rate to use from now on. A NaN or an infinity is no improvement.
     pub fn observe(&mut self, score: impl Into<f64>) -> f64 {
-        let (score, bar) = (score.into(), self.best * (1.0 - self.direction * self.threshold));
-        if self.direction * score < self.direction * bar {
+        let score: f64 = score.into();
+        // PyTorch leaves out the sign, so that a negative score which stays the same keeps beating itself.
+        let bar = self.best * (1.0 - self.direction * self.best.signum() * self.threshold);
+        if score.is_finite() && self.direction * score < self.direction * bar {
             (self.best, self.stalled_for) = (score, 0);
         } else {
             self.stalled_for += 1;

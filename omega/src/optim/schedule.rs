@@ -47,9 +47,20 @@ impl<First: Schedule, Next: Schedule> Schedule for Then<First, Next> {
     }
 }
 
-/// The share of `steps` that is done at `step`.
+/// The share of `steps` that is done at `step`. Even a schedule of no steps has its first rate at step 0.
 fn progress(step: f64, steps: f64) -> f64 {
-    if step >= steps { 1.0 } else { step / steps }
+    if step == 0.0 { 0.0 } else { (step / steps).min(1.0) }
+}
+
+#[track_caller]
+pub(super) fn rate(lr: f64) -> f64 {
+    checked("learning rate", lr, 0.0..)
+}
+
+#[track_caller]
+fn divisor(name: &str, value: f64) -> f64 {
+    assert!(value.is_finite() && value > 0.0, "the {name} must be finite and above 0, but is {value}");
+    value
 }
 
 fn half_cosine(from: f64, to: f64, progress: f64) -> f64 {
@@ -69,7 +80,7 @@ impl StepLr {
     #[track_caller]
     pub fn new(start: f64, interval: usize, gamma: f64) -> Self {
         assert!(interval > 0, "the interval must be at least 1");
-        Self { start, interval, gamma }
+        Self { start: rate(start), interval, gamma: checked("gamma", gamma, 0.0..) }
     }
 }
 
@@ -89,8 +100,9 @@ pub struct MultiStepLr {
 
 impl MultiStepLr {
     /// From `start`, times `gamma` at each of the `milestones`.
+    #[track_caller]
     pub fn new(start: f64, milestones: impl Into<Vec<usize>>, gamma: f64) -> Self {
-        Self { start, milestones: milestones.into(), gamma }
+        Self { start: rate(start), milestones: milestones.into(), gamma: checked("gamma", gamma, 0.0..) }
     }
 }
 
@@ -113,8 +125,9 @@ pub struct ExponentialLr {
 
 impl ExponentialLr {
     /// From `start`, times `gamma` at each step.
+    #[track_caller]
     pub fn new(start: f64, gamma: f64) -> Self {
-        Self { start, gamma }
+        Self { start: rate(start), gamma: checked("gamma", gamma, 0.0..) }
     }
 }
 
@@ -134,8 +147,9 @@ pub struct PolynomialLr {
 
 impl PolynomialLr {
     /// From `start` to 0 in `steps` steps.
+    #[track_caller]
     pub fn new(start: f64, steps: usize, power: f64) -> Self {
-        Self { start, steps, power }
+        Self { start: rate(start), steps, power: checked("power", power, 0.0..) }
     }
 }
 
@@ -155,11 +169,13 @@ pub struct LinearLr {
 
 impl LinearLr {
     /// From `start` at step 0 to `end` at step `steps`.
+    #[track_caller]
     pub fn new(start: f64, end: f64, steps: usize) -> Self {
-        Self { start, end, steps }
+        Self { start: rate(start), end: rate(end), steps }
     }
 
     /// Rises evenly for `steps` steps, the first already above 0, and then follows `next`.
+    #[track_caller]
     pub fn warmup<Next: Schedule>(steps: usize, next: Next) -> Then<Self, Next> {
         let peak = next.lr(0);
         Self::new(peak / (steps as f64 + 1.0), peak, steps).then(steps, next)
@@ -183,8 +199,9 @@ pub struct CosineLr {
 
 impl CosineLr {
     /// From `start` at step 0 to `end` at step `steps`.
+    #[track_caller]
     pub fn new(start: f64, end: f64, steps: usize) -> Self {
-        Self { start, end, steps }
+        Self { start: rate(start), end: rate(end), steps }
     }
 }
 
@@ -206,9 +223,10 @@ pub struct OneCycle {
 }
 
 impl OneCycle {
-    /// A cycle of `steps` steps in all.
+    /// A cycle of `steps` steps in all. One of a single step has no room to fall, and stays at its first rate.
+    #[track_caller]
     pub fn new(peak: f64, steps: usize) -> Self {
-        Self { peak, steps, pct_start: 0.3, div_factor: 25.0, final_div_factor: 1e4 }
+        Self { peak: rate(peak), steps, pct_start: 0.3, div_factor: 25.0, final_div_factor: 1e4 }
     }
 
     /// The share of the steps that rise. It is 0.3 unless set.
@@ -218,13 +236,15 @@ impl OneCycle {
     }
 
     /// The peak over the first rate. It is 25 unless set.
+    #[track_caller]
     pub fn div_factor(self, div_factor: f64) -> Self {
-        Self { div_factor, ..self }
+        Self { div_factor: divisor("div_factor", div_factor), ..self }
     }
 
     /// The first rate over the last. It is 10,000 unless set.
+    #[track_caller]
     pub fn final_div_factor(self, final_div_factor: f64) -> Self {
-        Self { final_div_factor, ..self }
+        Self { final_div_factor: divisor("final_div_factor", final_div_factor), ..self }
     }
 }
 
@@ -232,7 +252,9 @@ impl Schedule for OneCycle {
     fn lr(&self, step: usize) -> f64 {
         let (first, last_step) = (self.peak / self.div_factor, self.steps as f64 - 1.0);
         let (step, peak_step) = ((step as f64).min(last_step), self.pct_start * self.steps as f64 - 1.0);
-        if step <= peak_step {
+        if self.steps < 2 {
+            first
+        } else if step < peak_step {
             half_cosine(first, self.peak, progress(step, peak_step))
         } else {
             half_cosine(

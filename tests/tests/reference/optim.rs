@@ -4,7 +4,8 @@ use omega::optim::*;
 use omega::prelude::*;
 
 use crate::support::{
-    Failures, Stored, TOLERANCE, assert_close, assert_each_close, loaded, stored, typed, values,
+    Failures, Stored, TOLERANCE, assert_close, assert_each_close, assert_refused, loaded, stored, typed,
+    values,
 };
 
 const LR: f64 = 0.02;
@@ -176,4 +177,50 @@ fn plateaus_follow_pytorch() {
     ] {
         rates_follow(name, |step| if step == 0 { plateau.lr(0) } else { plateau.observe(scores[step - 1]) });
     }
+}
+
+#[test]
+fn a_plateau_treats_negative_scores_as_it_does_positive_ones() {
+    for plateau in [Plateau::minimizing(1.0), Plateau::maximizing(1.0)] {
+        let rates = |scores: [f64; 5]| {
+            let mut plateau = plateau.clone().patience(1).factor(0.5);
+            scores.map(|score| plateau.observe(score))
+        };
+        for score in [2.0, -2.0, 0.0] {
+            assert_eq!(rates([score; 5]), [1.0, 1.0, 0.5, 0.5, 0.25], "{score}");
+        }
+        for bad in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
+            assert_eq!(rates([bad, -2.0, bad, bad, -2.0]), [1.0, 1.0, 1.0, 0.5, 0.5], "{bad}");
+        }
+    }
+    let [mut falling, mut rising] =
+        [Plateau::minimizing(1.0), Plateau::maximizing(1.0)].map(|plateau| plateau.patience(0));
+    for score in [2.0, 1.0, 0.0, -1.0, -2.0] {
+        assert_eq!([falling.observe(score), rising.observe(-score)], [1.0; 2]);
+    }
+}
+
+#[test]
+fn a_schedule_of_no_steps_still_starts_at_its_first_rate() {
+    let empty: [&dyn Schedule; 3] = [
+        &LinearLr::warmup(3, CosineLr::new(1.0, 0.0, 0)),
+        &LinearLr::warmup(3, LinearLr::new(1.0, 0.0, 0)),
+        &LinearLr::warmup(3, PolynomialLr::new(1.0, 0, 2.0)),
+    ];
+    for schedule in empty {
+        for (step, rate) in [0.25, 0.5, 0.75, 1.0, 0.0].into_iter().enumerate() {
+            assert!((schedule.lr(step) - rate).abs() < 1e-12, "step {step} has {}", schedule.lr(step));
+        }
+    }
+    assert_eq!([0, 1].map(|steps| OneCycle::new(25.0, steps).lr(0)), [1.0; 2]);
+    assert_eq!(LinearLr::warmup(0, 0.5).lr(0), 0.5);
+}
+
+#[test]
+fn a_schedule_refuses_settings_that_give_no_rate() {
+    assert_refused("the learning rate .. NaN", || CosineLr::new(1.0, f64::NAN, 5));
+    assert_refused("the learning rate .. -1", || LinearLr::new(1.0, -1.0, 5));
+    assert_refused("the gamma .. -0.5", || ExponentialLr::new(1.0, -0.5));
+    assert_refused("the power .. -1", || PolynomialLr::new(1.0, 5, -1.0));
+    assert_refused("the div_factor .. 0", || OneCycle::new(1.0, 5).div_factor(0.0));
 }
