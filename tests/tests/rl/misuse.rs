@@ -90,3 +90,73 @@ fn a_faulty_environment_or_network_is_named() {
     assert!(matches!(broken.train(run()), Err(omega::Error::NotFinite { step: 1, .. })));
     assert_refused(broken.act(&Numbers(vec![0.0; 2])), "the actor gives NaN");
 }
+
+/// Episodes of four steps that pay 1, but for step number `bad_step`, which pays `bad_reward`.
+#[derive(Clone)]
+struct Jackpot {
+    steps: usize,
+    bad_step: usize,
+    bad_reward: f64,
+}
+
+impl Environment for Jackpot {
+    type Observation = [f32; 1];
+    type Action = Discrete<2>;
+
+    fn reset(&mut self, _: u64) -> Result<[f32; 1]> {
+        Ok([10.0])
+    }
+
+    fn step(&mut self, _: Discrete<2>) -> Result<Step<[f32; 1]>> {
+        self.steps += 1;
+        let reward = if self.steps == self.bad_step { self.bad_reward } else { 1.0 };
+        let observation = [10.0 + (self.steps % 4) as f32];
+        Ok(Step { observation, reward, terminated: self.steps.is_multiple_of(4), truncated: false })
+    }
+}
+
+network! {
+    struct Normed<const OUT: usize>: [Batch, 1] -> [Batch, OUT] { BatchNorm1d<1>, Linear<1, OUT> }
+}
+
+fn saved(agent: &impl Agent) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    agent.save(folder.path().join("agent")).unwrap();
+    std::fs::read(folder.path().join("agent")).unwrap()
+}
+
+/// `run` must fail at step 12, and leave what a run of 8 steps does.
+fn fails_at_its_third_update<A: Agent>(agent: impl Fn() -> A, run: Run, cause: &str) {
+    let (mut failed, mut sound) = (agent(), agent());
+    let error = failed.train(run.quiet()).unwrap_err().to_string();
+    assert!(error.contains("step 12") && error.contains(cause), "{error}");
+    sound.train(Run::new(8).quiet()).unwrap();
+    assert!(saved(&failed) == saved(&sound), "{error}");
+}
+
+#[test]
+fn an_update_that_meets_an_infinity_changes_no_weight_or_buffer() {
+    let world = |bad_reward| Jackpot { steps: 0, bad_step: 10, bad_reward };
+    let (actor, critic, adam) = (Normed::<2>::new, Normed::<1>::new, || Adam::new(0.01));
+    for (reward, cause) in [(1e30, "the loss is inf"), (-3e38, "the loss is")] {
+        let reinforce = || Reinforce::new(world(reward), actor(), adam()).baseline(critic());
+        fails_at_its_third_update(reinforce, run(), cause);
+        fails_at_its_third_update(
+            || Ppo::new(world(reward), actor(), critic(), adam()).rollout(4).batch(4),
+            run(),
+            cause,
+        );
+    }
+}
+
+#[test]
+fn a_last_update_that_overflows_is_reported_and_taken_back() {
+    let world = || Jackpot { steps: 0, bad_step: 10, bad_reward: 50.0 };
+    let run = || Run::new(12).schedule(|step| if step < 8 { 0.001 } else { 3e38 });
+    let (actor, sgd) = (Linear::<1, 2>::new, || Sgd::new(0.001));
+    let dqn = || Dqn::new(world(), actor(), sgd()).warmup(0).buffer(4).batch(4);
+    fails_at_its_third_update(dqn, run(), "inf");
+    fails_at_its_third_update(|| Reinforce::new(world(), actor(), sgd()).standardize(false), run(), "inf");
+    let not_a_rate = Run::new(12).schedule(|step| if step < 11 { 0.001 } else { f64::NAN });
+    fails_at_its_third_update(dqn, not_a_rate, "the schedule's rate is NaN");
+}

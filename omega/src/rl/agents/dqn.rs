@@ -124,7 +124,7 @@ impl Replaying {
             tau: 1.0,
             exploration: Exploration::DEFAULT,
         };
-        let networks = Networks { main, critic: None, log_std: None };
+        let networks = Networks::new(main, None, None);
         let buffer = ReplayBuffer::new(settings.buffer).expect("the default has room");
         Self { settings, actions, target: WeightAverage::new(&networks, 0.0), networks, optimizer, buffer }
     }
@@ -149,11 +149,12 @@ impl Replaying {
                 bootstrapped(step.reward, step.terminated, self.settings.discount, values[best(ranks)].into())
             }))?;
         let actions = matrix(batch.iter().map(|each| &each.action), network.device)?.cast(DType::U32);
+        let before = self.networks.snapshot();
         let values =
             network.forward(batch.iter().map(|each| &each.observation), &Ctx::train(random.bits()))?;
         let [taken, targets] = [values.gather(1, &actions).squeeze(1), targets].map(Tensor::<(Batch,)>::wrap);
         let loss = loss::huber(&taken, &targets);
-        self.optimizer.descend(&mut self.networks, loss.as_dyn(), self.settings.clip_norm);
+        self.optimizer.descend(&mut self.networks, before, loss.as_dyn(), self.settings.clip_norm)?;
         Ok(loss)
     }
 }
@@ -180,6 +181,7 @@ impl Learner for Replaying {
         self.settings.exploration.check()?;
         self.buffer = ReplayBuffer::new(buffer)?;
         self.set_target(self.copy());
+        self.networks.before_update = None;
         Ok(1)
     }
 
@@ -230,6 +232,10 @@ impl Learner for Replaying {
 
     fn set_lr(&mut self, lr: f64) {
         self.optimizer.set_rate(lr);
+    }
+
+    fn networks(&self) -> Option<&Networks> {
+        Some(&self.networks)
     }
 
     fn weights(&self) -> Tensors {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::networks::Networks;
 use super::transitions::Transition;
 use crate::train::Checkpoint;
 use crate::{DynTensor, Error, Random, Result};
@@ -31,6 +32,11 @@ pub trait Learner {
     fn learn(&mut self, transitions: Vec<Transition>, lesson: &mut Lesson) -> Result<()>;
 
     fn set_lr(&mut self, lr: f64);
+
+    /// A table has none.
+    fn networks(&self) -> Option<&Networks> {
+        None
+    }
 
     /// What it has learned.
     fn weights(&self) -> Tensors;

@@ -75,6 +75,9 @@ pub trait Agent {
     ///
     /// The history counts steps of the environment. It holds each training episode's `return`, the mean
     /// `val_return` of each validation, and the agent's own figures, such as its `loss`.
+    ///
+    /// A NaN or an infinity ends the run with an error. The agent is then left with its last weights that gave finite
+    /// outputs or, after [`keep_best`](Run::keep_best), with its best.
     fn train(&mut self, run: Run) -> Result<History> {
         let (world, learner) = self.parts_mut();
         training::train(run, &world.erased(), learner)

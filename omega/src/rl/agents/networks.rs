@@ -6,12 +6,14 @@ use std::sync::Arc;
 use super::learner::{Row, Tensors, check_finite};
 use super::transitions::joined;
 use crate::io::weights;
-use crate::module::{Copies, NoOptions, Path, Visitor};
+use crate::module::{Copies, NoOptions, Path, State, Visitor};
 use crate::optim::{Optimizer, clip_grad_norm};
 use crate::rl::spaces::batch_dims;
 use crate::shape::Size;
 use crate::train::Checkpoint;
-use crate::{Ctx, Device, Dyn, DynTensor, Gradients, Init, Layer, Module, Param, Result, Shape, Tensor};
+use crate::{
+    Ctx, DType, Device, Dyn, DynTensor, Gradients, Init, Layer, Module, Param, Result, Shape, Tensor,
+};
 
 /// The most observations in one pass that only predicts, so that a long rollout needs little memory.
 const PREDICTED_ROWS: usize = 256;
@@ -99,9 +101,53 @@ pub struct Networks {
     pub critic: Option<Network>,
     /// The logarithm of the deviation of each value of a continuous action.
     pub log_std: Option<Param<(Dyn,)>>,
+    /// The state before this run's latest update. Its loss and gradients were finite.
+    pub before_update: Option<Snapshot>,
 }
 
+/// Every parameter and buffer, in the order of a visit. It shares their storage until they are written.
+pub struct Snapshot(Vec<DynTensor>);
+
 impl Networks {
+    pub fn new(main: Network, critic: Option<Network>, log_std: Option<Param<(Dyn,)>>) -> Self {
+        Self { main, critic, log_std, before_update: None }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let mut values = Vec::new();
+        self.visit(&Path::ROOT, &mut |_, state| values.push(state.value()));
+        Snapshot(values)
+    }
+
+    pub fn roll_back(&self, snapshot: &Snapshot) {
+        let mut values = snapshot.0.iter();
+        self.visit(&Path::ROOT, &mut |_, state| {
+            let value = values.next().expect("the networks have not changed their form");
+            state.set(value).expect("a value fits where it came from");
+        });
+    }
+
+    /// Refuses a NaN or an infinity in a buffer and, if asked, in a parameter.
+    fn check_state(&self, with_params: bool) -> Result<()> {
+        let mut outcome = Ok(());
+        self.visit(&Path::ROOT, &mut |path, state| {
+            if outcome.is_ok() && (with_params || matches!(state, State::Buffer(_))) {
+                let values = state.value().cast(DType::F32).to_vec();
+                outcome = check_finite(&values, || format!("`{path}` holds"));
+            }
+        });
+        outcome
+    }
+
+    /// Refuses networks that hold a NaN or an infinity, or give one for `observations`.
+    pub fn check(&self, observations: &[Row]) -> Result<()> {
+        self.check_state(true)?;
+        [&self.main]
+            .into_iter()
+            .chain(&self.critic)
+            .try_for_each(|network| network.predict(observations).map(drop))
+    }
+
     pub fn weights(&self) -> Tensors {
         weights::state_of(&|visitor| self.visit(&Path::ROOT, visitor))
     }
@@ -131,11 +177,12 @@ impl Module for Networks {
     }
 
     fn duplicate(&self, copies: &mut Copies) -> Self {
-        Self {
-            main: self.main.duplicate(copies),
-            critic: self.critic.as_ref().map(|critic| critic.duplicate(copies)),
-            log_std: self.log_std.duplicate(copies),
-        }
+        let main = self.main.duplicate(copies);
+        Self::new(
+            main,
+            self.critic.as_ref().map(|critic| critic.duplicate(copies)),
+            self.log_std.duplicate(copies),
+        )
     }
 }
 
@@ -149,13 +196,24 @@ pub trait Descent: Send + Sync {
 }
 
 impl dyn Descent {
-    /// One step against the gradient of `loss`, whose norm is first cut to `clip_norm`.
-    pub fn descend(&mut self, networks: &mut Networks, loss: &DynTensor, clip_norm: f64) {
+    /// One step against the gradient of `loss`, whose norm is first cut to `clip_norm`. A step that meets a NaN
+    /// or an infinity is not taken, and the networks go back to `before`, their state ahead of the forward pass.
+    pub fn descend(
+        &mut self,
+        networks: &mut Networks,
+        before: Snapshot,
+        loss: &DynTensor,
+        clip_norm: f64,
+    ) -> Result<()> {
         let mut grads = loss.backward();
-        if clip_norm.is_finite() {
-            clip_grad_norm(networks, &mut grads, clip_norm);
-        }
+        let norm = clip_grad_norm(networks, &mut grads, clip_norm);
+        check_finite(&[loss.item()], || "the loss is".into())
+            .and_then(|()| check_finite(&[norm.item()], || "the gradients' norm is".into()))
+            .and_then(|()| networks.check_state(false))
+            .inspect_err(|_| networks.roll_back(&before))?;
         self.apply(networks, &grads);
+        networks.before_update = Some(before);
+        Ok(())
     }
 }
 

@@ -47,7 +47,7 @@ impl Policy {
                 Some(Init::seed(0).device(actor.device).size(Dyn, count).build().or_panic("new"))
             }
         };
-        Self { space, networks: Networks { main: actor, critic, log_std }, optimizer, rollout: Vec::new() }
+        Self { space, networks: Networks::new(actor, critic, log_std), optimizer, rollout: Vec::new() }
     }
 
     /// The log-probability of each of the actions given the actor's `outputs`, and the mean entropy.
@@ -132,6 +132,7 @@ impl<M: Method> Learner for OnPolicy<M> {
 
     fn begin(&mut self) -> Result<usize> {
         self.policy.rollout.clear();
+        self.policy.networks.before_update = None;
         self.settings.check()
     }
 
@@ -164,6 +165,10 @@ impl<M: Method> Learner for OnPolicy<M> {
 
     fn set_lr(&mut self, lr: f64) {
         self.policy.optimizer.set_rate(lr);
+    }
+
+    fn networks(&self) -> Option<&Networks> {
+        Some(&self.policy.networks)
     }
 
     fn weights(&self) -> Tensors {

@@ -159,6 +159,7 @@ impl PpoSettings {
             standardize(&mut advantages);
         }
         let advantages = actor.column(advantages)?;
+        let before = policy.networks.snapshot();
         let outputs = actor.forward(observations.clone(), cx)?;
         let (logs, entropy) = policy.judge(&outputs, batch.iter().map(|each| &each.transition.action), cx)?;
         let log_ratios = logs - actor.column(batch.iter().map(|each| each.log_probability))?;
@@ -171,7 +172,7 @@ impl PpoSettings {
         if self.entropy_weight != 0.0 {
             loss -= &entropy * self.entropy_weight;
         }
-        policy.optimizer.descend(&mut policy.networks, &loss, self.clip_norm);
+        policy.optimizer.descend(&mut policy.networks, before, &loss, self.clip_norm)?;
         Ok(Figures { loss, value_loss, entropy, log_ratios })
     }
 }

@@ -123,6 +123,7 @@ impl Method for ReinforceSettings {
         }
         let (actor, cx) = (&policy.networks.main, Ctx::train(lesson.random.bits()));
         let observations = rollout.iter().map(|each| &each.observation);
+        let before = policy.networks.snapshot();
         let outputs = actor.forward(observations.clone(), &cx)?;
         let (logs, entropy) = policy.judge(&outputs, rollout.iter().map(|each| &each.action), &cx)?;
         let mut loss = -(logs * actor.column(advantages)?).mean_all() - &entropy * self.entropy_weight;
@@ -130,7 +131,7 @@ impl Method for ReinforceSettings {
             lesson.figures.push(("value_loss", value_loss.item::<f32>().into()));
             loss += value_loss;
         }
-        policy.optimizer.descend(&mut policy.networks, &loss, self.clip_norm);
+        policy.optimizer.descend(&mut policy.networks, before, &loss, self.clip_norm)?;
         lesson
             .figures
             .extend([("loss", loss.item::<f32>().into()), ("entropy", entropy.item::<f32>().into())]);

@@ -7,6 +7,7 @@ use super::learner::{Learner, Lesson, Tensors, check_finite, dated};
 use super::run::{Run, Validation};
 use super::transitions::{Transition, matrix, rows};
 use super::world::{Erased, other_environment};
+use crate::notes::note;
 use crate::report::{History, Progress, TensorBoard};
 use crate::rl::{Environments, Stream, check, mean_and_deviation};
 use crate::train::{Checkpoint, Checkpoints, Interrupt};
@@ -42,7 +43,20 @@ pub(super) fn train(mut run: Run, world: &Erased<'_>, learner: &mut dyn Learner)
     if let Some(checkpoints) = &mut checkpoints {
         checkpoints.restore(|checkpoint| training.restore(checkpoint))?;
     }
-    training.complete(checkpoints).map_err(|error| dated(error, Some(training.step)))?;
+    let is_fresh = training.step == 0;
+    if let Err(error) = training.complete(checkpoints) {
+        if matches!(error, Error::NotFinite { .. }) {
+            training.recover()?;
+        }
+        return Err(dated(error, Some(training.step)));
+    }
+    if is_fresh && training.learner.networks().is_some_and(|networks| networks.before_update.is_none()) {
+        note(format!(
+            "the agent learned nothing: {} steps are too few for its first update, which follows DQN's warm-up, PPO's \
+             rollout or REINFORCE's episodes",
+            training.step
+        ));
+    }
     Ok(training.history)
 }
 
@@ -82,20 +96,42 @@ impl Training<'_, '_> {
             let is_interrupted = interrupt.as_ref().is_some_and(Interrupt::is_set);
             let is_due = checkpoints.interval().map_or(is_validated, |interval| self.has_passed(interval));
             if is_due || is_interrupted || self.is_over() {
+                self.check_networks()?;
                 checkpoints.save(&self.checkpoint()?)?;
             }
             if is_interrupted {
                 return Err(Error::Interrupted { step: self.step });
             }
         }
+        self.check_networks()?;
         // After the last checkpoint, so that a run which is extended is the run that never stopped.
         if self.history.series("val_return").last().is_none_or(|&(step, _)| step != self.step) {
             self.validate()?;
         }
+        self.finish()
+    }
+
+    fn finish(&mut self) -> Result<()> {
         if !self.best.is_empty() {
             self.learner.set_weights(Path::new("the best weights"), std::mem::take(&mut self.best))?;
         }
         self.tensorboard.as_mut().map_or(Ok(()), TensorBoard::flush)
+    }
+
+    /// An update with finite gradients may still overflow, which otherwise only the next step would show.
+    fn check_networks(&self) -> Result<()> {
+        self.learner.networks().map_or(Ok(()), |networks| networks.check(self.environments.observations()))
+    }
+
+    /// After a NaN or an infinity, takes back the latest update if that spoiled the networks.
+    fn recover(&mut self) -> Result<()> {
+        if let Some(networks) = self.learner.networks()
+            && let Some(before) = &networks.before_update
+            && self.check_networks().is_err()
+        {
+            networks.roll_back(before);
+        }
+        self.finish()
     }
 
     fn is_over(&self) -> bool {
@@ -114,7 +150,10 @@ impl Training<'_, '_> {
         let (seed, before) = (self.run.seed, self.step);
         self.step += self.returns.len() as u64;
         if let Some(schedule) = &self.run.schedule {
-            self.learner.set_lr(schedule(before as usize));
+            let lr = schedule(before as usize);
+            check_finite(&[lr as f32], || "the schedule's rate is".into())?;
+            check("lr", lr, 0.0..)?;
+            self.learner.set_lr(lr);
         }
         let observations = self.environments.observations().to_vec();
         let actions = self.learner.explore(&observations, before, &mut Stream::Exploring.at(seed, before))?;
