@@ -2,8 +2,9 @@
 
 #[cfg(feature = "cuda")]
 use crate::cuda::Gpu;
-use crate::{Error, Result};
+use crate::{Error, Result, notes};
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 /// The CPU or one opened GPU.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -46,18 +47,37 @@ impl Device {
         Err(Error::Device(format!("cuda:{ordinal} needs omega's `cuda` feature; turn it on and build again")))
     }
 
-    /// The first GPU if it can be opened, and otherwise the CPU.
+    /// The first GPU if it can be opened, and otherwise the CPU. Where there is an NVIDIA driver, a note on standard
+    /// error then says why.
     pub fn auto() -> Self {
-        Self::cuda(0).unwrap_or(Self::CPU)
+        Self::cuda_or_note(0, "using the CPU").unwrap_or(Self::CPU)
     }
 
-    /// Opens every GPU that can be opened. [`cuda`](Self::cuda) tells why one is not among them.
+    /// Opens every GPU that can be opened. A note on standard error says why one is not among them.
     pub fn gpus() -> Vec<Self> {
         #[cfg(feature = "cuda")]
-        let count = crate::cuda::gpu_count().unwrap_or(0);
+        let count = crate::cuda::gpu_count().unwrap_or(1);
         #[cfg(not(feature = "cuda"))]
         let count = 0;
-        (0..count).filter_map(|ordinal| Self::cuda(ordinal).ok()).collect()
+        (0..count).filter_map(|ordinal| Self::cuda_or_note(ordinal, "leaving a GPU out")).collect()
+    }
+
+    fn cuda_or_note(ordinal: usize, outcome: &str) -> Option<Self> {
+        static NOTED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+        let cause = match Self::cuda(ordinal) {
+            Ok(gpu) => return Some(gpu),
+            Err(cause) => cause,
+        };
+        #[cfg(feature = "cuda")]
+        let is_expected = crate::cuda::has_driver();
+        #[cfg(not(feature = "cuda"))]
+        let is_expected = false;
+        let mut noted = NOTED.lock().unwrap_or_else(PoisonError::into_inner);
+        if is_expected && !noted.contains(&ordinal) {
+            noted.push(ordinal);
+            notes::write(&format!("{outcome}, because cuda:{ordinal} does not open: {cause}"));
+        }
+        None
     }
 
     /// `CPU`, or a GPU's model, such as `NVIDIA H100 80GB HBM3`.
@@ -89,12 +109,35 @@ impl Device {
         }
     }
 
-    /// Hands a GPU's [cached](Memory::cached) memory back, for other programs to use.
+    /// Hands cached memory back, for other programs to use: that of dropped tensors and, on the CPU, packed weights.
     pub fn release_memory(self) -> Result<()> {
         match self.0 {
-            Backend::Cpu => Ok(()),
+            Backend::Cpu => crate::cpu::release_memory(),
             #[cfg(feature = "cuda")]
-            Backend::Cuda(gpu) => gpu.release_cache(),
+            Backend::Cuda(gpu) => gpu.release_cache()?,
+        }
+        Ok(())
+    }
+
+    /// The convolution algorithms that a GPU has chosen so far, as text for a checkpoint. The CPU gives none.
+    ///
+    /// A GPU chooses by timing, and algorithms differ in rounding.
+    pub fn kernel_choices(self) -> String {
+        match self.0 {
+            Backend::Cpu => String::new(),
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(gpu) => gpu.conv_choices(),
+        }
+    }
+
+    /// Makes a GPU repeat earlier [`kernel_choices`](Self::kernel_choices). Those that it cannot follow, as they were
+    /// made on another model of GPU or with another cuDNN, are made afresh.
+    #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
+    pub fn restore_kernel_choices(self, choices: &str) {
+        match self.0 {
+            Backend::Cpu => {}
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(gpu) => gpu.restore_conv_choices(choices),
         }
     }
 

@@ -16,10 +16,11 @@ mod cuda;
 mod device;
 mod error;
 mod mapped;
+pub mod notes;
 pub mod ops;
 
 pub use array::{Array, DType, Dims, Element, Scalar, bf16};
-pub use cpu::{cpu_level, cpu_peak_flops};
+pub use cpu::{cpu_level, cpu_peak_flops, cpu_threads};
 #[cfg(feature = "cuda")]
 pub use cuda::{Communicator, Recording};
 pub use device::{Device, Memory, Precision};

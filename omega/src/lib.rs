@@ -65,7 +65,9 @@ pub use module::expansion as __private;
 pub use module::{Buffer, Ctx, Init, Initializer, Layer, Module, Param};
 pub use notes::show_notes;
 pub use omega_kernels::ops::random::Key;
-pub use omega_kernels::{DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level, cpu_peak_flops};
+pub use omega_kernels::{
+    DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level, cpu_peak_flops, cpu_threads,
+};
 pub use omega_macros::{dim, model, network, shape};
 pub use random::Random;
 pub use recompute::recompute;

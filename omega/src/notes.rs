@@ -1,10 +1,9 @@
 //! What omega guessed, left out or chose, told to the user.
 
 use std::collections::HashSet;
-use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use omega_kernels::notes;
 use twox_hash::XxHash64;
 
 use crate::io::text::printable;
@@ -12,8 +11,6 @@ use crate::io::text::printable;
 /// How many notes are remembered, so that a server that reads files for ever does not grow.
 const REMEMBERED: usize = 1 << 16;
 
-static ENABLED: LazyLock<AtomicBool> =
-    LazyLock::new(|| AtomicBool::new(std::env::var_os("OMEGA_NOTES").is_none_or(|value| value != "0")));
 static SHOWN: LazyLock<Mutex<HashSet<u64>>> = LazyLock::new(Mutex::default);
 
 /// Turns omega's notes on standard error on or off, for the whole process. They are on unless `OMEGA_NOTES=0`.
@@ -21,12 +18,12 @@ static SHOWN: LazyLock<Mutex<HashSet<u64>>> = LazyLock::new(Mutex::default);
 /// A note says what a reader guessed or left out, or what else omega chose for you. A reader's are also in its
 /// result's `notes()`, shown or not.
 pub fn show_notes(show: bool) {
-    ENABLED.store(show, Ordering::Relaxed);
+    notes::enable(show);
 }
 
 /// Writes `note: {text}` to standard error, unless notes are off or this one has been shown.
 pub(crate) fn note(text: impl AsRef<str>) {
-    if !ENABLED.load(Ordering::Relaxed) {
+    if !notes::are_enabled() {
         return;
     }
     let text = text.as_ref();
@@ -35,7 +32,6 @@ pub(crate) fn note(text: impl AsRef<str>) {
         shown.clear();
     }
     if shown.insert(XxHash64::oneshot(0, text.as_bytes())) {
-        // A closed standard error is no reason to stop the work.
-        let _ = writeln!(std::io::stderr(), "note: {}", printable(text));
+        notes::write(&printable(text));
     }
 }

@@ -1,6 +1,7 @@
 //! Element types, as values and as Rust types.
 
 use super::bf16;
+use crate::{Error, Result};
 use std::fmt;
 
 /// The type of an array's elements.
@@ -50,6 +51,40 @@ impl DType {
     /// Whether values of this type can have gradients.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64 | Self::Bf16)
+    }
+
+    /// Whether `value`, less its fraction, is in the range of an integer type. Any other type takes all values.
+    #[inline]
+    pub(crate) fn can_hold(self, value: Scalar) -> bool {
+        let highest = match self {
+            Self::U8 => u8::MAX.into(),
+            Self::U32 => u32::MAX.into(),
+            Self::I64 => i64::MAX,
+            _ => return true,
+        };
+        match value {
+            Scalar::Int(n) => self == Self::I64 || (0..=highest).contains(&n),
+            Scalar::Float(x) if self == Self::I64 => (i64::MIN as f64..-(i64::MIN as f64)).contains(&x),
+            Scalar::Float(x) => x > -1.0 && x < highest as f64 + 1.0,
+        }
+    }
+
+    /// Refuses a value that this type [cannot hold](Self::can_hold).
+    pub(crate) fn check_holds(self, value: Scalar) -> Result<()> {
+        match value {
+            _ if self.can_hold(value) => Ok(()),
+            Scalar::Int(n) => Err(self.cannot_hold(n)),
+            Scalar::Float(x) => Err(self.cannot_hold(x)),
+        }
+    }
+
+    pub(crate) fn cannot_hold(self, value: impl fmt::Debug) -> Error {
+        Error::Invalid(format!("{self} cannot hold {value:?}; replace or `clamp` such values first"))
+    }
+
+    /// Whether this type has values that `other` cannot hold.
+    pub(crate) fn overflows(self, other: Self) -> bool {
+        matches!(other, Self::U8 | Self::U32 | Self::I64) && (self.is_float() || self.size() > other.size())
     }
 
     /// The type that arithmetic on this one runs in. Back ends compute in these three only.

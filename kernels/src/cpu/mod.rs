@@ -6,6 +6,7 @@ mod bf16;
 mod buffer;
 mod conv;
 mod elementwise;
+mod finite;
 mod gemm;
 mod index;
 mod layer_norm;
@@ -25,9 +26,10 @@ mod threads;
 mod transpose;
 mod types;
 
-pub(crate) use buffer::{Buffer, used_bytes};
+pub(crate) use buffer::{Buffer, release_memory, used_bytes};
 pub(crate) use optimizer::{scale, sum_of_squares};
 pub use peak::cpu_peak_flops;
 pub use simd::cpu_level;
+pub use threads::cpu_threads;
 
 pub(crate) struct Cpu;

@@ -34,6 +34,12 @@ impl Kernels for Cpu {
         Ok(())
     }
 
+    fn copy_checked(&self, out: &mut Array, source: &Array) -> Result<()> {
+        let source = source.packed_in(&out.memory_order())?;
+        by_type!(source.dtype, |T| check_range::<T>(source.host_bytes(), out.dtype))?;
+        convert(out, &source)
+    }
+
     fn fill(&self, out: &mut Array, value: Scalar) -> Result<()> {
         let (walk, dtype) = (Walk::new([Some(&out.layout), None]), out.dtype);
         by_size!(dtype, |T| update_runs::<T>(out.host_mut(), &[scalar_bits(value, dtype)], &walk, read_run));
@@ -92,7 +98,7 @@ fn update_runs<T: Pod + Send + Sync>(
 fn convert(out: &mut Array, source: &Array) -> Result<()> {
     let order = out.memory_order();
     if !out.layout.is_packed_in(order.iter().copied()) {
-        return Cpu.copy(out, &source.cast(out.dtype)?);
+        return Cpu.copy(out, &source.cast_unchecked(out.dtype)?);
     }
     let source = if source.strides() == out.strides() {
         Cow::Borrowed(source)
@@ -108,6 +114,16 @@ fn convert(out: &mut Array, source: &Array) -> Result<()> {
         kernel(out, &bytes[range.start / to_size * from_size..range.end / to_size * from_size]);
     });
     Ok(())
+}
+
+fn check_range<T: Element>(source: &[u8], dtype: DType) -> Result<()> {
+    let values =
+        bytemuck::cast_slice::<u8, T::Bits>(source).iter().map(|&bits| T::from_stored(bits).to_scalar());
+    // With no early exit, the usual case is vectorised.
+    if values.clone().fold(true, |all, value| all & dtype.can_hold(value)) {
+        return Ok(());
+    }
+    values.into_iter().try_for_each(|value| dtype.check_holds(value))
 }
 
 fn convert_slice<From: Element, To: Element>(out: &mut [u8], source: &[u8]) {

@@ -22,6 +22,14 @@ static GENERAL_KERNELS: [Kernel; 3] = [
     Kernel::new(&GENERAL, "attention_general_query_grad"),
     Kernel::new(&GENERAL, "attention_general_key_grad"),
 ];
+static REPAIR_KERNELS: [Kernel; 3] = [
+    Kernel::new(&GENERAL, "attention_repair"),
+    Kernel::new(&GENERAL, "attention_repair_query_grad"),
+    Kernel::new(&GENERAL, "attention_repair_key_grad"),
+];
+
+/// As in `attention_general.cu`.
+const REPAIR_ROWS: usize = 16;
 
 /// This and the next two structs have twins in `attention.cuh`.
 #[derive(Clone, Copy)]
@@ -98,12 +106,12 @@ struct Variant {
 }
 
 impl Variant {
-    fn new(gpu: &Gpu, inputs: Attention<'_>, arrays: &[Heads], backward: bool) -> Self {
+    /// Those to run in turn. Tiled kernels let a NaN through a mask, so a repair follows them where a key is hidden.
+    fn all(gpu: &Gpu, inputs: Attention<'_>, arrays: &[Heads], backward: bool) -> impl Iterator<Item = Self> {
         let width = inputs.queries.dims()[3];
         let aligned = width.is_multiple_of(4) && arrays.iter().all(Heads::has_aligned_rows);
         if gpu.architecture < 80 || width > 128 || !aligned {
-            let defines = vec![Vector::ONE.define()];
-            return Self { kernels: &GENERAL_KERNELS, defines, rows: 1, threads: 32, shared: 0 };
+            return std::iter::once(Self::by_warps(&GENERAL_KERNELS, 1)).chain(None);
         }
         let (padded, exact) = (width.next_multiple_of(32), inputs.precision == Precision::F32);
         // A block holds 128 rows, or 64 each of two arrays. Exact products need every factor in two parts.
@@ -114,7 +122,13 @@ impl Variant {
         let mut defines = vec![Vector::FOUR.define(), Define::Number("D", padded)];
         defines.extend(flags.map(|(name, on)| Define::Number(name, usize::from(on))));
         let shared = if parked { 128 * padded * size_of::<f32>() } else { 0 };
-        Self { kernels: &TILED_KERNELS, defines, rows: 16 * warps, threads: 32 * warps, shared }
+        let tiled = Self { kernels: &TILED_KERNELS, defines, rows: 16 * warps, threads: 32 * warps, shared };
+        let hides_keys = inputs.mask.is_some() || inputs.causal && inputs.queries.dims()[2] > 1;
+        std::iter::once(tiled).chain(hides_keys.then(|| Self::by_warps(&REPAIR_KERNELS, REPAIR_ROWS)))
+    }
+
+    fn by_warps(kernels: &'static [Kernel; 3], rows: usize) -> Self {
+        Self { kernels, defines: vec![Vector::ONE.define()], rows, threads: 32, shared: 0 }
     }
 
     /// Blocks for the rows of `[batch, heads, positions, width]`.
@@ -127,8 +141,9 @@ impl Variant {
 impl Kernels for Gpu {
     fn attention(&self, out: &mut Array, log_sums: &mut Array, inputs: Attention<'_>) -> Result<()> {
         let raw = Inputs::new(inputs, out, log_sums)?;
-        let variant = Variant::new(self, inputs, &raw.arrays, false);
-        self.launch_with(&variant.kernels[0], &variant.defines, variant.grid(inputs.queries), (raw,))
+        Variant::all(self, inputs, &raw.arrays, false).try_for_each(|variant| {
+            self.launch_with(&variant.kernels[0], &variant.defines, variant.grid(inputs.queries), (raw,))
+        })
     }
 
     fn attention_grad(
@@ -141,8 +156,14 @@ impl Kernels for Gpu {
     ) -> Result<()> {
         let (raw, row_dots) = (Inputs::new(inputs, out, log_sums)?, self.scratch::<f32>(log_sums.len())?);
         let grads = Grads { arrays: [dout, dq, dk, dv].map(Heads::of), row_dots: row_dots.ptr() };
-        let variant = Variant::new(self, inputs, [raw.arrays, grads.arrays].as_flattened(), true);
-        self.launch_with(&variant.kernels[1], &variant.defines, variant.grid(inputs.queries), (raw, grads))?;
-        self.launch_with(&variant.kernels[2], &variant.defines, variant.grid(inputs.keys), (raw, grads))
+        Variant::all(self, inputs, [raw.arrays, grads.arrays].as_flattened(), true).try_for_each(|variant| {
+            self.launch_with(
+                &variant.kernels[1],
+                &variant.defines,
+                variant.grid(inputs.queries),
+                (raw, grads),
+            )?;
+            self.launch_with(&variant.kernels[2], &variant.defines, variant.grid(inputs.keys), (raw, grads))
+        })
     }
 }

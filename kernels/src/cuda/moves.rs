@@ -27,19 +27,20 @@ impl Kernels for Gpu {
     }
 
     fn copy(&self, out: &mut Array, source: &Array) -> Result<()> {
-        let whole = Piece::new([(&*out).into(), source.into()], out.dtype);
         if out.dtype != source.dtype {
-            let types = [Define::element(out.dtype), Define::Word("FROM", source.dtype.name())];
-            return whole.map(|walk, [out, source]| {
-                self.launch_with(&CONVERT, &types, walk.grid(), (walk, out, source))
-            });
+            return self.convert(out, source, false);
         }
+        let whole = Piece::new([(&*out).into(), source.into()], out.dtype);
         let size = [same_size(out)];
         whole.split(&mut |piece| match turned_axis(&piece) {
             Some(axis) => self.transpose(piece, axis, &size),
             None => piece
                 .map(|walk, [out, source]| self.launch_with(&COPY, &size, walk.grid(), (walk, out, source))),
         })
+    }
+
+    fn copy_checked(&self, out: &mut Array, source: &Array) -> Result<()> {
+        self.convert(out, source, true)
     }
 
     fn fill(&self, out: &mut Array, value: Scalar) -> Result<()> {
@@ -63,6 +64,14 @@ fn turned_axis(piece: &Piece<2>) -> Option<usize> {
 }
 
 impl Gpu {
+    fn convert(&self, out: &mut Array, source: &Array, is_checked: bool) -> Result<()> {
+        let types = [Define::element(out.dtype), Define::Word("FROM", source.dtype.name())];
+        Piece::new([(&*out).into(), source.into()], out.dtype).map(|walk, [out, source]| {
+            let arguments = (walk, out, source, u32::from(is_checked), self.fault());
+            self.launch_with(&CONVERT, &types, walk.grid(), arguments)
+        })
+    }
+
     fn transpose(&self, mut piece: Piece<2>, axis: usize, size: &[Define]) -> Result<()> {
         let (columns, [_, column_stride]) = piece.remove_axis(piece.axes.dims.len() - 1);
         let (rows, [row_stride, _]) = piece.remove_axis(axis);

@@ -157,6 +157,9 @@ pub fn select(mask: &Array, a: Operand<'_>, b: Operand<'_>) -> Result<Array> {
     holds(mask, DType::Bool, "mask")?;
     let lead = typed_operand(a, b)?;
     same_device(lead, mask)?;
+    if let (Operand::Scalar(value), _) | (_, Operand::Scalar(value)) = (a, b) {
+        lead.dtype.check_holds(value)?;
+    }
     let mut out =
         Array::allocate(joint_layout(&[a.array(), b.array(), Some(mask)])?, lead.dtype, lead.device())?;
     let (mut a_slot, mut b_slot) = (None, None);

@@ -16,6 +16,9 @@ pub(crate) trait Kernels {
     /// Equal sizes, any strides, any two types, converted as [`Element::from_scalar`] does.
     fn copy(&self, out: &mut Array, source: &Array) -> Result<()>;
 
+    /// [`copy`](Self::copy) to an integer type, which refuses a value that is out of its range. `out` is packed.
+    fn copy_checked(&self, out: &mut Array, source: &Array) -> Result<()>;
+
     /// Any strides, any type.
     fn fill(&self, out: &mut Array, value: Scalar) -> Result<()>;
 
@@ -58,6 +61,7 @@ impl Array {
     }
 
     pub(crate) fn filled(mut self, value: Scalar) -> Result<Self> {
+        self.dtype.check_holds(value)?;
         self.fill(value)?;
         Ok(self)
     }
@@ -132,14 +136,25 @@ impl Array {
         Self::uploaded(&bytes, layout, self.dtype, device)
     }
 
-    /// The values as another type, converted as [`Element::from_scalar`] does.
+    /// The values as another type. An integer type drops fractions, and refuses NaN and what is out of its range.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
+        if !self.dtype.overflows(dtype) || self.is_empty() {
+            return self.cast_unchecked(dtype);
+        }
+        let mut out =
+            Self::allocate(Layout::ordered(self.dims(), &self.memory_order()), dtype, self.device())?;
+        on!(self.device()).copy_checked(&mut out, self)?;
+        Ok(out)
+    }
+
+    /// The values as another type, converted as [`Element::from_scalar`] does.
+    pub fn cast_unchecked(&self, dtype: DType) -> Result<Self> {
         if self.dtype == dtype { Ok(self.clone()) } else { self.copied(&self.memory_order(), dtype) }
     }
 
-    /// [`cast`](Self::cast) for an array that is no longer needed.
+    /// [`cast_unchecked`](Self::cast_unchecked) for an array that is no longer needed. Integer arithmetic wraps.
     pub(crate) fn into_type(self, dtype: DType) -> Result<Self> {
-        if self.dtype == dtype { Ok(self) } else { self.cast(dtype) }
+        if self.dtype == dtype { Ok(self) } else { self.cast_unchecked(dtype) }
     }
 
     /// A packed copy in the same memory order.

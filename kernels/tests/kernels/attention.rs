@@ -82,8 +82,21 @@ impl Case {
 
     /// The same, for precisions that all round their operands alike.
     fn checker_in(self, precisions: &'static [Precision], rng: &mut Rng) -> impl Fn() + Sync + use<> {
-        let [q, k, v, dout] = [0, 1, 1, 0]
-            .map(|side| rng.array(&[self.batch, self.heads[side], self.positions[side], self.width]));
+        let operands = self.operands(rng);
+        self.checker_of(operands, precisions, rng)
+    }
+
+    /// Queries, keys, values and the output's gradient.
+    fn operands(&self, rng: &mut Rng) -> [(Plain, Array); 4] {
+        [0, 1, 1, 0].map(|side| rng.array(&[self.batch, self.heads[side], self.positions[side], self.width]))
+    }
+
+    fn checker_of(
+        self,
+        [q, k, v, dout]: [(Plain, Array); 4],
+        precisions: &'static [Precision],
+        rng: &mut Rng,
+    ) -> impl Fn() + Sync + use<> {
         let (mask, scale) =
             (self.masked.then(|| self.mask(rng)), rng.pick(&[1.0, 5.0, -2.0]) / (self.width as f32).sqrt());
         let factors = [&q, &k, &v, &dout].map(|(plain, _)| as_factor(plain, precisions[0]));
@@ -185,4 +198,19 @@ fn huge_scores_pick_one_value_and_nan_spreads_to_its_row() {
         precision,
     };
     assert_close(&attention(inputs).unwrap().0, &column(&[299.0, 0.0, f64::NAN]), 1e-6, "output");
+}
+
+#[test]
+fn a_nan_does_not_pass_a_mask_in_either_direction() {
+    for mut rng in cases(60) {
+        let positions = rng.pick(&[[1, 30], [13, 13], [37, 61], [40, 9], sized([30, 300], [3, 70])]);
+        let (causal, masked) = rng.pick(&[(true, false), (false, true), (true, true)]);
+        let case = Case { batch: 2, heads: [2, 1], positions, width: rng.pick(&[5, 32]), causal, masked };
+        let mut operands = case.operands(&mut rng);
+        let (plain, array) = &mut operands[rng.below(4)];
+        let at = rng.below(plain.values.len());
+        plain.values[at] = f64::NAN;
+        *array = plain.to_array(DType::F32);
+        on_several_thread_counts(case.checker_of(operands, precisions(), &mut rng));
+    }
 }

@@ -1,6 +1,7 @@
 use crate::products::*;
 use crate::support::*;
 use omega_kernels::ops::conv::{Conv, Window, conv, conv_input_grad, conv_weight_grad};
+use omega_kernels::ops::matmul::Epilogue;
 use omega_kernels::{DType, Precision};
 
 #[derive(Clone, Copy, Debug)]
@@ -61,14 +62,25 @@ impl Case {
 
     /// The same, for precisions that all round their operands alike.
     fn checker_in(self, precisions: &'static [Precision], rng: &mut Rng) -> impl Fn() + Sync + use<> {
+        self.checker_with(precisions, rng, |_, _| {})
+    }
+
+    /// The same, where `edit` may change the input, the weight and the output's gradient.
+    fn checker_with<Edit: FnOnce(&mut [Plain; 3], &mut Rng)>(
+        self,
+        precisions: &'static [Precision],
+        rng: &mut Rng,
+        edit: Edit,
+    ) -> impl Fn() + Sync + use<Edit> {
         let [inputs, outputs] = self.channels.map(|channels| channels * self.conv.groups);
         let output = self.conv.window.output(self.input, self.kernel).unwrap();
-        let plain = [
+        let mut plain = [
             [self.batch, self.input[0], self.input[1], inputs],
             [outputs, self.kernel[0], self.kernel[1], self.channels[0]],
             [self.batch, output[0], output[1], outputs],
         ]
         .map(|dims| rng.plain(&dims));
+        edit(&mut plain, rng);
         let factors = plain.each_ref().map(|plain| as_factor(plain, precisions[0]));
         let [y, dx, dweight] =
             self.expected(&factors[0], &factors[1], &factors[2]).map(|plain| permuted(&plain, &[0, 3, 1, 2]));
@@ -171,4 +183,65 @@ fn cells_that_no_window_covers_get_no_gradient() {
     let settings = Conv { window: Window { stride: [1, 4], ..Window::default() }, groups: 1 };
     let dx = conv_input_grad(&ones(1), &ones(4), settings, [1, 7], Precision::F32).unwrap();
     assert_same(&dx, &Plain::new(&[1, 1, 1, 7], [1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0]), settings);
+}
+
+#[test]
+fn one_nan_pixel_stays_in_its_group() {
+    let mut x = Plain::full(&[1, 32, 8, 8], 1.0);
+    *x.at_mut(&[0, 5, 4, 4]) = f64::NAN;
+    let [x, weight] = [x, Plain::full(&[32, 2, 3, 3], 1.0)].map(|plain| plain.to_array(DType::F32));
+    let settings = Conv { window: Window { padding: [1; 2], ..Window::default() }, groups: 16 };
+    let y = conv(&x, &weight, settings, Epilogue::default(), Precision::F32).unwrap();
+    assert_eq!(Plain::of(&y).values.iter().filter(|value| value.is_nan()).count(), 18);
+}
+
+/// One layer for each method, and for both ways in which Winograd's shares its work.
+#[test]
+fn a_nan_or_an_infinity_reaches_what_it_does_in_the_formula() {
+    let layers = [
+        Case::new(2, [3, 20], [9, 11], [5, 2, 2]),
+        Case::new(1, [45, 9], [7, 9], [3, 2, 1]),
+        Case::new(2, [17, 7], [5, 6], [1, 2, 0]),
+        Case::new(1, [35, 37], [8, 11], [3, 1, 1]),
+        Case::new(sized(3, 1), [19, 24], [14, 13], [3, 1, 0]),
+        Case::new(1, [2, 3], [6, 5], [3, 1, 1]).in_groups(16),
+        Case::new(2, [1, 1], [6, 7], [3, 1, 1]).in_groups(20),
+    ];
+    for (mut rng, case) in cases(84).zip(layers.into_iter().cycle()) {
+        let spoil = |[x, weight, dy]: &mut [Plain; 3], rng: &mut Rng| {
+            let value = rng.pick(&[f64::NAN, f64::INFINITY, f64::NEG_INFINITY]);
+            // Whether a weight or a gradient meets the zeros of padding is left open, as it is in PyTorch.
+            let is_padded = case.conv.window.padding != [0, 0];
+            let plain = match rng.below(3) {
+                0 if is_padded => return *dy.at_mut(&[0, 2, 2, rng.below(dy.dims[3])]) = value,
+                0 => dy,
+                1 if !is_padded => weight,
+                _ => x,
+            };
+            let at = rng.below(plain.values.len());
+            plain.values[at] = value;
+        };
+        let precisions = if rng.one_in(4) { &[Precision::Bf16] } else { &[Precision::F32] };
+        on_several_thread_counts(case.checker_with(precisions, &mut rng, spoil));
+    }
+}
+
+#[test]
+fn a_gpu_follows_restored_choices_where_it_can() {
+    let (gpu, mut rng) = (device(), Rng(0));
+    let check = Case::new(1, [64, 64], [2, 3], [3, 1, 1])
+        .checker_in(&precisions()[precisions().len() - 1..], &mut rng);
+    let before = gpu.kernel_choices();
+    check();
+    let chosen = gpu.kernel_choices();
+    let keys =
+        chosen.lines().filter(|line| !before.contains(line)).map(|line| line.split_once(' ').unwrap().0);
+    assert!(if gpu.is_cpu() { chosen.is_empty() } else { keys.clone().count() >= 3 }, "{chosen}");
+    let all_as = |name: &str| keys.clone().map(|key| format!("{key} {name}\n")).collect::<String>();
+    for (name, is_followed) in [("unfolded.0", true), ("unknown.0", false)] {
+        gpu.restore_kernel_choices(&all_as(name));
+        check();
+        let now = gpu.kernel_choices();
+        assert!(all_as(name).lines().all(|line| now.contains(line) == is_followed), "{now}");
+    }
 }

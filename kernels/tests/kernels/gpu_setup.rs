@@ -24,6 +24,7 @@ fn devices_are_parsed_by_name() {
 fn a_missing_driver_is_named() {
     if !is_installed("libcuda.so") {
         says(&[("LD_LIBRARY_PATH", "")], &["no NVIDIA driver was found", "use the device `cpu`"]);
+        assert!(!says(&[("LD_LIBRARY_PATH", ""), ("PROBE_DEVICE", "auto")], WORKS).contains("note:"));
     }
 }
 
@@ -45,13 +46,15 @@ fn probe() {
 
 const WORKS: &[&str] = &["[7.0, 7.0]"];
 
+/// It gives all that was printed.
 #[track_caller]
-fn says(variables: &[(&str, &str)], texts: &[&str]) {
+fn says(variables: &[(&str, &str)], texts: &[&str]) -> String {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["gpu_setup::probe", "--ignored", "--nocapture"]).envs(variables.iter().copied());
     let output = command.output().unwrap();
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && texts.iter().all(|text| printed.contains(text)), "{printed}");
+    printed
 }
 
 /// Whether the system has the library, so that no search path can hide it.
@@ -91,6 +94,23 @@ fn an_old_driver_or_a_missing_gpu_is_named() {
         says(&[("EMULATOR_GPUS", "0")], &["sees no GPU", "CUDA_VISIBLE_DEVICES"]);
         says(&[("EMULATOR_GPUS", "0"), ("PROBE_DEVICE", "auto")], WORKS);
         says(&[("PROBE_DEVICE", "cuda:2")], &["there is no cuda:2", "2 GPU(s)"]);
+    }
+}
+
+#[test]
+fn auto_says_why_a_gpu_does_not_open() {
+    if emulator().is_some() {
+        let notes = |driver, shown| {
+            let printed =
+                says(&[("EMULATOR_DRIVER", driver), ("OMEGA_NOTES", shown), ("PROBE_DEVICE", "auto")], WORKS);
+            printed
+                .matches("note: using the CPU, because cuda:0 does not open: the NVIDIA driver is too old")
+                .count()
+        };
+        assert_eq!(
+            [notes("11080", "1"), notes("12020", "1"), notes("11080", "0"), notes("13000", "1")],
+            [1, 1, 0, 0]
+        );
     }
 }
 

@@ -35,7 +35,7 @@ fn images_change_layout_bit_for_bit() {
 }
 
 #[test]
-fn casts_convert_as_rust_does() {
+fn unchecked_casts_convert_as_rust_does() {
     let awkward = [0.0, 1.0, -1.0, 0.5, -2.75, 255.0, 256.0, 257.0, 1e10, -1e10, f64::INFINITY, f64::NAN];
     for (mut rng, from) in cases(56).zip(ALL_TYPES.into_iter().cycle()) {
         let dims = rng.shape(2);
@@ -49,8 +49,44 @@ fn casts_convert_as_rust_does() {
                 DType::U8 if !from.is_float() => (value as i64 as u8).into(),
                 _ => stored_as(to, value),
             });
-            assert_same(&array.cast(to).unwrap(), &expected, (from, to));
+            assert_same(&array.cast_unchecked(to).unwrap(), &expected, (from, to));
         }
+    }
+}
+
+#[test]
+fn a_cast_to_integers_refuses_what_they_cannot_hold() {
+    use DType::{Bf16, F32, F64, I64, U8, U32};
+    let among_zeros = |value: f64, from: DType| {
+        Plain::from_fn(&[5, 9], |at| if at == [3, 7] { value } else { 0.0 })
+            .to_array(from)
+            .transpose(0, 1)
+            .unwrap()
+    };
+    let refused = [
+        (F32, U32, -1.0, "u32 cannot hold -1"),
+        (F32, U32, f64::NAN, "u32 cannot hold NaN"),
+        (F32, U32, 4_294_967_296.0, "u32 cannot hold 4294967296"),
+        (Bf16, U8, 256.0, "u8 cannot hold 256"),
+        (F64, I64, 2f64.powi(63), "i64 cannot hold 9.2"),
+        (F32, I64, f64::NEG_INFINITY, "i64 cannot hold -inf"),
+        (I64, U32, -100.0, "u32 cannot hold -100"),
+        (U32, U8, 300.0, "u8 cannot hold 300"),
+    ];
+    for (from, to, value, message) in refused {
+        assert_refused(among_zeros(value, from).cast(to), message);
+        assert_refused(Array::full(&[2], Scalar::Float(value), to, device()), message);
+    }
+    let taken = [
+        (F32, U8, 255.9),
+        (F32, U32, -0.5),
+        (F64, U32, 4_294_967_295.0),
+        (F64, I64, -(2f64.powi(63))),
+        (I64, U8, 255.0),
+    ];
+    for (from, to, value) in taken {
+        let array = among_zeros(value, from);
+        assert_same(&array.cast(to).unwrap(), &Plain::of(&array).map(f64::trunc), (from, to));
     }
 }
 

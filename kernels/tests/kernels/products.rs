@@ -35,9 +35,10 @@ pub fn as_factor(plain: &Plain, precision: Precision) -> Plain {
 #[track_caller]
 pub fn assert_sums(actual: &Array, expected: &Plain, floor: f64, precision: Precision, case: impl Debug) {
     let tolerance = tolerance(precision);
+    // `assert_close` compares the values that are not finite.
     let size = |plain: &Plain| {
-        (plain.values.iter().map(|value| value * value).sum::<f64>() / plain.values.len().max(1) as f64)
-            .sqrt()
+        let squares = plain.values.iter().filter(|value| value.is_finite()).map(|value| value * value);
+        (squares.sum::<f64>() / plain.values.len().max(1) as f64).sqrt()
     };
     let scale = size(expected).max(floor);
     assert_close(actual, expected, 10.0 * tolerance * scale.max(1.0), (&case, precision));
@@ -80,7 +81,7 @@ impl RandomEpilogue {
             let along = &index[self.axis..=self.axis];
             let terms = part(1, along).unwrap_or(0.0) + part(2, index).unwrap_or(0.0);
             let value = product.at(index) * part(0, along).unwrap_or(1.0) + terms;
-            if self.relu { value.max(0.0) } else { value }
+            if self.relu && value < 0.0 { 0.0 } else { value }
         })
     }
 }

@@ -208,7 +208,8 @@ impl DynTensor {
         apply(View::ChannelsLast, &[Some(self)])
     }
 
-    /// Converts as Rust's `as` does: floats saturate, integers wrap. Anything but zero is `true`.
+    /// Converts to another element type. An integer type drops fractions, and panics on NaN and on a value out of its
+    /// range. Anything but zero is `true`.
     #[must_use]
     #[track_caller]
     pub fn cast(&self, dtype: DType) -> Self {
@@ -351,7 +352,8 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         Self::wrap(self.inner.channels_last())
     }
 
-    /// Converts as Rust's `as` does: floats saturate, integers wrap. Anything but zero is `true`.
+    /// Converts to another element type. An integer type drops fractions, and panics on NaN and on a value out of its
+    /// range. Anything but zero is `true`.
     #[track_caller]
     pub fn cast<F: Element>(&self) -> Tensor<S, F> {
         Tensor::wrap(self.inner.cast(F::DTYPE))

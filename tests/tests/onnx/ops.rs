@@ -91,8 +91,10 @@ const ON_SEQUENCES: Table = &[
     }),
     ("any", |x| x.gt(1.0).max(2)),
     ("where", |x| x.gt(0.0).where_(x, 2.0).masked_fill(&x.select(2, 0).unsqueeze(2).lt(0.0), -1.0)),
-    ("unsigned", |x| joined(&[classes(x) - 2, (x * 3.0).cast(U32) / 2, (x * 3.0).cast(I64).cast(U32)])),
-    ("bytes", |x| (x * 200.0).cast(U8) + 100),
+    ("unsigned", |x| {
+        joined(&[classes(x) - 2, (x.abs() * 3.0).cast(U32) / 2, (x.abs() * 3.0).cast(I64).cast(U32)])
+    }),
+    ("bytes", |x| (x.sigmoid() * 200.0).cast(U8) + 100),
     ("truth", |x| x.relu().cast(Bool).cast(F32)),
     ("triangles", |x| x.matmul(&x.transpose()).tril(1) + x.matmul(&x.transpose()).triu(-1)),
     ("reductions", |x| {

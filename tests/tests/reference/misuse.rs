@@ -106,3 +106,10 @@ fn a_transformer_refuses_another_batch_at_the_callers_line() {
     let _ = encoder.forward_with(batch(2), None, Some(&mut cache), &cx);
     assert_refused("KvCache", || encoder.forward_with(batch(3), None, Some(&mut cache), &cx));
 }
+
+#[test]
+fn a_float_label_that_is_no_class_cannot_be_cast() {
+    assert_refused("u32 cannot hold -1", || Tensor::from([1.0f32, -1.0]).cast::<u32>());
+    assert_refused("u32 cannot hold NaN", || Tensor::from([f32::NAN, 2.0]).cast::<u32>());
+    assert_eq!(Tensor::from([0.0f32, 2.0]).cast::<u32>().to_array(), [0, 2]);
+}

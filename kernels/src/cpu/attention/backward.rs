@@ -1,7 +1,9 @@
 //! The backward pass, which makes each block of weights again from the saved log sums.
 
+use super::plain::{add_scaled, dot};
 use super::{Head, Problem, pieces};
 use crate::cpu::bf16::{PackedRight, PairUnit, round_in_place};
+use crate::cpu::finite::FiniteCheck;
 use crate::cpu::gemm::{Matrix, PanelLayout, Scratch, Target, Tiling, Update, share, threads_for, try_run};
 use crate::cpu::simd::{Math, Simd, for_lanes, with_simd};
 use crate::{Array, Result};
@@ -68,6 +70,12 @@ pub(super) fn run(
                 // SAFETY: each gradient's rows are written by one unit.
                 unsafe { backward.key_block(&unit, keys, &mut room) };
             }
+            // SAFETY: as above.
+            unsafe {
+                if problem.hides_keys() && !backward.is_finite(&unit) {
+                    backward.redo_plainly(&unit);
+                }
+            }
         }
         Ok(())
     })
@@ -117,8 +125,7 @@ impl Backward<'_> {
             unit.for_keys.then(|| [1, 2].map(|i| unsafe { key_head.claim(&self.grads[i], keys.clone()) }));
         key_grads.iter_mut().flatten().for_each(|grad| grad.fill(0.0));
 
-        for index in key_head.index * problem.group..(key_head.index + 1) * problem.group {
-            let head = Head { index, ..key_head };
+        for head in self.query_heads(key_head) {
             for queries in pieces(unit.queries.clone(), QUERY_BLOCK) {
                 // SAFETY: the caller's promise.
                 let query_grad =
@@ -155,6 +162,69 @@ impl Backward<'_> {
                         block.transposed(),
                         &Update::accumulating(true),
                     );
+                }
+            }
+        }
+    }
+
+    fn query_heads(&self, key_head: Head) -> impl Iterator<Item = Head> + use<> {
+        let group = self.problem.group;
+        (key_head.index * group..(key_head.index + 1) * group).map(move |index| Head { index, ..key_head })
+    }
+
+    /// Whatever spoils a value's gradient spoils its key's too, so the values' are not read.
+    ///
+    /// # Safety
+    /// As for [`key_block`](Self::key_block).
+    unsafe fn is_finite(&self, unit: &Unit) -> bool {
+        let of_queries =
+            self.query_heads(unit.key_head).filter(|_| unit.for_queries).map(|head| (head, 0, &unit.queries));
+        let of_keys = unit.for_keys.then_some((unit.key_head, 1, &unit.keys));
+        of_queries.chain(of_keys).filter(|(.., rows)| !rows.is_empty()).all(|(head, which, rows)| {
+            // SAFETY: the caller's promise.
+            let mut grad = unsafe { head.claim(&self.grads[which], rows.clone()) };
+            with_simd!(|s| {
+                let mut check = FiniteCheck::new(s);
+                for row in 0..rows.len() {
+                    check.see_all(grad.row(row));
+                }
+                check.passed()
+            })
+        })
+    }
+
+    /// # Safety
+    /// As for [`key_block`](Self::key_block).
+    #[cold]
+    unsafe fn redo_plainly(&self, unit: &Unit) {
+        let (problem, inputs, key_head) = (self.problem, self.problem.inputs, unit.key_head);
+        let cleared = |head: Head, which: usize, rows: &Range<usize>| {
+            // SAFETY: the caller's promise.
+            let mut grad = unsafe { head.claim(&self.grads[which], rows.clone()) };
+            grad.fill(0.0);
+            grad
+        };
+        let mut key_grads = unit.for_keys.then(|| [1, 2].map(|which| cleared(key_head, which, &unit.keys)));
+        for head in self.query_heads(key_head) {
+            let mut query_grad = unit.for_queries.then(|| cleared(head, 0, &unit.queries));
+            for query in unit.queries.clone() {
+                let log_sum =
+                    self.log_sums[(head.item * problem.heads + head.index) * problem.queries + query];
+                let dout = head.row(self.dout, query);
+                let mean = dot(head.row(self.out, query), dout);
+                for (key, weight) in problem.visible_weights(head, query, unit.keys.clone(), log_sum) {
+                    let dscore = weight * inputs.scale * (dot(dout, key_head.row(inputs.values, key)) - mean);
+                    if let Some(grad) = &mut query_grad {
+                        add_scaled(
+                            grad.row(query - unit.queries.start),
+                            dscore,
+                            key_head.row(inputs.keys, key),
+                        );
+                    }
+                    if let Some([dkeys, dvalues]) = &mut key_grads {
+                        add_scaled(dkeys.row(key - unit.keys.start), dscore, head.row(inputs.queries, query));
+                        add_scaled(dvalues.row(key - unit.keys.start), weight, dout);
+                    }
                 }
             }
         }

@@ -1,7 +1,9 @@
 //! The forward pass. Each query keeps its largest score so far, and its sums relative to that.
 
+use super::plain::add_scaled;
 use super::{Head, Problem, pieces};
 use crate::cpu::bf16::{PackedRight, PairUnit, round_in_place};
+use crate::cpu::finite::FiniteCheck;
 use crate::cpu::gemm::{
     Matrix, PanelLayout, Scratch, Target, Tiling, Update, multiply_by_dots, multiply_by_rows, share,
     suits_dots, threads_for, try_run,
@@ -145,15 +147,34 @@ fn attend(
         }
     }
 
-    with_simd!(|s| for (row, (log_sum, running)) in log_sums.iter_mut().zip(&room.rows).enumerate() {
-        let mixed = out.row(row);
-        if running.sum == 0.0 {
-            mixed.fill(0.0);
-            *log_sum = f32::INFINITY;
-        } else {
-            let factor = s.splat(running.sum.recip());
-            for_lanes!(s, width, |at, n| s.set(mixed, at, n, s.get(mixed, at, n) * factor));
-            *log_sum = running.largest + running.sum.ln();
+    let is_finite = with_simd!(|s| {
+        let mut check = FiniteCheck::new(s);
+        for (row, (log_sum, running)) in log_sums.iter_mut().zip(&room.rows).enumerate() {
+            let mixed = out.row(row);
+            if running.sum == 0.0 {
+                mixed.fill(0.0);
+                *log_sum = f32::INFINITY;
+            } else {
+                let factor = s.splat(running.sum.recip());
+                for_lanes!(s, width, |at, n| s.set(mixed, at, n, s.get(mixed, at, n) * factor));
+                *log_sum = running.largest + running.sum.ln();
+                check.see_all(mixed);
+            }
         }
+        check.passed()
     });
+    if is_finite || !problem.hides_keys() {
+        return;
+    }
+    // Hidden keys have no part in the log sums, so only the mixing is done again.
+    for (row, &log_sum) in log_sums.iter().enumerate().filter(|(_, log_sum)| log_sum.is_finite()) {
+        let mixed = out.row(row);
+        if mixed.iter().any(|value| value.is_nan()) {
+            mixed.fill(0.0);
+            for (key, weight) in problem.visible_weights(head, queries.start + row, 0..problem.keys, log_sum)
+            {
+                add_scaled(mixed, weight, key_head.row(inputs.values, key));
+            }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 mod backward;
 mod forward;
+mod plain;
 
 use super::Cpu;
 use super::gemm::{LINE, Matrix, Target, Tiling};
@@ -44,6 +45,10 @@ impl Head {
         let pitch = array.strides()[2];
         let values = &array.host()[self.start(array) + positions.start * pitch..];
         Matrix::by_rows(values, [positions.len(), array.dims()[3]], pitch)
+    }
+
+    fn row(self, array: &Array, position: usize) -> &[f32] {
+        &array.host()[self.start(array) + position * array.strides()[2]..][..array.dims()[3]]
     }
 
     /// [`of`](Self::of) for a result.

@@ -14,6 +14,12 @@ use kept::Kept;
 use recycler::Block;
 use std::sync::Arc;
 
+/// Gives packed weights and free blocks back to the system. Each thread keeps its scratch, a few megabytes at most.
+pub(crate) fn release_memory() {
+    kept::release_all();
+    recycler::release_all();
+}
+
 /// Initialised memory that starts on a cache line, and is reused once it is dropped.
 pub(crate) struct Buffer {
     block: Block,

@@ -111,6 +111,16 @@ pub(super) fn give(block: Block) {
     }
 }
 
+pub(super) fn release_all() {
+    recycler().release_all();
+    // glibc would keep the smaller blocks for itself.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 pub(crate) fn used_bytes() -> usize {
     recycler().used_bytes
 }
@@ -166,7 +176,7 @@ impl Recycler {
         let allowed = peak - needed + (peak / 2).max(SPARE_BYTES);
         while self.free_bytes > allowed && self.release_oldest(u64::MAX) {}
         Block::new(capacity).or_else(|| {
-            while self.release_oldest(u64::MAX) {}
+            self.release_all();
             Block::new(capacity)
         })
     }
@@ -194,6 +204,11 @@ impl Recycler {
             self.peak_bytes = self.peak_bytes.min(self.used_bytes + self.free_bytes);
             self.last_sweep = Some((now, self.tick));
         }
+    }
+
+    fn release_all(&mut self) {
+        self.classes.clear();
+        (self.free_bytes, self.peak_bytes) = (0, self.used_bytes);
     }
 
     /// Whether there was a block that came back before `tick`.

@@ -1,8 +1,11 @@
 //! Narrow groups, merged into wider ones whose weights are zero off the diagonal blocks. The extra
 //! arithmetic takes less time than products that fill a fraction of a vector.
+//!
+//! Those zeros would carry a NaN or an infinity into other groups, so such inputs are not merged.
 
 use super::direct;
 use crate::Result;
+use crate::cpu::finite::all_finite;
 use crate::cpu::gemm::{Finish, Scratch, Tiling};
 use crate::ops::conv::ConvShape;
 
@@ -40,10 +43,16 @@ pub(super) fn forward(
     shape: &ConvShape,
     finish: &Finish<'_>,
 ) -> Result<()> {
+    if !all_finite(x) {
+        return direct::forward(y, x, weight, shape, finish);
+    }
     direct::forward(y, x, &widen(weight, shape)?, &merged(shape), finish)
 }
 
 pub(super) fn input_grad(dx: &mut [f32], dy: &[f32], weight: &[f32], shape: &ConvShape) -> Result<()> {
+    if !all_finite(dy) {
+        return direct::input_grad(dx, dy, weight, shape);
+    }
     direct::input_grad(dx, dy, &widen(weight, shape)?, &merged(shape))
 }
 

@@ -26,6 +26,13 @@ pub(crate) fn count() -> usize {
     rayon::current_num_threads()
 }
 
+/// How many threads share each CPU kernel that this thread calls. Results are bit-identical only for the same count.
+///
+/// It is the size of the current rayon pool: `RAYON_NUM_THREADS`, or else the number of cores.
+pub fn cpu_threads() -> usize {
+    count()
+}
+
 /// Calls `task` with each of `0..tasks`, with denormal numbers flushed to zero. Each thread starts with its
 /// own even share of neighbouring tasks. One task, or a call from inside a task, stays on this thread.
 pub(crate) fn run(tasks: usize, task: impl Fn(usize) + Sync) {

@@ -2,11 +2,12 @@
 //!
 //! A small one takes the first method that works. For a large one the methods race once, and the winner is
 //! kept in the cache on disk, because methods differ in rounding and a new process must give the same bits.
+//! A checkpoint carries the choices to a machine that does not have that cache.
 
 use super::{Method, Operands, Task, three_by_three};
 use crate::Result;
 use crate::cuda::{Gpu, cached, cudnn, lock, switch};
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
@@ -16,19 +17,69 @@ const LARGE: usize = 1 << 29;
 /// How many of cuDNN's suggestions enter a race.
 const SUGGESTIONS: usize = 12;
 
-type Chosen = HashMap<(usize, Task), Arc<Method>>;
+static CHOSEN: LazyLock<Mutex<Chosen>> = LazyLock::new(Mutex::default);
+
+/// Each key starts with a GPU's number.
+#[derive(Default)]
+struct Chosen {
+    methods: HashMap<(usize, Task), Arc<Method>>,
+    /// The names of those methods and of restored ones, by [`task_key`].
+    names: BTreeMap<(usize, String), String>,
+    /// A recorded graph may still use these.
+    replaced: Vec<Arc<Method>>,
+}
 
 /// It may write the pass's result any number of times.
 pub(super) fn method(gpu: &Gpu, task: &Task, operands: Operands) -> Result<Arc<Method>> {
-    static CHOSEN: LazyLock<Mutex<Chosen>> = LazyLock::new(Mutex::default);
     // Other threads wait for a race, which they would disturb.
-    Ok(match lock(&CHOSEN).entry((gpu.ordinal, *task)) {
-        Entry::Occupied(known) => known.get().clone(),
-        Entry::Vacant(new) => new.insert(Arc::new(choose(gpu, task, operands)?)).clone(),
-    })
+    let mut chosen = lock(&CHOSEN);
+    if let Some(known) = chosen.methods.get(&(gpu.ordinal, *task)) {
+        return Ok(known.clone());
+    }
+    let key = (gpu.ordinal, task_key(gpu, task));
+    let restored = chosen.names.get(&key).and_then(|name| named(gpu, task, operands, name));
+    let (name, method) = restored.map_or_else(|| choose(gpu, task, operands), Ok)?;
+    chosen.names.insert(key, name);
+    Ok(chosen.methods.entry((gpu.ordinal, *task)).or_insert(Arc::new(method)).clone())
 }
 
-fn choose(gpu: &Gpu, task: &Task, operands: Operands) -> Result<Method> {
+impl Gpu {
+    /// A line for each task: its key and its method's name.
+    pub(crate) fn conv_choices(&self) -> String {
+        let chosen = lock(&CHOSEN);
+        let own = chosen.names.iter().filter(|((ordinal, _), _)| *ordinal == self.ordinal);
+        own.map(|((_, key), name)| format!("{key} {name}\n")).collect()
+    }
+
+    pub(crate) fn restore_conv_choices(&self, choices: &str) {
+        let Chosen { methods, names, replaced } = &mut *lock(&CHOSEN);
+        let mut changed = HashSet::new();
+        for (key, name) in choices.lines().filter_map(|line| line.split_once(' ')) {
+            if names.insert((self.ordinal, key.into()), name.into()).is_some_and(|old| old != name) {
+                changed.insert(key);
+            }
+        }
+        let outdated = methods.extract_if(|(ordinal, task), _| {
+            *ordinal == self.ordinal && changed.contains(&*task_key(self, task))
+        });
+        replaced.extend(outdated.map(|(_, method)| method));
+    }
+}
+
+/// FNV-1a of all that a choice depends on. The standard library's hash may change with the compiler.
+fn task_key(gpu: &Gpu, task: &Task) -> String {
+    let text = format!("{task:?} {} {:?}", gpu.name, cudnn::version(gpu));
+    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    format!("{:016x}", text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+}
+
+fn named(gpu: &Gpu, task: &Task, operands: Operands, name: &str) -> Option<(String, Method)> {
+    let mut methods = candidates(gpu, task, SUGGESTIONS);
+    let index = (0..methods.len()).find(|&index| unique_name(&methods, index) == name)?;
+    methods[index].works(gpu, task, operands).then(|| (name.into(), methods.swap_remove(index)))
+}
+
+fn choose(gpu: &Gpu, task: &Task, operands: Operands) -> Result<(String, Method)> {
     let large = task.shape.pixels().saturating_mul(task.shape.weight_len()) >= LARGE;
     let races = large && !gpu.is_recording() && switch("OMEGA_CONV_RACE").unwrap_or(true);
     let mut methods = candidates(gpu, task, if races { SUGGESTIONS } else { 1 });
@@ -36,14 +87,17 @@ fn choose(gpu: &Gpu, task: &Task, operands: Operands) -> Result<Method> {
         let names: Vec<_> = methods.iter().map(Method::name).collect();
         let key = (task, &gpu.name, cudnn::version(gpu), &names);
         let race = || Ok(vec![race(gpu, task, operands, &methods)? as u8]);
-        cached("conv", key, race)?.first().map_or(0, |&index| usize::from(index))
+        cached("conv", key, race)?.first().map_or(0, |&index| usize::from(index)).min(methods.len() - 1)
     } else {
-        // cuDNN may accept a plan and then refuse to run it.
-        let works =
-            |method: &Method| !matches!(method, Method::Cudnn(_)) || method.run(gpu, task, operands).is_ok();
-        methods.iter().position(works).unwrap_or(0)
+        methods.iter().position(|method| method.works(gpu, task, operands)).unwrap_or(0)
     };
-    Ok(methods.swap_remove(winner.min(methods.len() - 1)))
+    Ok((unique_name(&methods, winner), methods.swap_remove(winner)))
+}
+
+/// cuDNN may suggest one engine several times, with different settings.
+fn unique_name(methods: &[Method], index: usize) -> String {
+    let name = methods[index].name();
+    format!("{name}.{}", methods[..index].iter().filter(|other| other.name() == name).count())
 }
 
 /// The likeliest winner comes first, and the last one always works.
@@ -85,6 +139,11 @@ fn race(gpu: &Gpu, task: &Task, operands: Operands, methods: &[Method]) -> Resul
 }
 
 impl Method {
+    /// cuDNN may accept a plan and then refuse to run it.
+    fn works(&self, gpu: &Gpu, task: &Task, operands: Operands) -> bool {
+        !matches!(self, Self::Cudnn(_)) || self.run(gpu, task, operands).is_ok()
+    }
+
     fn name(&self) -> String {
         match self {
             Self::Cudnn(plan) => format!("e{}", plan.engine),

@@ -93,7 +93,7 @@ DEVICE float block_max(float value) { return block_reduce(value, -infinity(), Ma
 
 // ---- Bad values, which the host reports at its next download (runtime/fault.rs)
 
-enum FaultKind : u32 { BAD_INDEX = 1, BAD_LABEL = 2, DIVISION_BY_ZERO = 3 };
+enum FaultKind : u32 { BAD_INDEX = 1, BAD_LABEL = 2, DIVISION_BY_ZERO = 3, BAD_CAST = 4 };
 
 struct alignas(16) Fault {
     u64 kind_and_value;

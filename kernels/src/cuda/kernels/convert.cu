@@ -1,4 +1,5 @@
-// Copies from elements of FROM to elements of T, converted as Rust's `as` does.
+// Copies from elements of FROM to elements of T, converted as Rust's `as` does. A checked copy reports what T
+// cannot hold.
 #include "walk.cuh"
 
 struct bf16 {
@@ -30,10 +31,23 @@ template <class Wide> DEVICE void assign(bf16& to, Wide x) {
     to.bits = x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-KERNEL convert(Walk walk, Operand out, Operand source) {
-    const auto converted = [](FROM x) {
+// The twin of `DType::can_hold`. Only floats are ever checked against i64.
+template <class To> DEVICE bool can_hold(To, f64) { return true; }
+DEVICE bool can_hold(u8, f64 x) { return x > -1.0 && x < 256.0; }
+DEVICE bool can_hold(u32, f64 x) { return x > -1.0 && x < 4294967296.0; }
+DEVICE bool can_hold(i64, f64 x) { return x >= -9223372036854775808.0 && x < 9223372036854775808.0; }
+
+DEVICE u64 bits_of(f64 x) {
+    u64 bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+KERNEL convert(Walk walk, Operand out, Operand source, u32 is_checked, Fault* fault) {
+    const auto converted = [=](FROM x) {
         T result;
         assign(result, widened(x));
+        if (is_checked && !can_hold(result, f64(widened(x)))) report(fault, BAD_CAST, sizeof(T), bits_of(widened(x)));
         return result;
     };
     map<T>(walk, out, converted, Input<FROM>{source});

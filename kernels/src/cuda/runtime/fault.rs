@@ -4,12 +4,14 @@
 use super::transfer::Pinned;
 use super::{Gpu, Ptr};
 use crate::ops::{index::out_of_range, softmax::bad_label};
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The kinds of `common.cuh`.
 const BAD_INDEX: u64 = 1;
 const BAD_LABEL: u64 = 2;
+/// Its value is the size of the integer type, and its limit the bits of the `f64` that did not fit.
+const BAD_CAST: u64 = 4;
 
 /// Two words that `report` in `common.cuh` writes: the kind above the value, and the limit.
 pub(super) struct Flag(Pinned);
@@ -28,6 +30,10 @@ impl Flag {
             0 => Ok(()),
             BAD_INDEX => Err(out_of_range(value, limit)),
             BAD_LABEL => Err(bad_label(value, limit)),
+            BAD_CAST => {
+                let dtype = [DType::U8, DType::U32].into_iter().find(|dtype| dtype.size() == value as usize);
+                Err(dtype.unwrap_or(DType::I64).cannot_hold(f64::from_bits(limit as u64)))
+            }
             _ => Err(Error::Invalid("an integer was divided by zero".into())),
         }
     }

@@ -13,6 +13,9 @@ pub(super) type Version = (i32, i32);
 
 const OLDEST: Version = (12, 0);
 
+const NO_DRIVER: &str = "no NVIDIA driver was found (libcuda); install one, start the container with access to the \
+                         GPU, or use the device `cpu`";
+
 #[derive(Clone, Copy)]
 pub(super) struct Versions {
     /// The newest CUDA that the driver supports.
@@ -30,6 +33,11 @@ pub(crate) fn gpu_count() -> Result<usize> {
     cudarc::driver::result::device::get_count().during("counting the GPUs").map(|count| count as usize)
 }
 
+/// Whether a driver is installed, even one that does not start.
+pub(crate) fn has_driver() -> bool {
+    !matches!(driver_version(), Err(Error::Device(cause)) if cause == NO_DRIVER)
+}
+
 /// Starts the driver.
 fn driver_version() -> Result<Version> {
     static VERSION: OnceLock<Result<Version>> = OnceLock::new();
@@ -37,8 +45,6 @@ fn driver_version() -> Result<Version> {
 }
 
 fn start_driver() -> Result<Version> {
-    const NO_DRIVER: &str = "no NVIDIA driver was found (libcuda); install one, start the container with \
-                             access to the GPU, or use the device `cpu`";
     // SAFETY: loading runs the library's initialisers, which have no preconditions.
     if !unsafe { sys::is_culib_present() } {
         return refuse(NO_DRIVER);

@@ -19,7 +19,7 @@ pub(crate) use blas::{Gemm, Matrices};
 pub(crate) use compile::{Define, Source, cached, source};
 pub(crate) use graph::Graph;
 pub(crate) use launch::{Argument, Grid, Kernel, Plain};
-pub(crate) use libraries::gpu_count;
+pub(crate) use libraries::{gpu_count, has_driver};
 pub(crate) use memory::{Buffer, Ptr};
 
 use crate::{Error, Result};

@@ -63,11 +63,12 @@ fn read(reader: &mut dyn Read) -> io::Result<DynTensor> {
 }
 
 fn converted(tensor: DynTensor, dtype: DType) -> Result<DynTensor> {
-    let other = tensor.cast(dtype);
+    let other = DynTensor::from_array(tensor.array.cast_unchecked(dtype)?);
     if tensor.dtype() == dtype || tensor.dtype().is_float() && dtype.is_float() {
         return Ok(other);
     }
-    let changed = other.cast(tensor.dtype()).ne(&tensor).to_vec::<bool>();
+    let changed =
+        DynTensor::from_array(other.array.cast_unchecked(tensor.dtype())?).ne(&tensor).to_vec::<bool>();
     let Some(position) = changed.iter().position(|&changed| changed) else { return Ok(other) };
     let value = tensor.reshape(&[tensor.len()]).narrow(0, position, 1).cast(DType::F64).item::<f64>();
     Err(Error::Invalid(format!("the {} value {value} at position {position} is no {dtype}", tensor.dtype())))

@@ -180,7 +180,12 @@ fn integers_agree_with_floats() {
         for dtype in [DType::I64, DType::U32].into_iter().filter(|_| row.types == Types::Numbers) {
             let whole = |x: &DynTensor| (if dtype == DType::I64 { x * 9.0 } else { x.abs() * 9.0 }).round();
             let output = (row.call)(&sample.with_floats(|x| whole(x).cast(dtype)));
-            let expected = (row.call)(&sample.with_floats(whole)).cast(DType::I64).cast(output.dtype());
+            let mut expected = (row.call)(&sample.with_floats(whole)).cast(DType::I64);
+            if output.dtype() == DType::U32 {
+                // Unsigned arithmetic wraps around.
+                expected = &expected + expected.lt(0).cast(DType::I64) * (1i64 << 32);
+            }
+            let expected = expected.cast(output.dtype());
             assert_close(dtype.name(), &output, &expected, 0.0);
         }
     });

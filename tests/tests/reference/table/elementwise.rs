@@ -21,7 +21,7 @@ fn unary() -> Vec<Row> {
         op("recip", |x| x[0].recip()),
         op("gelu_tanh", |x| x[0].gelu_tanh())
             .refuses("gelu_tanh: the input must hold a float type, not u32", |x| {
-                x[0].cast(DType::U32).gelu_tanh()
+                x[0].abs().cast(DType::U32).gelu_tanh()
             }),
         op("clamp", |x| x[0].clamp(-1.0, 1.5)),
         op("clamp below", |x| x[0].clamp(0.0, f64::INFINITY)),

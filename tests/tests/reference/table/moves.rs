@@ -97,7 +97,8 @@ fn indexing() -> Vec<Row> {
 
 fn constants() -> Vec<Row> {
     vec![
-        op("full", |x| DynTensor::full(x[0].dims(), -2, x[0].dtype(), x[0].device())),
+        op("full", |x| -DynTensor::full(x[0].dims(), 2, x[0].dtype(), x[0].device()))
+            .refuses("full: u32 cannot hold -2", |x| DynTensor::full(&[], -2, DType::U32, x[0].device())),
         op("full_like", |x| x[0].full_like(3)),
         op("zeros", |x| DynTensor::zeros(x[0].dims(), x[0].dtype(), x[0].device())),
         op("zeros_like", |x| x[0].zeros_like()),

@@ -22,9 +22,9 @@ pub fn rows() -> Vec<Row> {
             .integers()
             .refuses("sum: axis 1 is named twice", |x| x[0].sum_axes(&[1, 1]))
             .refuses("sum: .. bool .. `cast`", |x| x[0].gt(0.0).sum_all())
-            .refuses("sum: .. u8 .. `cast`", |x| x[0].cast(DType::U8).sum(0)),
+            .refuses("sum: .. u8 .. `cast`", |x| x[0].abs().cast(DType::U8).sum(0)),
         op("mean_axes", |x| x[0].mean_axes(&[3, 1]))
-            .refuses("mean: .. float type, not u32", |x| x[0].cast(DType::U32).mean_all()),
+            .refuses("mean: .. float type, not u32", |x| x[0].abs().cast(DType::U32).mean_all()),
         op("sum_to", |x| x[0].sum_to(&[3, 1])).refuses("sum_to: [3] .. [2, 3, 4]", |x| x[0].sum_to(&[3])),
         op("cumsum", |x| x[0].cumsum(1))
             .integers()
@@ -49,7 +49,7 @@ pub fn rows() -> Vec<Row> {
         op("softmax", |x| x[0].softmax(1))
             .refuses("softmax: the shape [3, 19] has no axis 2", |x| x[0].softmax(2)),
         op("log_softmax", |x| x[0].log_softmax(1))
-            .refuses("log_softmax: .. not u32", |x| x[0].cast(DType::U32).log_softmax(1)),
+            .refuses("log_softmax: .. not u32", |x| x[0].abs().cast(DType::U32).log_softmax(1)),
     ];
     rows.extend(
         reductions!(sum sum_keep sum_all, max max_keep max_all, min min_keep min_all).map(Row::integers),

@@ -10,6 +10,8 @@ use super::transforms::{
 use super::{Images, PLANES, Tiles};
 use crate::cpu::Buffer;
 use crate::cpu::buffer::Form;
+use crate::cpu::conv::direct;
+use crate::cpu::finite::NonFinite;
 use crate::cpu::gemm::{
     Blocks, Finish, Matrix, Scratch, TILE_ROWS, Target, Tiling, Update, blocks, multiply, share, threads_for,
     try_run,
@@ -36,14 +38,22 @@ pub(crate) fn forward(
     let padding = shape.window.padding.map(|padding| padding as isize);
     let images = Images { values: x, size: shape.input, channels: shape.in_channels, padding };
     let taps = std::array::from_fn(|tap| tap_weights(weight.host(), tap, shape).transposed());
-    Pass::new(y, shape.batch, shape.output, images, taps, *finish).run(Some(weight))
+    let pass = Pass::new(y, shape.batch, shape.output, images, taps, *finish);
+    pass.run(Some(weight))?;
+    if pass.outputs.non_finite.was_met() {
+        direct::forward(y, x, weight.host(), shape, finish)
+    } else {
+        Ok(())
+    }
 }
 
 pub(crate) fn input_grad(dx: &mut [f32], dy: &[f32], weight: &[f32], shape: &ConvShape) -> Result<()> {
     let padding = shape.window.padding.map(|padding| 2 - padding as isize);
     let images = Images { values: dy, size: shape.output, channels: shape.out_channels, padding };
     let taps = std::array::from_fn(|tap| tap_weights(weight, 8 - tap, shape));
-    Pass::new(dx, shape.batch, shape.input, images, taps, Finish::default()).run(None)
+    let pass = Pass::new(dx, shape.batch, shape.input, images, taps, Finish::default());
+    pass.run(None)?;
+    if pass.outputs.non_finite.was_met() { direct::input_grad(dx, dy, weight, shape) } else { Ok(()) }
 }
 
 /// `[out_channels, in_channels]`.
@@ -89,7 +99,8 @@ impl<'a> Pass<'a> {
         finish: Finish<'a>,
     ) -> Self {
         let pixels = Target::packed(out, [batch * size[0] * size[1], taps[0].dims()[1]]);
-        Self { images, taps, outputs: Outputs { pixels, size, tiles: Tiles::covering(batch, size), finish } }
+        let (tiles, non_finite) = (Tiles::covering(batch, size), NonFinite::default());
+        Self { images, taps, outputs: Outputs { pixels, size, tiles, finish, non_finite } }
     }
 
     /// What is made of the taps may stay with `weight`, their source, for later passes.

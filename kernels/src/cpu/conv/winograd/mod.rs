@@ -2,6 +2,9 @@
 //!
 //! Tiles and kernels are each transformed into 36 values. Value by value, these form 36 planes, and in each
 //! plane the sum over channels is a matrix product. A last transform turns the products into the result.
+//!
+//! A NaN or an infinity spreads over its whole tile. Each of the 36 products goes into a corner of the result, so the
+//! last transform checks the corners, and a pass that finds one is done again directly.
 
 mod forward;
 mod lines;

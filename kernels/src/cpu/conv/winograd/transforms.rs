@@ -4,6 +4,7 @@ use super::lines::{self, square, square_by_rows};
 use super::planes::{Planes, spread};
 use super::{Images, SIDE, TILE, Tiles};
 use crate::Result;
+use crate::cpu::finite::{FiniteCheck, NonFinite};
 use crate::cpu::gemm::{Finish, LINE, Matrix, Scratch, Target, copy, prefetch, try_run};
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
 use crate::cpu::threads::{self, Shared};
@@ -252,6 +253,7 @@ pub(super) struct Outputs<'a> {
     pub size: [usize; 2],
     pub tiles: Tiles,
     pub finish: Finish<'a>,
+    pub non_finite: NonFinite,
 }
 
 impl Outputs<'_> {
@@ -265,76 +267,101 @@ impl Outputs<'_> {
         let mut overhang = vec![0.0; channels.len()];
         let overhang = overhang.as_mut_ptr();
         let next_tile = TILE * self.pixels.dims()[1];
-        with_simd!(|s| for row in 0..planes.rows {
-            let [image, top, left] = self.tiles.corner(first_tile + row);
-            // Cells beyond the image's edge are written to `overhang`.
-            let (mut to, mut residual) = ([[overhang; TILE]; TILE], [[overhang.cast_const(); TILE]; TILE]);
-            for i in 0..TILE.min(size[0] - top) {
-                for j in 0..TILE.min(size[1] - left) {
-                    let pixel = (image * size[0] + top + i) * size[1] + left + j;
-                    // SAFETY: the caller's promise.
-                    to[i][j] = unsafe { self.pixels.claim(pixel..pixel + 1, channels.clone()) }.row_start(0);
-                    if let Some(rows) = &finish.residual {
-                        residual[i][j] = rows.row(pixel).as_ptr();
+        with_simd!(|s| {
+            let mut check = FiniteCheck::new(s);
+            for row in 0..planes.rows {
+                let [image, top, left] = self.tiles.corner(first_tile + row);
+                // Cells beyond the image's edge are written to `overhang`.
+                let (mut to, mut residual) =
+                    ([[overhang; TILE]; TILE], [[overhang.cast_const(); TILE]; TILE]);
+                for i in 0..TILE.min(size[0] - top) {
+                    for j in 0..TILE.min(size[1] - left) {
+                        let pixel = (image * size[0] + top + i) * size[1] + left + j;
+                        // SAFETY: the caller's promise.
+                        to[i][j] =
+                            unsafe { self.pixels.claim(pixel..pixel + 1, channels.clone()) }.row_start(0);
+                        if let Some(rows) = &finish.residual {
+                            residual[i][j] = rows.row(pixel).as_ptr();
+                        }
                     }
                 }
+                let from = values[row * planes.chunk..].as_ptr();
+                for_lanes!(s, channels.len(), |at, n| {
+                    let scale =
+                        if let Some(scale) = finish.scale { s.get(scale, at, n) } else { s.splat(1.0) };
+                    let bias = if let Some(bias) = finish.bias { s.get(bias, at, n) } else { s.zero() };
+                    let floor = s.splat(if finish.relu { 0.0 } else { f32::NEG_INFINITY });
+                    let (to, residual) = black_box((&to, &residual));
+                    let mut from = Cursor::new(from.wrapping_add(at), planes.plane_step, planes.chunk);
+                    square_by_rows(
+                        s,
+                        // SAFETY: the planes fit `values` and are whole vectors wide.
+                        #[inline(always)]
+                        || unsafe { s.read(from.next()) },
+                        #[inline(always)]
+                        |line| lines::outputs(s, line),
+                        // SAFETY: each pointer is to as many values as there are channels.
+                        #[inline(always)]
+                        |i, j, v| unsafe {
+                            if i % (TILE - 1) == 0 && j % (TILE - 1) == 0 {
+                                check.see(v, n);
+                            }
+                            let mut v = s.mul_add(v, scale, bias);
+                            prefetch(to[i][j].wrapping_add(at + next_tile));
+                            if finish.residual.is_some() {
+                                prefetch(residual[i][j].wrapping_add(at + next_tile));
+                                v = v + s.read_some(residual[i][j].add(at), n);
+                            }
+                            s.store_partial(
+                                std::slice::from_raw_parts_mut(to[i][j].add(at), n),
+                                s.max(floor, v),
+                            );
+                        },
+                    );
+                });
             }
-            let from = values[row * planes.chunk..].as_ptr();
-            for_lanes!(s, channels.len(), |at, n| {
-                let scale = if let Some(scale) = finish.scale { s.get(scale, at, n) } else { s.splat(1.0) };
-                let bias = if let Some(bias) = finish.bias { s.get(bias, at, n) } else { s.zero() };
-                let floor = s.splat(if finish.relu { 0.0 } else { f32::NEG_INFINITY });
-                let (to, residual) = black_box((&to, &residual));
-                let mut from = Cursor::new(from.wrapping_add(at), planes.plane_step, planes.chunk);
+            self.non_finite.note(check.passed());
+        });
+    }
+}
+
+/// Turns `planes`, which has one chunk, into gradients of kernels, and stores or adds them. `dweight` has nine
+/// rows for each row of the planes, one for each tap. It tells whether the planes were finite.
+pub(super) fn collect_kernels(
+    dweight: &mut Target<'_>,
+    values: &[f32],
+    planes: Planes,
+    accumulate: bool,
+) -> bool {
+    let [rows, channels] = dweight.dims();
+    assert!(values.len() >= planes.len() && rows == 9 * planes.rows && channels <= planes.chunk);
+    // The kernels four rows on.
+    let lead = 4 * 9 * dweight.pitch();
+    with_simd!(|s| {
+        let mut check = FiniteCheck::new(s);
+        for row in 0..planes.rows {
+            for_lanes!(s, channels, |at, n| {
+                let mut from =
+                    Cursor::new(values[row * planes.chunk + at..].as_ptr(), planes.plane_step, planes.chunk);
                 square_by_rows(
                     s,
                     // SAFETY: the planes fit `values` and are whole vectors wide.
                     #[inline(always)]
                     || unsafe { s.read(from.next()) },
                     #[inline(always)]
-                    |line| lines::outputs(s, line),
-                    // SAFETY: each pointer is to as many values as there are channels.
+                    |line| lines::kernel_transposed(s, line),
                     #[inline(always)]
-                    |i, j, v| unsafe {
-                        let mut v = s.mul_add(v, scale, bias);
-                        prefetch(to[i][j].wrapping_add(at + next_tile));
-                        if finish.residual.is_some() {
-                            prefetch(residual[i][j].wrapping_add(at + next_tile));
-                            v = v + s.read_some(residual[i][j].add(at), n);
+                    |i, j, v| {
+                        if i != 1 && j != 1 {
+                            check.see(v, n);
                         }
-                        s.store_partial(std::slice::from_raw_parts_mut(to[i][j].add(at), n), s.max(floor, v));
+                        let to = dweight.row(9 * row + 3 * i + j);
+                        prefetch(to.as_ptr().wrapping_add(at + lead));
+                        s.set(to, at, n, if accumulate { v + s.get(to, at, n) } else { v });
                     },
                 );
             });
-        });
-    }
-}
-
-/// Turns `planes`, which has one chunk, into gradients of kernels, and stores or adds them. `dweight` has nine
-/// rows for each row of the planes, one for each tap.
-pub(super) fn collect_kernels(dweight: &mut Target<'_>, values: &[f32], planes: Planes, accumulate: bool) {
-    let [rows, channels] = dweight.dims();
-    assert!(values.len() >= planes.len() && rows == 9 * planes.rows && channels <= planes.chunk);
-    // The kernels four rows on.
-    let lead = 4 * 9 * dweight.pitch();
-    with_simd!(|s| for row in 0..planes.rows {
-        for_lanes!(s, channels, |at, n| {
-            let mut from =
-                Cursor::new(values[row * planes.chunk + at..].as_ptr(), planes.plane_step, planes.chunk);
-            square_by_rows(
-                s,
-                // SAFETY: the planes fit `values` and are whole vectors wide.
-                #[inline(always)]
-                || unsafe { s.read(from.next()) },
-                #[inline(always)]
-                |line| lines::kernel_transposed(s, line),
-                #[inline(always)]
-                |i, j, v| {
-                    let to = dweight.row(9 * row + 3 * i + j);
-                    prefetch(to.as_ptr().wrapping_add(at + lead));
-                    s.set(to, at, n, if accumulate { v + s.get(to, at, n) } else { v });
-                },
-            );
-        });
-    });
+        }
+        check.passed()
+    })
 }

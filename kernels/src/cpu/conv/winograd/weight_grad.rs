@@ -4,6 +4,8 @@ use super::planes::Planes;
 use super::transforms::{collect_kernels, spread_gradients, spread_inputs};
 use super::{Images, PLANES, Tiles};
 use crate::Result;
+use crate::cpu::conv::direct;
+use crate::cpu::finite::NonFinite;
 use crate::cpu::gemm::{
     Finish, Scratch, Target, Tiling, Update, blocks, multiply, share, sum_parts, threads_for, try_run,
 };
@@ -27,6 +29,7 @@ pub(crate) fn weight_grad(dweight: &mut [f32], x: &[f32], dy: &[f32], shape: &Co
     let parts = if tiles.count() / threads >= x.channels.max(dy.channels).max(32) { threads } else { 1 };
     let mut others = Scratch::new((parts - 1) * len)?;
     let (first, rest) = (Shared::new(dweight), Shared::new(&mut others));
+    let non_finite = NonFinite::default();
     try_run(parts, |part| {
         // SAFETY: each part has its own sums.
         let sums =
@@ -40,9 +43,13 @@ pub(crate) fn weight_grad(dweight: &mut [f32], x: &[f32], dy: &[f32], shape: &Co
                 own.start + round.start..own.start + round.end,
                 round.start > 0,
                 threads / parts,
+                &non_finite,
             )
         })
     })?;
+    if non_finite.was_met() {
+        return direct::weight_grad(dweight, x.values, dy.values, shape);
+    }
     if parts > 1 {
         sum_parts(&mut Target::packed(dweight, [dy.channels, 9 * x.channels]), &others, &Finish::default());
     }
@@ -57,6 +64,7 @@ fn sum_tiles(
     range: Range<usize>,
     accumulate: bool,
     threads: usize,
+    non_finite: &NonFinite,
 ) -> Result<()> {
     let Tiling { lanes, width, .. } = Tiling::current();
     let input_planes = Planes::panelled([range.len(), x.channels]);
@@ -84,7 +92,7 @@ fn sum_tiles(
         }
         // SAFETY: the tasks differ in rows or columns.
         let mut own = unsafe { dweight.claim(9 * rows.start..9 * rows.end, columns) };
-        collect_kernels(&mut own, &products, planes, accumulate);
+        non_finite.note(collect_kernels(&mut own, &products, planes, accumulate));
         Ok(())
     })
 }
