@@ -4,7 +4,8 @@
     tests/tools/check_onnx.py [CARGO_OPTION ...]
 
 It needs cargo, and the packages onnx, onnxruntime and numpy. Each file must pass ONNX's checker, and is run
-at several sizes, with the runtime's rewrites off and on. `fashion --onnx` must keep its test accuracy.
+at several sizes, with the runtime's rewrites off and on. One that is limited to some sizes must fail at others.
+`fashion --onnx` must keep its test accuracy.
 """
 
 import gzip
@@ -61,6 +62,19 @@ def distance(found: np.ndarray, wanted: np.ndarray) -> float:
     return float(share) if np.isfinite(share) else np.inf
 
 
+def check_refusal(session: onnxruntime.InferenceSession, inputs: dict[str, np.ndarray]) -> None:
+    """The file must fail at these sizes, and say which it accepts."""
+    quiet = onnxruntime.RunOptions()
+    quiet.log_severity_level = 4
+    try:
+        session.run(None, inputs, quiet)
+    except Exception as error:
+        if "this model was exported only for" in str(error):
+            return
+        raise
+    raise ValueError(f"it accepts {[value.shape for value in inputs.values()]}, which were not checked")
+
+
 def check_case(folder: Path) -> float:
     model, runs = folder / "model.onnx", [read_tensors(path) for path in sorted(folder.glob("run*"))]
     onnx.checker.check_model(model, full_check=True)
@@ -71,6 +85,9 @@ def check_case(folder: Path) -> float:
         session = open_session(model, level)
         for run in runs:
             inputs = {port.name: run[f"input{at}"] for at, port in enumerate(session.get_inputs())}
+            if "output0" not in run:
+                check_refusal(session, inputs)
+                continue
             for at, found in enumerate(session.run(None, inputs)):
                 worst = max(worst, distance(found, run[f"output{at}"]))
     return worst
@@ -91,7 +108,7 @@ def check_cases(folder: Path, options: list[str]) -> list[str]:
             worst, verdict = np.inf, str(error)
         if worst > TOLERANCE:
             failed.append(case.name)
-        if worst > TOLERANCE or not case.name.startswith("op_"):
+        if worst > TOLERANCE or not case.name.startswith(("op_", "sizes_")):
             print(f"{case.name}: {verdict}")
     print(f"{len(cases)} cases were run on ONNX Runtime {onnxruntime.__version__}")
     return failed

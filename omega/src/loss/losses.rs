@@ -39,7 +39,7 @@ impl Items {
 
     #[track_caller]
     fn mean(&self) -> DynTensor {
-        if self.values.is_empty() {
+        if self.values.raw_len() == 0 {
             return self.values.sum_all();
         }
         let Some(shares) = &self.shares else { return self.values.mean_all() };

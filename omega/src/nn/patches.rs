@@ -41,7 +41,7 @@ impl<const CHANNELS: usize, const SIZE: usize, const PATCH: usize, const WIDTH: 
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         let cells = self.proj.call(x, cx, Tail::NONE).permute(&[0, 2, 3, 1]);
-        cells.reshape(&[cells.size(0), cells.size(1) * cells.size(2), WIDTH])
+        cells.reshape(&[cells.raw_size(0), cells.raw_size(1) * cells.raw_size(2), WIDTH])
     }
 }
 
@@ -75,11 +75,11 @@ impl<const SIZE: usize, const PATCH: usize, const WIDTH: usize> Stage for ClassT
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         let patches = (SIZE / PATCH).pow(2);
         assert!(
-            x.size(1) == patches,
+            x.raw_size(1) == patches,
             "ClassToken: expected {patches} patches, but the input is {:?}",
-            x.dims()
+            x.raw_dims()
         );
-        let first = self.cls_token.as_dyn().get(cx).broadcast_to(&[x.size(0), 1, WIDTH]);
+        let first = self.cls_token.as_dyn().get(cx).broadcast_to(&[x.raw_size(0), 1, WIDTH]);
         DynTensor::concat(&[&first, &x], 1) + self.pos_embed.as_dyn().get(cx)
     }
 }

@@ -80,7 +80,7 @@ impl Stage for GlobalAvgPool {
     const RULE: Rule = Rule::maps(Outline::exactly(&[ANY; 4]), &[Axis::Keep(0), Axis::Keep(1)]);
 
     fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
-        x.mean_axes(&[2, 3]).reshape(&x.dims()[..2])
+        x.mean_axes(&[2, 3]).reshape(&x.raw_dims()[..2])
     }
 }
 

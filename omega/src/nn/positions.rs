@@ -23,12 +23,12 @@ pub struct LearnedPositionsOf<Max: Dim, Width: Dim> {
 impl<Max: Dim, Width: Dim> LearnedPositionsOf<Max, Width> {
     #[track_caller]
     fn placed(&self, x: DynTensor, start: usize, cx: &Ctx) -> DynTensor {
-        let (weight, len) = (self.weight.as_dyn().get(cx), x.size(1));
+        let (weight, len) = (self.weight.as_dyn().get(cx), x.raw_size(1));
         assert!(
-            start.saturating_add(len) <= weight.size(0) && x.size(2) == weight.size(1),
+            start.saturating_add(len) <= weight.raw_size(0) && x.raw_size(2) == weight.raw_size(1),
             "LearnedPositions: the table is {:?}, but the input is {:?} and starts at position {start}",
-            weight.dims(),
-            x.dims()
+            weight.raw_dims(),
+            x.raw_dims()
         );
         x + weight.narrow(0, start, len)
     }
@@ -49,7 +49,7 @@ pub struct SinusoidalPositions {
 impl SinusoidalPositions {
     #[track_caller]
     fn placed(&self, x: DynTensor, start: usize, _: &Ctx) -> DynTensor {
-        DynTensor::sinusoidal(start, x.size(1), x.size(2), self.base, x.device()) + x
+        DynTensor::sinusoidal(start, x.raw_size(1), x.raw_size(2), self.base, x.device()) + x
     }
 }
 

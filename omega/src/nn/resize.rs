@@ -114,7 +114,7 @@ macro_rules! upsamplers {
 
         resizes! {
             $name<F>, $($axis: Spread<F, F, 0> => $axis::Out = Axis::Spread($at, Window::new(F, F, 0, 1), 0)),+;
-            |this, x| x.interpolate(&[$(F * x.size($at)),+], this.mode)
+            |this, x| x.interpolate(&[$(F * x.raw_size($at)),+], this.mode)
         }
     )*};
 }

@@ -263,7 +263,7 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
         let (x, memory, wiring) = (x.into_dyn(), memory.as_dyn(), self.wiring(cx));
         let call = Call::of(self, &x);
         let mask = AttentionMask::for_self(mask, &x, cache.as_deref(), cx);
-        let memory_mask = AttentionMask::checked(memory_mask, &x, memory.size(1));
+        let memory_mask = AttentionMask::checked(memory_mask, &x, memory.raw_size(1));
         let memory = match cache.as_ref().and_then(|cache| cache.memory.clone()) {
             Some(kept) => kept,
             None => self.multihead_attn.keys_and_values(memory, cx),

@@ -1,13 +1,14 @@
 //! What to export, and under which names.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use omega_kernels::{Array, Element};
 
-use super::probe::{Example, Probes};
+use super::probe::{Example, MOST_COMBINATIONS, Probes, Sizing};
 use super::{Onnx, lower, refusal, steps};
 use crate::module::Path;
+use crate::notes::note;
 use crate::shape::sealed::Seal;
 use crate::shape::{Named, Shape, Size};
 use crate::tape::Cut;
@@ -55,7 +56,8 @@ tuples!([A B] [A B C] [A B C D]);
 
 type Function<'a> = Box<dyn Fn(Vec<DynTensor>, &Ctx) -> Vec<DynTensor> + 'a>;
 
-/// An export that is being set up. Each named axis of the inputs may have any size in the file.
+/// An export that is being set up. Each named axis of the inputs may have any size in the file, unless the model's
+/// own code reads that size: see [`sizes`](Self::sizes).
 #[must_use]
 pub struct Export<'a> {
     function: Function<'a>,
@@ -63,7 +65,7 @@ pub struct Export<'a> {
     axes: Vec<&'static [Size]>,
     /// Each parameter's and buffer's first name and its values, by identity.
     state: HashMap<usize, (String, Array)>,
-    fixed: Vec<&'static str>,
+    sizings: BTreeMap<&'static str, Sizing>,
     input_names: Option<Vec<String>>,
     output_names: Option<Vec<String>>,
 }
@@ -92,7 +94,7 @@ impl<'a> Export<'a> {
             examples: example.to_list(),
             axes,
             state,
-            fixed: Vec::new(),
+            sizings: BTreeMap::new(),
             input_names: None,
             output_names: None,
         }
@@ -110,7 +112,25 @@ impl<'a> Export<'a> {
 
     /// Keeps a named axis at the size that it has in the example: `.fixed(Seq)`.
     pub fn fixed<A: Named>(mut self, _axis: A) -> Self {
-        self.fixed.push(A::NAME);
+        self.sizings.insert(A::NAME, Sizing::Fixed);
+        self
+    }
+
+    /// Makes the file accept just these sizes of a named axis, the example's among them: `.sizes(Seq, 1..=512)`.
+    ///
+    /// The model is run at each, and at each combination with another such axis, up to 10,000 in all. Without this,
+    /// an axis whose size the model reads gets the example's size and as many from 1 up as are quick to run.
+    pub fn sizes<A: Named>(mut self, _axis: A, sizes: impl IntoIterator<Item = usize>) -> Self {
+        self.sizings.insert(A::NAME, Sizing::Listed(sizes.into_iter().take(MOST_COMBINATIONS + 1).collect()));
+        self
+    }
+
+    /// Makes the file accept any size of a named axis although the model reads it.
+    ///
+    /// You vouch that the model does not branch on that size, and computes only sums, products and exact quotients
+    /// from it, as in a `reshape`. The file is wrong at other sizes otherwise.
+    pub fn unchecked<A: Named>(mut self, _axis: A) -> Self {
+        self.sizings.insert(A::NAME, Sizing::Unchecked);
         self
     }
 
@@ -119,7 +139,7 @@ impl<'a> Export<'a> {
     /// The error names an op that cannot be exported, or the place where no one graph is right for all sizes.
     pub fn trace(self) -> Result<Onnx> {
         let input_names = names(self.input_names, "input", self.examples.len())?;
-        let example = Example::new(&self.examples, &self.axes, &self.fixed)?;
+        let example = Example::new(&self.examples, &self.axes, &self.sizings)?;
         let probes = Probes::run(&example, &|inputs| {
             let _cut = Cut::here();
             // A replay changes no buffer.
@@ -133,7 +153,13 @@ impl<'a> Export<'a> {
             return Err(refusal(format!("the name `{name}` is empty, is given twice, or is a parameter's")));
         }
         let steps = steps::side_by_side(&probes)?;
-        lower::model(&steps, &probes, &self.state, [input_names, output_names])
+        let onnx = lower::model(&steps, &probes, &self.state, [input_names, output_names])?;
+        if let Some((limits, cause)) = probes.limits.as_ref().zip(probes.limits_cause.as_ref()) {
+            note(format!(
+                "the ONNX file accepts only {limits}, because {cause}; list the sizes that you need with `Export::sizes`"
+            ));
+        }
+        Ok(onnx)
     }
 }
 
@@ -150,7 +176,7 @@ impl fmt::Debug for Export<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Export")
             .field("inputs", &self.axes)
-            .field("fixed", &self.fixed)
+            .field("sizings", &self.sizings)
             .finish_non_exhaustive()
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use omega_kernels::{Array, DType};
 
+use super::limits::Limits;
 use super::refusal;
 use super::wire::{Message, type_code};
 use crate::io::atomic::replace;
@@ -25,10 +26,12 @@ const SHORTEST_APART: usize = 1024;
 /// Tensors in a file of their own start on a page, so that runtimes can map them.
 const PAGE: usize = 4096;
 
-/// A model in ONNX's ops, from [`Export::trace`](super::Export::trace). Printing it shows its inputs and outputs.
+/// A model in ONNX's ops, from [`Export::trace`](super::Export::trace). Printing it shows its inputs and outputs,
+/// and the sizes that it accepts if those are not all.
 pub struct Onnx {
     pub(super) inputs: Vec<Port>,
     pub(super) outputs: Vec<Port>,
+    pub(super) limits: Option<Limits>,
     pub(super) nodes: Message,
     pub(super) tensors: Vec<(String, Array)>,
 }
@@ -166,7 +169,8 @@ impl Port {
 impl fmt::Display for Onnx {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = |ports: &[Port]| ports.iter().map(Port::describe).collect::<Vec<_>>().join(", ");
-        write!(f, "{} -> {}", list(&self.inputs), list(&self.outputs))
+        write!(f, "{} -> {}", list(&self.inputs), list(&self.outputs))?;
+        self.limits.as_ref().map_or(Ok(()), |limits| write!(f, ", only for {limits}"))
     }
 }
 

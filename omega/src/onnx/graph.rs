@@ -63,6 +63,11 @@ impl Graph {
         self.0.borrow_mut().push(Some(name), Source::Node(node))
     }
 
+    /// Names a value, and the node that makes it.
+    pub fn name(&self, value: Value, name: &str) {
+        self.0.borrow_mut().values[value.0].0 = Some(name.into());
+    }
+
     pub fn parameter(&self, name: &str, values: Array) -> Value {
         self.0.borrow_mut().push(Some(name), Source::Stored(values))
     }

@@ -16,10 +16,12 @@
 
 // The model is traced at several sizes (`probe`), and the traces are laid side by side (`steps`). Each step becomes
 // ONNX nodes (`lower`, `graph`), where a number that differs between the traces becomes a formula (`formula`).
+// That holds for omega's own ops. Where a model's code reads a size, the file accepts only those traced (`limits`).
 mod export;
 mod file;
 mod formula;
 mod graph;
+mod limits;
 mod lower;
 mod probe;
 mod steps;

@@ -84,10 +84,11 @@ fn check_same_ops(probes: &Probes, other: usize) -> Result<()> {
     Err(refusal(match changed.into_iter().find(|(_, sizes)| sizes[0] != sizes[other]) {
         Some((name, sizes)) => format!(
             "the model's ops depend on the size of `{name}`, as in a loop or a branch: at size {} it {first} where at \
-             size {} it {second}; write that part in tensor ops, or keep the example's size with `.fixed({})`",
+             size {} it {second}; write that part in tensor ops, list sizes that run the same ops with \
+             `.sizes({axis}, ..)`, or keep the example's size with `.fixed({axis})`",
             sizes[0],
             sizes[other],
-            name.trim_end_matches(|letter: char| letter == '_' || letter.is_ascii_digit()),
+            axis = name.trim_end_matches(|letter: char| letter == '_' || letter.is_ascii_digit()),
         ),
         None => format!("the model's ops change from call to call: it {first} where it later {second}"),
     }))

@@ -147,7 +147,7 @@ macro_rules! methods {
             where
                 S: Broadcast<O::Shape>,
             {
-                Tensor::wrap(self.inner.$name(beside::<S, E, O>(stringify!($name), self.dims(), &other)))
+                Tensor::wrap(self.inner.$name(beside::<S, E, O>(stringify!($name), self.raw_dims(), &other)))
             }
         }
     )*};

@@ -58,7 +58,8 @@ impl AttentionOptions {
         let arrays = [queries, keys, values].map(|tensor| tensor.array.clone());
         let checked = self.for_kernel(&arrays, mask.map(|mask| &mask.array), Precision::F32);
         checked.check().or_panic("attention");
-        let (group, rows, columns) = (queries.size(1) / keys.size(1), queries.size(2), keys.size(2));
+        let (group, rows, columns) =
+            (queries.raw_size(1) / keys.raw_size(1), queries.raw_size(2), keys.raw_size(2));
         let scores = queries.matmul(&keys.repeat_interleave(1, group).transpose()) * checked.scale;
         let diagonal = if self.causal { columns as i64 - rows as i64 } else { i64::MAX };
         let mut hidden = DynTensor::lower_triangle(rows, columns, diagonal, scores.device()).not();
@@ -182,7 +183,7 @@ impl DynTensor {
         assert!(
             key_heads > 0 && width.is_multiple_of(heads + 2 * key_heads),
             "self_attention: cannot split {:?} into {heads} heads of queries and {key_heads} each of keys and values",
-            self.dims()
+            self.raw_dims()
         );
         let (split, joined) = (self.split_heads(heads + 2 * key_heads), [heads, key_heads, key_heads]);
         if options.needs_plain(self) {
@@ -231,8 +232,8 @@ impl<B: Extent, Heads: Extent, Queries: Extent, Width: Extent, E: Float>
     where
         Mask: StretchTo<(B, Heads, Queries, Keys)>,
     {
-        let scores = [self.dims()[0], self.dims()[1], self.dims()[2], keys.dims()[2]];
-        check_broadcast::<(B, Heads, Queries, Keys), Mask>("attention", &scores, mask.dims());
+        let scores = [self.raw_dims()[0], self.raw_dims()[1], self.raw_dims()[2], keys.raw_dims()[2]];
+        check_broadcast::<(B, Heads, Queries, Keys), Mask>("attention", &scores, mask.raw_dims());
         Tensor::wrap(self.inner.attention(&keys.inner, &values.inner, Some(&mask.inner), options))
     }
 }

@@ -181,19 +181,19 @@ impl DynTensor {
         }
         self.array.check_axis(1).or_panic("batch_norm");
         assert!(
-            mean.dims() == &self.dims()[1..2],
+            mean.raw_dims() == &self.raw_dims()[1..2],
             "batch_norm: the input {:?} does not have {:?} channels",
-            self.dims(),
-            mean.dims()
+            self.raw_dims(),
+            mean.raw_dims()
         );
         self.check_dtype("batch_norm", "input", DType::F32);
         for (role, given) in [("variance", Some(variance)), ("weight", params.weight), ("bias", params.bias)]
         {
-            let dims = given.map_or(mean.dims(), Self::dims);
+            let dims = given.map_or(mean.raw_dims(), Self::raw_dims);
             assert!(
-                dims == mean.dims(),
+                dims == mean.raw_dims(),
                 "batch_norm: the {role} must have the shape {:?}, not {dims:?}",
-                mean.dims()
+                mean.raw_dims()
             );
         }
         let [scale, shift] = params.folded(mean, variance);
@@ -209,6 +209,6 @@ impl DynTensor {
     /// One value per channel, shaped to broadcast along axis 1 of a tensor with `rank` axes.
     #[track_caller]
     pub(crate) fn per_channel(&self, rank: usize) -> Self {
-        self.reshape(&(1..rank).map(|axis| if axis == 1 { self.len() } else { 1 }).collect::<Dims>())
+        self.reshape(&(1..rank).map(|axis| if axis == 1 { self.raw_len() } else { 1 }).collect::<Dims>())
     }
 }

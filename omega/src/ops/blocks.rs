@@ -133,7 +133,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn slice(&self, axis: usize, start: usize, len: usize, step: usize) -> Self {
-        if (start, step) == (0, 1) && self.dims().get(axis) == Some(&len) && !trace::is_on() {
+        if (start, step) == (0, 1) && self.raw_dims().get(axis) == Some(&len) && !trace::is_on() {
             return self.clone();
         }
         apply(Slice { axis, start, len, step }, &[Some(self)])
@@ -145,9 +145,9 @@ impl DynTensor {
     pub fn select(&self, axis: usize, position: usize) -> Self {
         self.array.check_axis(axis).or_panic("select");
         assert!(
-            position < self.dims()[axis],
+            position < self.raw_dims()[axis],
             "select: axis {axis} of {:?} has no position {position}",
-            self.dims()
+            self.raw_dims()
         );
         self.narrow(axis, position, 1).squeeze(axis)
     }
@@ -157,9 +157,9 @@ impl DynTensor {
     pub fn split(&self, axis: usize, sizes: &[usize]) -> Vec<Self> {
         let total = sizes.iter().try_fold(0usize, |total, &size| total.checked_add(size));
         assert!(
-            total.is_some() && total == self.dims().get(axis).copied(),
+            total.is_some() && total == self.raw_dims().get(axis).copied(),
             "split: the sizes {sizes:?} do not add up to axis {axis} of {:?}",
-            self.dims()
+            self.raw_dims()
         );
         let (mut parts, mut start) = (Vec::with_capacity(sizes.len()), 0);
         for &len in sizes {
@@ -173,11 +173,11 @@ impl DynTensor {
     #[track_caller]
     pub fn chunks<const N: usize>(&self) -> [Self; N] {
         let axis = self.last_axis("chunks");
-        let width = self.dims()[axis];
+        let width = self.raw_dims()[axis];
         assert!(
             N > 0 && width.is_multiple_of(N),
             "chunks: cannot cut the last axis of {:?} into {N} equal parts",
-            self.dims()
+            self.raw_dims()
         );
         std::array::from_fn(|i| self.narrow(axis, i * (width / N), width / N))
     }
@@ -192,14 +192,14 @@ impl DynTensor {
     #[track_caller]
     pub fn stack(parts: &[&Self], axis: usize) -> Self {
         let Some(first) = parts.first() else { panic!("stack: there must be at least one tensor to join") };
-        assert!(axis <= first.rank(), "stack: the shape {:?} has no position {axis}", first.dims());
+        assert!(axis <= first.rank(), "stack: the shape {:?} has no position {axis}", first.raw_dims());
         let mut layers = Vec::with_capacity(parts.len());
         for part in parts {
             assert!(
-                part.dims() == first.dims(),
+                part.raw_dims() == first.raw_dims(),
                 "stack: the shapes {:?} and {:?} differ",
-                first.dims(),
-                part.dims()
+                first.raw_dims(),
+                part.raw_dims()
             );
             layers.push(part.unsqueeze(axis));
         }
@@ -224,7 +224,8 @@ impl DynTensor {
     #[track_caller]
     fn repeated(&self, op: &str, axis: usize, times: usize, position: usize) -> Self {
         self.array.check_axis(axis).or_panic(op);
-        let (mut stretched, mut merged) = (Dims::from_slice(self.dims()), Dims::from_slice(self.dims()));
+        let (mut stretched, mut merged) =
+            (Dims::from_slice(self.raw_dims()), Dims::from_slice(self.raw_dims()));
         stretched.insert(position, times);
         merged[axis] = merged[axis].saturating_mul(times);
         self.unsqueeze(position).broadcast_to(&stretched).reshape(&merged)
@@ -244,7 +245,7 @@ impl DynTensor {
         if (before, after) == (0, 0) {
             return self.clone();
         }
-        let mut dims = Dims::from_slice(self.dims());
+        let mut dims = Dims::from_slice(self.raw_dims());
         dims[axis] = dims[axis].saturating_add(before).saturating_add(after);
         let frame = Self::full(&[], value, self.dtype(), self.device()).broadcast_to(&dims);
         apply(Write::set("pad", Block::along(dims.len(), axis, before, 1)), &[Some(&frame), Some(self)])
@@ -284,7 +285,7 @@ impl DynTensor {
     #[track_caller]
     fn slice_block(&self, op: &str, axis: usize, start: usize, slice: &Self) -> Block {
         self.array.check_axis(axis).or_panic(op);
-        let (whole, part) = (self.dims(), slice.dims());
+        let (whole, part) = (self.raw_dims(), slice.raw_dims());
         assert!(
             whole.len() == part.len() && (0..whole.len()).all(|i| i == axis || whole[i] == part[i]),
             "{op}: {whole:?} and {part:?} must agree on every axis but {axis}"
@@ -458,7 +459,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Select<By, I>,
         L: Length<S::Axis>,
     {
-        let (own, len) = (self.dims()[S::INDEX], len.get());
+        let (own, len) = (self.raw_dims()[S::INDEX], len.get());
         assert!(before.saturating_add(own) <= len, "pad_to: {before} + {own} positions do not fit in {len}");
         Tensor::wrap(self.inner.pad(S::INDEX, before, len - before - own, value))
     }
@@ -489,12 +490,12 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: Transpose,
     {
-        let leading = &self.dims()[..S::RANK - 2];
+        let leading = &self.raw_dims()[..S::RANK - 2];
         assert!(
-            leading == &block.dims()[..R::RANK - 2],
+            leading == &block.raw_dims()[..R::RANK - 2],
             "add_block: {:?} and {:?} must agree on all axes but the last two",
-            self.dims(),
-            block.dims()
+            self.raw_dims(),
+            block.raw_dims()
         );
         let start: Dims = leading.iter().map(|_| 0).chain([row, column]).collect();
         self.inner.add_block(&start, &block.inner);

@@ -80,7 +80,7 @@ macro_rules! comparisons {
             where
                 S: Broadcast<O::Shape>,
             {
-                Tensor::wrap(self.inner.$name(beside::<S, E, O>(stringify!($name), self.dims(), &other)))
+                Tensor::wrap(self.inner.$name(beside::<S, E, O>(stringify!($name), self.raw_dims(), &other)))
             }
         )*}
     };
@@ -126,7 +126,7 @@ impl DynTensor {
     fn check_masks(&self, op: &str, other: &Self) {
         self.check_dtype(op, "mask", DType::Bool);
         other.check_dtype(op, "mask", DType::Bool);
-        broadcast_dims(self.dims(), other.dims()).or_panic(op);
+        broadcast_dims(self.raw_dims(), other.raw_dims()).or_panic(op);
     }
 
     /// Where both masks are true.
@@ -170,7 +170,7 @@ impl DynTensor {
     #[track_caller]
     pub fn masked_fill(&self, mask: &Self, value: impl Into<Scalar>) -> Self {
         mask.check_dtype("masked_fill", "mask", DType::Bool);
-        mask.array.broadcast_to(self.dims()).or_panic("masked_fill");
+        mask.array.broadcast_to(self.raw_dims()).or_panic("masked_fill");
         mask.where_(value, self)
     }
 
@@ -184,8 +184,8 @@ impl DynTensor {
 
     #[track_caller]
     fn triangle_mask(&self, op: &str, diagonal: i64) -> Self {
-        let Some(&[rows, columns]) = self.dims().last_chunk() else {
-            panic!("{op}: the tensor must have at least two axes, but has the shape {:?}", self.dims())
+        let Some(&[rows, columns]) = self.raw_dims().last_chunk() else {
+            panic!("{op}: the tensor must have at least two axes, but has the shape {:?}", self.raw_dims())
         };
         Self::lower_triangle(rows, columns, diagonal, self.device())
     }
@@ -230,7 +230,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[must_use]
     #[track_caller]
     pub fn masked_fill<R: StretchTo<S>>(&self, mask: &Tensor<R, bool>, value: E) -> Self {
-        check_broadcast::<S, R>("masked_fill", self.dims(), mask.dims());
+        check_broadcast::<S, R>("masked_fill", self.raw_dims(), mask.raw_dims());
         Self::wrap(self.inner.masked_fill(&mask.inner, value))
     }
 
@@ -264,7 +264,7 @@ impl<S: Shape> Tensor<S, bool> {
     where
         S: Broadcast<R>,
     {
-        check_broadcast::<S, R>("and", self.dims(), other.dims());
+        check_broadcast::<S, R>("and", self.raw_dims(), other.raw_dims());
         Tensor::wrap(self.inner.and(&other.inner))
     }
 
@@ -274,7 +274,7 @@ impl<S: Shape> Tensor<S, bool> {
     where
         S: Broadcast<R>,
     {
-        check_broadcast::<S, R>("or", self.dims(), other.dims());
+        check_broadcast::<S, R>("or", self.raw_dims(), other.raw_dims());
         Tensor::wrap(self.inner.or(&other.inner))
     }
 
@@ -308,11 +308,11 @@ impl<S: Shape> Tensor<S, bool> {
         S: Broadcast<R>,
         Broadcasted<S, R>: Broadcast<O::Shape>,
     {
-        check_broadcast::<S, R>("where", self.dims(), yes.dims());
+        check_broadcast::<S, R>("where", self.raw_dims(), yes.raw_dims());
         let no = no.operand();
-        let no_dims = no.tensor.map_or(&[][..], DynTensor::dims);
-        check_broadcast::<S, O::Shape>("where", self.dims(), no_dims);
-        check_broadcast::<R, O::Shape>("where", yes.dims(), no_dims);
+        let no_dims = no.tensor.map_or(&[][..], DynTensor::raw_dims);
+        check_broadcast::<S, O::Shape>("where", self.raw_dims(), no_dims);
+        check_broadcast::<R, O::Shape>("where", yes.raw_dims(), no_dims);
         Tensor::wrap(self.inner.where_(&yes.inner, no))
     }
 }

@@ -47,7 +47,7 @@ impl<const N: usize> ConvOptions<N> {
     /// The sizes that a convolution gives to the last `N` axes of `input`.
     #[track_caller]
     fn slide(self, op: &str, input: &DynTensor, weight: &DynTensor) -> [usize; N] {
-        let (input, weight, groups) = (input.dims(), weight.dims(), self.groups);
+        let (input, weight, groups) = (input.raw_dims(), weight.raw_dims(), self.groups);
         assert!(
             input.len() == N + 2 && weight.len() == N + 2 && Some(input[1]) == weight[1].checked_mul(groups),
             "{op}: the weight {weight:?} in {groups} group(s) needs {} axes, and an input of as many with \
@@ -60,7 +60,8 @@ impl<const N: usize> ConvOptions<N> {
     /// The sizes that a transposed convolution gives to the last `N` axes of `input`.
     #[track_caller]
     fn spread(self, op: &str, input: &DynTensor, weight: &DynTensor, extra: [usize; N]) -> [usize; N] {
-        let (Self { stride, padding, dilation, .. }, input, weight) = (self, input.dims(), weight.dims());
+        let (Self { stride, padding, dilation, .. }, input, weight) =
+            (self, input.raw_dims(), weight.raw_dims());
         assert!(
             input.len() == N + 2 && weight.len() == N + 2 && input[1] == weight[0],
             "{op}: the input {input:?} and the weight {weight:?} must have {} axes, and the input as many \
@@ -100,12 +101,12 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn conv3d(&self, weight: &Self, bias: Option<&Self>, options: ConvOptions<3>) -> Self {
-        let ([stops, ..], batch) = (options.slide("conv3d", self, weight), self.size(0));
+        let ([stops, ..], batch) = (options.slide("conv3d", self, weight), self.raw_size(0));
         let [stride, padding, dilation] = [options.stride[0], options.padding[0], options.dilation[0]];
         let padded = self.pad(2, padding, padding, 0.0);
         // Each plane of the weight convolves the planes that it meets, and adds to what the others gave.
         let mut sum: Option<Self> = None;
-        for tap in 0..weight.size(2) {
+        for tap in 0..weight.raw_size(2) {
             let planes = padded.slice(2, tap * dilation, stops, stride).to_planes();
             let (bias, fused) = (bias.filter(|_| tap == 0), Fused { residual: sum.as_ref(), relu: false });
             sum = Some(planes.conv2d(&weight.select(2, tap), bias, options.without_depth(), fused));
@@ -155,13 +156,13 @@ impl DynTensor {
         output_padding: [usize; 3],
     ) -> Self {
         let [depth, height, width] = options.spread("conv_transpose3d", self, weight, output_padding);
-        let (batch, trimmed, planes) = (self.size(0), options.padding[0], self.to_planes());
-        let dims = [batch, weight.size(1) * options.groups, depth + 2 * trimmed, height, width];
+        let (batch, trimmed, planes) = (self.raw_size(0), options.padding[0], self.to_planes());
+        let dims = [batch, weight.raw_size(1) * options.groups, depth + 2 * trimmed, height, width];
         let mut sum = Self::zeros(&dims, self.dtype(), self.device());
-        for tap in 0..weight.size(2) {
+        for tap in 0..weight.raw_size(2) {
             let spread = planes.spread_to(&weight.select(2, tap), options.without_depth(), [height, width]);
             let block = Block::along(5, 2, tap * options.dilation[0], options.stride[0]);
-            sum = sum.with_block_added(block, &spread.to_volumes(batch, self.size(2)));
+            sum = sum.with_block_added(block, &spread.to_volumes(batch, self.raw_size(2)));
         }
         sum.narrow(2, trimmed, depth).plus_channel_bias("conv_transpose3d", bias)
     }

@@ -61,7 +61,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn full_like(&self, value: impl Into<Scalar>) -> Self {
-        Self::full(self.dims(), value, self.dtype(), self.device())
+        Self::full(self.raw_dims(), value, self.dtype(), self.device())
     }
 
     /// Zeros with this tensor's sizes, type and device.

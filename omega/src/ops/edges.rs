@@ -9,11 +9,11 @@ impl DynTensor {
     #[track_caller]
     pub fn pad_reflect(&self, axis: usize, before: usize, after: usize) -> Self {
         self.array.check_axis(axis).or_panic("pad_reflect");
-        let len = self.size(axis);
+        let len = self.raw_size(axis);
         assert!(
             before.max(after) < len,
             "pad_reflect: the padding of {before} and {after} must be less than axis {axis} of {:?}",
-            self.dims()
+            self.raw_dims()
         );
         let head = self.narrow(axis, 1, before).flip(axis);
         Self::concat(&[&head, self, &self.narrow(axis, len - 1 - after, after).flip(axis)], axis)
@@ -24,8 +24,8 @@ impl DynTensor {
     #[track_caller]
     pub fn pad_replicate(&self, axis: usize, before: usize, after: usize) -> Self {
         self.array.check_axis(axis).or_panic("pad_replicate");
-        let len = self.size(axis);
-        assert!(len > 0, "pad_replicate: axis {axis} of {:?} has no end to copy", self.dims());
+        let len = self.raw_size(axis);
+        assert!(len > 0, "pad_replicate: axis {axis} of {:?} has no end to copy", self.raw_dims());
         let head = self.narrow(axis, 0, 1).repeat(axis, before);
         Self::concat(&[&head, self, &self.narrow(axis, len - 1, 1).repeat(axis, after)], axis)
     }

@@ -25,9 +25,9 @@ impl DynTensor {
         assert!(
             self.rank() > 2,
             "instance_norm: the input {:?} needs an axis after its channels",
-            self.dims()
+            self.raw_dims()
         );
-        self.grouped_norm("instance_norm", self.size(1).max(1), [weight, bias], epsilon)
+        self.grouped_norm("instance_norm", self.raw_size(1).max(1), [weight, bias], epsilon)
     }
 
     #[track_caller]
@@ -39,7 +39,7 @@ impl DynTensor {
         epsilon: f32,
     ) -> Self {
         self.array.check_axis(1).or_panic(op);
-        let dims = self.dims();
+        let dims = self.raw_dims();
         assert!(
             groups > 0 && dims[1].is_multiple_of(groups),
             "{op}: cannot divide the channels of {dims:?} among {groups} groups"
@@ -55,10 +55,10 @@ impl DynTensor {
     pub(super) fn channel_values(&self, op: &str, role: &str, values: Option<&Self>) -> Option<Self> {
         let values = values?;
         assert!(
-            values.dims() == &self.dims()[1..2],
+            values.raw_dims() == &self.raw_dims()[1..2],
             "{op}: the {role} must have the shape [{}], but has {:?}",
-            self.size(1),
-            values.dims()
+            self.raw_size(1),
+            values.raw_dims()
         );
         Some(values.per_channel(self.rank()))
     }

@@ -88,12 +88,13 @@ impl DynTensor {
     fn scattered(&self, name: &'static str, axis: usize, index: &Self, values: &Self) -> Self {
         self.array.check_axis(axis).or_panic(name);
         values.check_dtype(name, "values", self.dtype());
-        let added = apply(ScatterAdd { axis, len: self.dims()[axis], name }, &[Some(values), Some(index)]);
+        let added =
+            apply(ScatterAdd { axis, len: self.raw_dims()[axis], name }, &[Some(values), Some(index)]);
         assert!(
-            added.dims() == self.dims(),
+            added.raw_dims() == self.raw_dims(),
             "{name}: the values {:?} and the tensor {:?} must agree on every axis but {axis}",
-            values.dims(),
-            self.dims()
+            values.raw_dims(),
+            self.raw_dims()
         );
         self + added
     }
@@ -133,9 +134,9 @@ impl DynTensor {
         let [_, width] = table.ranked("embedding");
         let rows = apply(
             Gather { axis: 0, name: "embedding" },
-            &[Some(table), Some(&self.reshape(&[self.len(), 1]))],
+            &[Some(table), Some(&self.reshape(&[self.raw_len(), 1]))],
         );
-        rows.reshape(&self.dims().iter().copied().chain([width]).collect::<Dims>())
+        rows.reshape(&self.raw_dims().iter().copied().chain([width]).collect::<Dims>())
     }
 
     /// For each of these classes, `f32` zeros with a 1 at that class, along a new last axis.
@@ -143,7 +144,7 @@ impl DynTensor {
     #[track_caller]
     pub fn one_hot(&self, classes: usize) -> Self {
         let index = self.unsqueeze(self.rank());
-        let ones = Self::ones(index.dims(), DType::F32, self.device());
+        let ones = Self::ones(index.raw_dims(), DType::F32, self.device());
         apply(ScatterAdd { axis: self.rank(), len: classes, name: "one_hot" }, &[Some(&ones), Some(&index)])
     }
 
@@ -152,7 +153,7 @@ impl DynTensor {
     #[track_caller]
     pub fn flip(&self, axis: usize) -> Self {
         self.array.check_axis(axis).or_panic("flip");
-        let len = self.dims()[axis];
+        let len = self.raw_dims()[axis];
         let backwards = -Self::arange(len, DType::I64, self.device()) + (len as i64 - 1);
         self.index_select(axis, &backwards.cast(DType::U32))
     }
@@ -165,7 +166,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: AgreesBeside<R, By, I>,
     {
-        check_beside("gather", S::INDEX, self.dims(), index.dims());
+        check_beside("gather", S::INDEX, self.raw_dims(), index.raw_dims());
         Tensor::wrap(self.inner.gather(S::INDEX, &index.inner))
     }
 
@@ -181,7 +182,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: AgreesBeside<R, By, I>,
     {
-        check_beside("scatter_add", S::INDEX, self.dims(), index.dims());
+        check_beside("scatter_add", S::INDEX, self.raw_dims(), index.raw_dims());
         Self::wrap(self.inner.scatter_add(S::INDEX, &index.inner, &values.inner))
     }
 

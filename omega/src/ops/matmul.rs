@@ -133,10 +133,10 @@ impl DynTensor {
     pub fn linear(&self, weight: &Self, bias: Option<&Self>, fused: Fused<'_>) -> Self {
         let ([_, features], last) = (weight.ranked("linear"), self.last_axis("linear"));
         assert!(
-            self.dims()[last] == features,
+            self.raw_dims()[last] == features,
             "linear: the weight {:?} expects {features} features, but the input is {:?}",
-            weight.dims(),
-            self.dims()
+            weight.raw_dims(),
+            self.raw_dims()
         );
         if last == 0 {
             return fused.unfused(self.unsqueeze(0).linear(weight, bias, Fused::NONE).squeeze(0));
@@ -159,7 +159,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     where
         S: MatMul<R>,
     {
-        let (left, right) = (self.dims(), other.dims());
+        let (left, right) = (self.raw_dims(), other.raw_dims());
         assert!(
             R::RANK == 2 || left[..S::RANK - 2] == right[..R::RANK - 2],
             "matmul: cannot multiply {left:?} by {right:?}: the leading axes differ"

@@ -85,6 +85,6 @@ where
     O: Operand<E>,
 {
     let other = other.operand();
-    check_broadcast::<S, O::Shape>(op, dims, other.tensor.map_or(&[], DynTensor::dims));
+    check_broadcast::<S, O::Shape>(op, dims, other.tensor.map_or(&[], DynTensor::raw_dims));
     other
 }

@@ -35,7 +35,7 @@ macro_rules! between_tensors {
 
             #[track_caller]
             fn $method(self, other: $($right)? Tensor<R, E>) -> Self::Output {
-                check_broadcast::<L, R>(stringify!($method), self.dims(), other.dims());
+                check_broadcast::<L, R>(stringify!($method), self.raw_dims(), other.raw_dims());
                 Tensor::wrap((&self.inner).$method(&other.inner))
             }
         }
@@ -98,11 +98,11 @@ macro_rules! assign_tensor {
             fn $assign(&mut self, other: $($borrow)? DynTensor) {
                 let result = (&*self).$method(other);
                 assert!(
-                    result.dims() == self.dims(),
+                    result.raw_dims() == self.raw_dims(),
                     "{}: the result has the shape {:?}, but the left side {:?}",
                     stringify!($assign),
-                    result.dims(),
-                    self.dims()
+                    result.raw_dims(),
+                    self.raw_dims()
                 );
                 *self = result;
             }
@@ -111,7 +111,7 @@ macro_rules! assign_tensor {
         impl<L: Shape, R: StretchTo<L>, E: Element> $operator<$($borrow)? Tensor<R, E>> for Tensor<L, E> {
             #[track_caller]
             fn $assign(&mut self, other: $($borrow)? Tensor<R, E>) {
-                check_broadcast::<L, R>(stringify!($assign), self.dims(), other.dims());
+                check_broadcast::<L, R>(stringify!($assign), self.raw_dims(), other.raw_dims());
                 self.inner.$assign(&other.inner);
             }
         }

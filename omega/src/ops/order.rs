@@ -127,7 +127,11 @@ impl DynTensor {
     #[track_caller]
     pub fn topk(&self, axis: usize, k: usize) -> (Self, Self) {
         let ranking = self.ranking("topk", axis, true);
-        assert!(k <= self.dims()[axis], "topk: cannot take {k} values from axis {axis} of {:?}", self.dims());
+        assert!(
+            k <= self.raw_dims()[axis],
+            "topk: cannot take {k} values from axis {axis} of {:?}",
+            self.raw_dims()
+        );
         self.picked(axis, ranking.narrow(axis, 0, k))
     }
 }

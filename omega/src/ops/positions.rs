@@ -119,10 +119,10 @@ impl DynTensor {
         options: Rotary,
         kept: Option<&mut Option<Waves>>,
     ) -> Self {
-        let &[.., len, width] = self.dims() else {
-            panic!("rotary: the input {:?} needs an axis of positions and one of features", self.dims())
+        let &[.., len, width] = self.raw_dims() else {
+            panic!("rotary: the input {:?} needs an axis of positions and one of features", self.raw_dims())
         };
-        assert!(width.is_multiple_of(2), "rotary: the last axis of {:?} must be even", self.dims());
+        assert!(width.is_multiple_of(2), "rotary: the last axis of {:?} must be even", self.raw_dims());
         let [sin, cos] = match kept {
             None => Waves::new(self, start, len, options).values,
             Some(kept) => {
@@ -140,7 +140,7 @@ impl DynTensor {
             false => self.chunks(),
         };
         let turned = [&first * &cos - &second * &sin, second * cos + first * sin];
-        Self::stack(&turned.each_ref(), last + usize::from(interleaved)).reshape(self.dims())
+        Self::stack(&turned.each_ref(), last + usize::from(interleaved)).reshape(self.raw_dims())
     }
 }
 
@@ -158,12 +158,14 @@ impl Waves {
 
     #[track_caller]
     fn new(input: &DynTensor, start: usize, len: usize, options: Rotary) -> Self {
-        let angles = angles("rotary", start, len, input.size(input.rank() - 1), options, input.device());
+        let angles = angles("rotary", start, len, input.raw_size(input.rank() - 1), options, input.device());
         Self { start, options, values: [angles.sin(), angles.cos()].map(|wave| wave.cast(input.dtype())) }
     }
 
     fn cover(&self, start: usize, len: usize, options: Rotary) -> bool {
-        options == self.options && start >= self.start && start + len <= self.start + self.values[0].size(0)
+        options == self.options
+            && start >= self.start
+            && start + len <= self.start + self.values[0].raw_size(0)
     }
 }
 

@@ -76,9 +76,9 @@ impl DynTensor {
     #[track_caller]
     pub fn categorical(&self, key: impl Into<Key>) -> Self {
         let last = self.last_axis("categorical");
-        assert!(self.dims()[last] > 0, "categorical: the logits {:?} have no classes", self.dims());
+        assert!(self.raw_dims()[last] > 0, "categorical: the logits {:?} have no classes", self.raw_dims());
         // The largest logit after Gumbel noise is a draw. Half a step up keeps the noise finite.
-        let unit = Self::uniform(self.dims(), key, self.device()).cast(DType::F64) + 0.5f64.powi(25);
+        let unit = Self::uniform(self.raw_dims(), key, self.device()).cast(DType::F64) + 0.5f64.powi(25);
         (self.detach().cast(DType::F64) - (-unit.log()).log()).argmax(last)
     }
 
@@ -89,7 +89,9 @@ impl DynTensor {
         match self.dtype() {
             _ if rate == 0.0 => self.clone(),
             DType::F32 => apply(Dropout { rate, key }, &[Some(self)]),
-            dtype => self * Self::ones(self.dims(), DType::F32, self.device()).dropout(rate, key).cast(dtype),
+            dtype => {
+                self * Self::ones(self.raw_dims(), DType::F32, self.device()).dropout(rate, key).cast(dtype)
+            }
         }
     }
 }
@@ -114,7 +116,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     #[must_use]
     #[track_caller]
     pub fn uniform_like(&self, key: impl Into<Key>) -> Self {
-        Self::below_one(DynTensor::uniform(self.dims(), key, self.device()))
+        Self::below_one(DynTensor::uniform(self.raw_dims(), key, self.device()))
     }
 
     /// Rounding to `bf16` would take the largest draws to 1, so they go down to its steps of 1/256 first.
@@ -128,7 +130,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     #[must_use]
     #[track_caller]
     pub fn normal_like(&self, key: impl Into<Key>) -> Self {
-        Self::wrap(DynTensor::normal(self.dims(), key, self.device()).cast(E::DTYPE))
+        Self::wrap(DynTensor::normal(self.raw_dims(), key, self.device()).cast(E::DTYPE))
     }
 
     /// Draws a class for each row of logits, with the probabilities of their softmax.

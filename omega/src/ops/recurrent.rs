@@ -71,7 +71,7 @@ impl Op for FusedLstm {
             });
         }
         let (states, weight, steps) = (pass.output(), pass.input(1), pass.dims(0)[0]);
-        let dims = [2, steps + 1, grad.size(1), grad.size(2)];
+        let dims = [2, steps + 1, grad.raw_size(1), grad.raw_size(2)];
         let (dgates, dfirst) = lstm::lstm_grad(
             &grad.array.reshape(&dims)?,
             &states.array.reshape(&dims)?,
@@ -95,7 +95,7 @@ impl Step {
             Self::Tanh => (input + recurrent).tanh().unsqueeze(0),
             Self::Relu => (input + recurrent).relu().unsqueeze(0),
             Self::Gru => {
-                let width = state.size(2);
+                let width = state.raw_size(2);
                 let [reset, update] =
                     (input.narrow(1, 0, 2 * width) + recurrent.narrow(1, 0, 2 * width)).sigmoid().chunks();
                 let new = (input.narrow(1, 2 * width, width) + reset * recurrent.narrow(1, 2 * width, width))
@@ -120,7 +120,7 @@ impl Step {
         lengths: Option<&DynTensor>,
         reverse: bool,
     ) -> DynTensor {
-        let (steps, mut states) = (projected.size(0), vec![first.clone()]);
+        let (steps, mut states) = (projected.raw_size(0), vec![first.clone()]);
         let live = lengths.map(|lengths| lengths.live_steps(steps));
         for taken in 0..steps {
             let (at, state) = (if reverse { steps - 1 - taken } else { taken }, &states[taken]);
@@ -134,7 +134,7 @@ impl Step {
         if reverse {
             states.reverse();
         }
-        let dims = [first.size(0) * (steps + 1), first.size(1), first.size(2)];
+        let dims = [first.raw_size(0) * (steps + 1), first.raw_size(1), first.raw_size(2)];
         DynTensor::stack(&states.iter().collect::<Vec<_>>(), 1).reshape(&dims)
     }
 }
@@ -172,7 +172,7 @@ impl Recurrence {
         first: &DynTensor,
         lengths: Option<&DynTensor>,
     ) -> (DynTensor, Vec<DynTensor>) {
-        let (Self { step, weights: [_, weight], biases, reverse }, steps) = (self, projected.size(0));
+        let (Self { step, weights: [_, weight], biases, reverse }, steps) = (self, projected.raw_size(0));
         let bias = biases.as_ref().filter(|_| *step == Step::Gru).map(|[_, recurrent]| recurrent);
         let states = if steps == 0 {
             // The empty sum is 0, and keeps the result on the tape.
@@ -183,7 +183,7 @@ impl Recurrence {
             step.scan(projected, (weight, bias), first, lengths, *reverse)
         };
         let (written, end) = if *reverse { (0, 0) } else { (1, steps) };
-        let last = (0..first.size(0)).map(|part| states.select(0, part * (steps + 1) + end));
+        let last = (0..first.raw_size(0)).map(|part| states.select(0, part * (steps + 1) + end));
         (states.narrow(0, written, steps), last.collect())
     }
 

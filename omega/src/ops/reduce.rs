@@ -221,18 +221,18 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn sum_to(&self, dims: &[usize]) -> Self {
-        if self.dims() == dims {
+        if self.raw_dims() == dims {
             return self.clone();
         }
-        let own = self.dims().iter().rev();
+        let own = self.raw_dims().iter().rev();
         assert!(
             dims.len() <= self.rank() && own.zip(dims.iter().rev()).all(|(from, to)| from == to || *to == 1),
             "sum_to: {dims:?} does not broadcast to {:?}",
-            self.dims()
+            self.raw_dims()
         );
         let added = self.rank() - dims.len();
         let stretched: Dims = (0..self.rank())
-            .filter(|&axis| axis < added || dims[axis - added] != self.dims()[axis])
+            .filter(|&axis| axis < added || dims[axis - added] != self.raw_dims()[axis])
             .collect();
         self.sum_axes(&stretched).reshape(dims)
     }
@@ -254,7 +254,7 @@ impl DynTensor {
     #[track_caller]
     fn variance(&self, over: Over, correction: usize) -> Self {
         let squares = self.centred(&over.axes).square();
-        let count: usize = over.axes.iter().map(|&axis| self.dims()[axis]).product();
+        let count: usize = over.axes.iter().map(|&axis| self.raw_dims()[axis]).product();
         squares.reduce(Reduction::Sum, over) / count.saturating_sub(correction) as f64
     }
 
@@ -267,13 +267,13 @@ impl DynTensor {
 
     #[track_caller]
     fn log_sum_exp(&self, over: Over) -> Self {
-        if self.is_empty() {
+        if self.array.is_empty() {
             return self.reduce(Reduction::Sum, over).log();
         }
         let largest = self.detach().reduce(Reduction::Max, Over::kept(&over.axes));
         let shift = largest.masked_fill(&largest.is_infinite(), 0.0);
         let logs = (self - &shift).exp().reduce(Reduction::Sum, over).log();
-        &logs + shift.reshape(logs.dims())
+        &logs + shift.reshape(logs.raw_dims())
     }
 }
 

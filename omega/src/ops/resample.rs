@@ -167,11 +167,11 @@ impl DynTensor {
     #[track_caller]
     fn places(&self, op: &str, count: usize) -> &[usize] {
         assert!(
-            self.rank() == 2 + count && !self.dims()[2..].contains(&0),
+            self.rank() == 2 + count && !self.raw_dims()[2..].contains(&0),
             "{op}: the input {:?} must have {count} axes after its batch and channels, none of them empty",
-            self.dims()
+            self.raw_dims()
         );
-        &self.dims()[2..]
+        &self.raw_dims()[2..]
     }
 
     /// `tap` takes the number of an axis after the channels, and a position in the output.
@@ -179,7 +179,7 @@ impl DynTensor {
     fn resampled(&self, name: &'static str, sizes: &[usize], tap: &dyn Fn(usize, usize) -> Tap) -> Self {
         let mut resampled = self.clone();
         for (i, &size) in sizes.iter().enumerate() {
-            let taps = Taps::new(self.size(2 + i), (0..size).map(|output| tap(i, output))).or_panic(name);
+            let taps = Taps::new(self.raw_size(2 + i), (0..size).map(|output| tap(i, output))).or_panic(name);
             resampled = apply(Resample { name, axis: 2 + i, taps }, &[Some(&resampled)]);
         }
         resampled

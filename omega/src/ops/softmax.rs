@@ -90,7 +90,7 @@ impl DynTensor {
         self.array.check_axis(axis).or_panic(op.name());
         let last = self.rank() - 1;
         match self.dtype() {
-            DType::F64 if self.is_empty() => self.clone(),
+            DType::F64 if self.array.is_empty() => self.clone(),
             DType::F64 => {
                 // Shifted first, so that large logits cost no digits.
                 let shifted = self - self.detach().max_keep(axis);
@@ -122,10 +122,10 @@ impl DynTensor {
     pub(crate) fn row_nll(&self, labels: &Self, ignore: Option<u32>) -> Self {
         let last = self.last_axis("nll");
         assert!(
-            labels.dims() == &self.dims()[..last],
+            labels.raw_dims() == &self.raw_dims()[..last],
             "nll: the scores {:?} need one label per row, but the labels are {:?}",
-            self.dims(),
-            labels.dims()
+            self.raw_dims(),
+            labels.raw_dims()
         );
         let Some(ignored) = ignore.map(|ignore| labels.eq(ignore)) else {
             return -self.gather(last, &labels.unsqueeze(last)).squeeze(last);

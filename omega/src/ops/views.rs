@@ -94,7 +94,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn reshape(&self, dims: &[usize]) -> Self {
-        self.view_if(dims != self.dims() || trace::is_on(), || View::Reshape(dims.into()))
+        self.view_if(dims != self.raw_dims() || trace::is_on(), || View::Reshape(dims.into()))
     }
 
     /// Merges all axes after the first.
@@ -102,14 +102,14 @@ impl DynTensor {
     #[track_caller]
     pub fn flatten(&self) -> Self {
         self.last_axis("flatten");
-        self.reshape(&[self.dims()[0], self.dims()[1..].iter().product()])
+        self.reshape(&[self.raw_dims()[0], self.raw_dims()[1..].iter().product()])
     }
 
     /// Merges all axes before the last.
     #[must_use]
     #[track_caller]
     pub fn to_rows(&self) -> Self {
-        let (leading, last) = self.dims().split_at(self.last_axis("to_rows"));
+        let (leading, last) = self.raw_dims().split_at(self.last_axis("to_rows"));
         self.reshape(&[leading.iter().product(), last[0]])
     }
 
@@ -117,8 +117,8 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn unsqueeze(&self, axis: usize) -> Self {
-        assert!(axis <= self.rank(), "unsqueeze: the shape {:?} has no position {axis}", self.dims());
-        let mut dims = Dims::from_slice(self.dims());
+        assert!(axis <= self.rank(), "unsqueeze: the shape {:?} has no position {axis}", self.raw_dims());
+        let mut dims = Dims::from_slice(self.raw_dims());
         dims.insert(axis, 1);
         self.reshape(&dims)
     }
@@ -128,11 +128,11 @@ impl DynTensor {
     #[track_caller]
     pub fn squeeze(&self, axis: usize) -> Self {
         assert!(
-            self.dims().get(axis) == Some(&1),
+            self.raw_dims().get(axis) == Some(&1),
             "squeeze: {:?} must have an axis {axis} of size 1",
-            self.dims()
+            self.raw_dims()
         );
-        let mut dims = Dims::from_slice(self.dims());
+        let mut dims = Dims::from_slice(self.raw_dims());
         dims.remove(axis);
         self.reshape(&dims)
     }
@@ -161,7 +161,7 @@ impl DynTensor {
         assert!(
             self.rank() >= 2,
             "transpose: the tensor must have at least two axes, but has the shape {:?}",
-            self.dims()
+            self.raw_dims()
         );
         self.swap_axes(self.rank() - 2, self.rank() - 1)
     }
@@ -170,7 +170,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn broadcast_to(&self, dims: &[usize]) -> Self {
-        self.view_if(dims != self.dims() || trace::is_on(), || View::Broadcast(dims.into()))
+        self.view_if(dims != self.raw_dims() || trace::is_on(), || View::Broadcast(dims.into()))
     }
 
     /// `[batch, seq, width]` as `[batch, heads, seq, width / heads]`.
@@ -181,7 +181,7 @@ impl DynTensor {
         assert!(
             heads > 0 && width % heads == 0,
             "split_heads: cannot split {:?} into {heads} heads",
-            self.dims()
+            self.raw_dims()
         );
         self.reshape(&[batch, seq, heads, width / heads]).swap_axes(1, 2)
     }
@@ -238,7 +238,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     pub fn reshape_as<T: Shape>(&self) -> Tensor<T, E> {
         const { assert_reshape::<S, T>() };
-        Tensor::wrap(self.inner.reshape(&reshaped_dims::<S, T>(self.dims())))
+        Tensor::wrap(self.inner.reshape(&reshaped_dims::<S, T>(self.raw_dims())))
     }
 
     /// The same elements as any shape `T`, given its named sizes. It is checked when it runs.
@@ -307,12 +307,12 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: StretchTo<T>,
     {
-        self.stretched(other.dims())
+        self.stretched(other.raw_dims())
     }
 
     #[track_caller]
     fn stretched<T: Shape>(&self, dims: &[usize]) -> Tensor<T, E> {
-        check_broadcast::<S, T>("broadcast_to", self.dims(), dims);
+        check_broadcast::<S, T>("broadcast_to", self.raw_dims(), dims);
         Tensor::wrap(self.inner.broadcast_to(dims))
     }
 
@@ -374,8 +374,8 @@ impl<Rows: Extent, Columns: Extent, E: Element> Tensor<(Rows, Columns), E> {
         &self,
         other: &Tensor<T, F>,
     ) -> Tensor<T::WithLast<Columns>, E> {
-        let leading = other.dims()[..T::RANK - 1].iter().copied();
-        Tensor::wrap(self.inner.reshape(&leading.chain([self.dims()[1]]).collect::<Dims>()))
+        let leading = other.raw_dims()[..T::RANK - 1].iter().copied();
+        Tensor::wrap(self.inner.reshape(&leading.chain([self.raw_dims()[1]]).collect::<Dims>()))
     }
 }
 

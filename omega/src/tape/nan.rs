@@ -22,7 +22,7 @@ pub(super) fn check_output(op: &dyn Op, inputs: &[Option<&DynTensor>], output: &
     if !has_nan(output) {
         return;
     }
-    let shapes: Vec<_> = inputs.iter().flatten().map(|input| input.dims()).collect();
+    let shapes: Vec<_> = inputs.iter().flatten().map(|input| input.raw_dims()).collect();
     match inputs.iter().flatten().position(|input| has_nan(&input.array)) {
         Some(i) => panic!("{}: input {i} of {shapes:?} already holds a NaN", op.name()),
         None => panic!("{}: this op made the first NaN, from inputs of {shapes:?}", op.name()),

@@ -92,8 +92,10 @@ fn run<'a>(
 
 #[track_caller]
 fn record(op: Box<dyn Op>, inputs: &[Option<&DynTensor>], saved: Saved, mode: Mode) -> Arc<Node> {
-    let edge =
-        |input: &DynTensor| Edge { node: input.live_node().cloned(), dims: Dims::from_slice(input.dims()) };
+    let edge = |input: &DynTensor| Edge {
+        node: input.live_node().cloned(),
+        dims: Dims::from_slice(input.raw_dims()),
+    };
     let inputs = inputs.iter().map(|input| input.map(edge).unwrap_or_default()).collect();
     Node::new(Some(Origin {
         op,

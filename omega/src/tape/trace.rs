@@ -1,8 +1,10 @@
 //! Writing down the ops that a function runs on this thread, those without gradients too, so that it can be exported.
 
 use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::Location;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use omega_kernels::{Array, DType, Dims};
 
@@ -12,6 +14,22 @@ use crate::tensor::DynTensor;
 thread_local! {
     static IS_ON: Cell<bool> = const { Cell::new(false) };
     static TRACE: RefCell<Trace> = RefCell::default();
+}
+
+/// The traces that are being made, each with the first place where another thread looked at one of its tensors.
+static RUNNING: Mutex<BTreeMap<u32, Option<&'static Location<'static>>>> = Mutex::new(BTreeMap::new());
+
+fn running() -> MutexGuard<'static, BTreeMap<u32, Option<&'static Location<'static>>>> {
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps a trace in [`RUNNING`] until it is dropped.
+struct Running(u32);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        running().remove(&self.0);
+    }
 }
 
 /// Which entry of which trace a tensor is. Traces are numbered from 1.
@@ -30,6 +48,16 @@ pub(crate) struct Trace {
     pub outputs: Vec<usize>,
     /// The first thing that the function did which no list of ops can express.
     pub refusal: Option<String>,
+    pub size_reads: Vec<SizeRead>,
+}
+
+/// Sizes that the model's own code has seen, and may have computed anything from.
+#[derive(PartialEq)]
+pub(crate) struct SizeRead {
+    pub caller: &'static Location<'static>,
+    /// `None` for all of a tensor's axes.
+    pub axis: Option<usize>,
+    pub sizes: Dims,
 }
 
 /// A tensor, and what made it.
@@ -68,7 +96,9 @@ impl Trace {
     pub fn of(mut inputs: Vec<DynTensor>, function: &dyn Fn(Vec<DynTensor>) -> Vec<DynTensor>) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         assert!(!is_on(), "a function that is being exported cannot export another");
-        TRACE.set(Self { number: NEXT.fetch_add(1, Relaxed), ..Self::default() });
+        let registered = Running(NEXT.fetch_add(1, Relaxed));
+        running().insert(registered.0, None);
+        TRACE.set(Self { number: registered.0, ..Self::default() });
         let switch = Switch::to(true);
         for (number, input) in inputs.iter_mut().enumerate() {
             record("input", Some(Kind::Input(number).into()), &[], input);
@@ -76,6 +106,9 @@ impl Trace {
         let outputs = function(inputs);
         drop(switch);
         let mut trace = TRACE.take();
+        if let Some(caller) = running()[&registered.0] {
+            trace.refusal.get_or_insert(format!("the model reads a tensor on another thread, at {caller}"));
+        }
         for output in &outputs {
             let entry = trace.entry_for(output);
             trace.outputs.push(entry);
@@ -85,6 +118,15 @@ impl Trace {
 
     fn find(&self, tensor: &DynTensor) -> Option<usize> {
         (tensor.traced.trace == self.number).then_some(tensor.traced.entry as usize)
+    }
+
+    /// The values of `entry` may tell the sizes of every tensor that it was made from.
+    fn read_sources(&mut self, entry: usize, caller: &'static Location<'static>) {
+        let mut sources = BTreeSet::from([entry]);
+        while let Some(at) = sources.pop_last() {
+            self.size_reads.push(SizeRead { caller, axis: None, sizes: self.entries[at].dims.clone() });
+            sources.extend(self.entries[at].inputs.iter().flatten());
+        }
     }
 
     #[track_caller]
@@ -107,7 +149,7 @@ impl Trace {
     ) -> usize {
         let follows_input = matches!(form, Some(Form { kind: Kind::Input(_), .. }))
             || inputs.iter().flatten().any(|&input| self.entries[input].follows_input);
-        let (caller, dims, dtype) = (Location::caller(), tensor.dims().into(), tensor.dtype());
+        let (caller, dims, dtype) = (Location::caller(), tensor.raw_dims().into(), tensor.dtype());
         self.entries.push(Entry { name, caller, form, inputs, dims, dtype, values: None, follows_input });
         self.entries.len() - 1
     }
@@ -175,11 +217,51 @@ pub(crate) fn of_state(mut value: DynTensor, identity: usize) -> DynTensor {
 #[inline]
 #[track_caller]
 pub(crate) fn note_read(method: &str, tensor: &DynTensor) {
-    if is_on()
-        && TRACE.with_borrow(|trace| trace.find(tensor).is_some_and(|at| trace.entries[at].follows_input))
-    {
-        refuse(&format!("reads values that depend on its input with `{method}`"));
+    if is_on() || tensor.traced.trace != 0 {
+        read_values(method, tensor);
     }
+}
+
+#[cold]
+#[track_caller]
+fn read_values(method: &str, tensor: &DynTensor) {
+    read_sizes(tensor, None);
+    let caller = Location::caller();
+    match TRACE.with_borrow(|trace| {
+        trace.find(tensor).filter(|_| is_on()).map(|at| (at, trace.entries[at].follows_input))
+    }) {
+        Some((_, true)) => refuse(&format!("reads values that depend on its input with `{method}`")),
+        Some((at, false)) => TRACE.with_borrow_mut(|trace| trace.read_sources(at, caller)),
+        None => {}
+    }
+}
+
+/// Notes that the size of one of `tensor`'s axes, or of all, is handed to Rust code.
+#[inline]
+#[track_caller]
+pub(crate) fn note_sizes(tensor: &DynTensor, axis: Option<usize>) {
+    if is_on() || tensor.traced.trace != 0 {
+        read_sizes(tensor, axis);
+    }
+}
+
+#[cold]
+#[track_caller]
+fn read_sizes(tensor: &DynTensor, axis: Option<usize>) {
+    let (caller, dims) = (Location::caller(), tensor.raw_dims());
+    TRACE.with_borrow_mut(|trace| {
+        if is_on() {
+            trace.size_reads.push(SizeRead {
+                caller,
+                axis,
+                sizes: axis.map_or(dims, |at| &dims[at..=at]).into(),
+            });
+        } else if trace.find(tensor).is_none()
+            && let Some(place) = running().get_mut(&tensor.traced.trace)
+        {
+            place.get_or_insert(caller);
+        }
+    });
 }
 
 /// Spoils the trace, if there is one. `deed` completes "the model ..".

@@ -60,15 +60,18 @@ impl DynTensor {
 
     /// The size of each axis.
     #[inline]
+    #[track_caller]
     pub fn dims(&self) -> &[usize] {
-        self.array.dims()
+        trace::note_sizes(self, None);
+        self.raw_dims()
     }
 
     /// The size of one axis.
     #[track_caller]
     pub fn size(&self, axis: usize) -> usize {
-        self.array.check_axis(axis).or_panic("size");
-        self.dims()[axis]
+        let size = self.raw_size(axis);
+        trace::note_sizes(self, Some(axis));
+        size
     }
 
     /// The number of axes.
@@ -79,14 +82,40 @@ impl DynTensor {
 
     /// The number of elements.
     #[inline]
+    #[track_caller]
     pub fn len(&self) -> usize {
-        self.array.len()
+        trace::note_sizes(self, None);
+        self.raw_len()
     }
 
     /// Whether some axis has size 0.
     #[inline]
+    #[track_caller]
     pub fn is_empty(&self) -> bool {
+        trace::note_sizes(self, None);
         self.array.is_empty()
+    }
+
+    /// [`dims`](Self::dims) for a layer that must export to ONNX for every size, as omega's own do.
+    ///
+    /// The other methods limit an exported file to the sizes that were checked. With this one you vouch that the code
+    /// does not branch on the sizes, and computes only sums, products and exact quotients from them.
+    #[inline]
+    pub fn raw_dims(&self) -> &[usize] {
+        self.array.dims()
+    }
+
+    /// One of the [`raw_dims`](Self::raw_dims).
+    #[track_caller]
+    pub fn raw_size(&self, axis: usize) -> usize {
+        self.array.check_axis(axis).or_panic("size");
+        self.raw_dims()[axis]
+    }
+
+    /// See [`raw_dims`](Self::raw_dims).
+    #[inline]
+    pub(crate) fn raw_len(&self) -> usize {
+        self.array.len()
     }
 
     /// The type of the elements.
@@ -132,9 +161,9 @@ impl DynTensor {
     #[track_caller]
     pub fn item<E: Element>(&self) -> E {
         assert!(
-            self.len() == 1,
+            self.raw_len() == 1,
             "item: the tensor must have one element, but has the shape {:?}",
-            self.dims()
+            self.raw_dims()
         );
         trace::note_read("item", self);
         self.array.to_vec().or_panic("item")[0]
@@ -159,8 +188,8 @@ impl DynTensor {
         assert!(
             self.rank() == RANK,
             "{op}: the tensor must have {RANK} axes, but has the shape {:?}",
-            self.dims()
+            self.raw_dims()
         );
-        std::array::from_fn(|axis| self.dims()[axis])
+        std::array::from_fn(|axis| self.raw_dims()[axis])
     }
 }

@@ -58,7 +58,7 @@ impl<S, E> Clone for Tensor<S, E> {
 impl DynTensor {
     /// Gives the tensor a type, if it has that shape and those elements.
     pub fn into_typed<S: Shape, E: Element>(self) -> Result<Tensor<S, E>> {
-        if S::fits(self.dims()) && self.dtype() == E::DTYPE {
+        if S::fits(self.raw_dims()) && self.dtype() == E::DTYPE {
             return Ok(Tensor::wrap(self));
         }
         let (dims, dtype) = (self.dims(), self.dtype());
@@ -76,7 +76,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     pub(crate) fn wrap(inner: DynTensor) -> Self {
         debug_assert!(
-            S::fits(inner.dims()) && inner.dtype() == E::DTYPE,
+            S::fits(inner.raw_dims()) && inner.dtype() == E::DTYPE,
             "{:?} is not {} of {}",
             inner.array,
             S::describe(),
@@ -110,16 +110,18 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 
     /// The size of each axis.
     #[inline]
+    #[track_caller]
     pub fn dims(&self) -> &[usize] {
         self.inner.dims()
     }
 
     /// The size of one axis: `x.size(Batch)`.
+    #[track_caller]
     pub fn size<By, I>(&self, _axis: By) -> usize
     where
         S: Select<By, I>,
     {
-        self.dims()[S::INDEX]
+        self.inner.size(S::INDEX)
     }
 
     /// The number of axes.
@@ -128,13 +130,29 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     }
 
     /// The number of elements.
+    #[track_caller]
     pub fn len(&self) -> usize {
         self.inner.len()
     }
 
     /// Whether some axis has size 0.
+    #[track_caller]
     pub fn is_empty(&self) -> bool {
         self.inner.is_empty()
+    }
+
+    /// See [`DynTensor::raw_dims`].
+    #[inline]
+    pub fn raw_dims(&self) -> &[usize] {
+        self.inner.raw_dims()
+    }
+
+    /// One of the [`raw_dims`](Self::raw_dims).
+    pub fn raw_size<By, I>(&self, _axis: By) -> usize
+    where
+        S: Select<By, I>,
+    {
+        self.raw_dims()[S::INDEX]
     }
 
     /// Where the values are.

@@ -77,7 +77,7 @@ fn a_tied_weight_is_stored_once_and_an_export_changes_no_buffer() {
     let export = Export::custom(&model, ids(1, 1, 7), |model, tokens, cx| {
         model.calls.update(cx, |calls| calls + 1);
         let logits = model.head.forward(model.embed.forward(tokens, cx), cx);
-        (logits.argmax(Last), logits.narrow(Seq, 1, logits.size(Seq) - 1).gt(0.0))
+        (logits.argmax(Last), logits.narrow(Seq, 1, logits.raw_size(Seq) - 1).gt(0.0))
     });
     let onnx = export.inputs(["ids"]).outputs(["best", "later"]).trace().unwrap();
     assert_eq!(

@@ -5,6 +5,8 @@ mod models;
 mod ops;
 mod reader;
 mod refusals;
+mod runtime;
+mod sizes;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -17,7 +19,7 @@ use omega::prelude::*;
 /// Sizes for up to three named axes. No export is traced at the last two.
 const SIZES: [[usize; 3]; 5] = [[2, 6, 8], [3, 9, 6], [1, 5, 7], [10, 29, 17], [13, 22, 31]];
 
-/// Exports `function` from two examples, which must give one file, and runs it at each of `sizes`.
+/// Exports `function` from two examples, which must give one file for all sizes, and runs it at each of `sizes`.
 fn case_at<M: Module, In: Inputs, Out: Tensors>(
     sizes: &[[usize; 3]],
     name: &str,
@@ -27,6 +29,7 @@ fn case_at<M: Module, In: Inputs, Out: Tensors>(
 ) -> Onnx {
     let export = |at: usize| Export::custom(model, input(sizes[at]), &function).trace();
     let [onnx, other] = [0, 1].map(|at| export(at).unwrap_or_else(|error| panic!("{name}: {error}")));
+    assert!(!onnx.to_string().contains("only for"), "{name}: {onnx}");
     let run = |&sizes: &[usize; 3]| {
         [input(sizes).to_list(), function(model, input(sizes), &Ctx::eval().no_grad()).to_list()]
     };
@@ -47,6 +50,11 @@ fn keep(name: &str, [onnx, other]: [&Onnx; 2], runs: &mut dyn Iterator<Item = [V
     let bytes = onnx.to_bytes().unwrap();
     assert!(bytes == other.to_bytes().unwrap(), "{name}: the example's sizes show in the file");
     reader::Model::read(&bytes).assert_sound();
+    write_case(name, onnx, runs);
+}
+
+/// A run with no outputs is one that the file must refuse.
+fn write_case(name: &str, onnx: &Onnx, runs: &mut dyn Iterator<Item = [Vec<DynTensor>; 2]>) {
     let Some(folder) = std::env::var_os("OMEGA_ONNX_CASES") else { return };
     let folder = PathBuf::from(folder).join(name);
     if name.ends_with("split") {

@@ -130,3 +130,27 @@ fn resnet_18_takes_images_of_any_size() {
         model.forward(x, cx)
     });
 }
+
+#[test]
+fn detectors_and_generators_take_any_size() {
+    use omega::models::detection::Yolo;
+    use omega::models::generative::{DiffusionUNet, Dit, VqVae};
+    let sizes = [[1, 32, 32], [2, 20, 24], [3, 97, 50]];
+    let images = |sizes: [usize; 3]| Tensor::<shape![Batch, 1, Height, Width]>::uniform(&sizes, 1);
+    case_at(&sizes, "yolo", &shaken(Yolo::<2, 1, 8, 2>::new()), images, |model, x, cx| {
+        let proposals = model.forward(x, cx);
+        (proposals.boxes, proposals.classes)
+    });
+    let squares = |[batch, ..]: [usize; 3]| Tensor::<shape![Batch, 2, 8, 8]>::normal(&[batch], 1);
+    let noisy = |sizes: [usize; 3]| {
+        let draws = Tensor::<shape![Batch]>::uniform(&sizes[..1], 2);
+        (squares(sizes), &draws * 10.0, (draws * 3.0).cast::<u32>())
+    };
+    case("dit", &shaken(Dit::<3, 2, 8, 2, 8, 2, 1>::new()), noisy, |model, x, cx| model.forward(x, cx));
+    case("diffusion_unet", &shaken(DiffusionUNet::<3, 2, 8, 4, 8, 12>::new()), noisy, |model, x, cx| {
+        model.forward(x, cx)
+    });
+    case("vq_vae", &shaken(VqVae::<2, 8, 2, 5, 3, 8>::new()), squares, |model, x, _| {
+        model.decode(&model.encode(&x))
+    });
+}

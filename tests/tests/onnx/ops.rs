@@ -112,24 +112,24 @@ const ON_SEQUENCES: Table = &[
     ("softmax", |x| x.softmax(1) + x.log_softmax(2)),
     ("norms", |x| joined(&[x.layer_norm(None, None, 1e-3), x.rms_norm(Some(&weights(&[4])), 1e-3)])),
     ("rows", |x| {
-        x.to_rows().linear(&weights(&[3, 4]), None, Fused::NONE).reshape(&[x.size(0), x.size(1), 3])
+        x.to_rows().linear(&weights(&[3, 4]), None, Fused::NONE).reshape(&[x.raw_size(0), x.raw_size(1), 3])
     }),
     ("fused", |x| x.linear(&weights(&[4, 4]), Some(&weights(&[4])), Fused::NONE.residual(x).relu())),
     ("flatten", |x| x.swap_axes(0, 1).flatten()),
     ("heads", |x| x.split_heads(2).flip(1).merge_heads()),
-    ("last", |x| x.select(1, x.size(1) - 1)),
-    ("shifted", |x| x.narrow(1, 1, x.size(1) - 1) - x.narrow(1, 0, x.size(1) - 1)),
-    ("half", |x| x.narrow(1, 0, x.size(1) / 2)),
-    ("every_other", |x| x.slice(1, 0, x.size(1).div_ceil(2), 2)),
+    ("last", |x| x.select(1, x.raw_size(1) - 1)),
+    ("shifted", |x| x.narrow(1, 1, x.raw_size(1) - 1) - x.narrow(1, 0, x.raw_size(1) - 1)),
+    ("half", |x| x.narrow(1, 0, x.raw_size(1) / 2)),
+    ("every_other", |x| x.slice(1, 0, x.raw_size(1).div_ceil(2), 2)),
     ("flip", |x| x.flip(1).flip(0)),
     ("repeat", |x| x.repeat(1, 2) + x.repeat_interleave(1, 2)),
-    ("repeat_by_size", |x| x.repeat(0, x.size(1))),
-    ("pad", |x| x.pad(1, 2, x.size(0), -1.0)),
+    ("repeat_by_size", |x| x.repeat(0, x.raw_size(1))),
+    ("pad", |x| x.pad(1, 2, x.raw_size(0), -1.0)),
     ("edges", |x| x.pad_reflect(1, 2, 1) + x.pad_replicate(1, 1, 2)),
     ("concat", |x| DynTensor::concat(&[x, &x.ones_like(), &x.mean_keep(1)], 1)),
     ("blocks", |x| {
         let mut y = x.clone();
-        y.set_slice(1, x.size(1) - 1, &x.narrow(1, 0, 1));
+        y.set_slice(1, x.raw_size(1) - 1, &x.narrow(1, 0, 1));
         y.add_block(&[0, 0, 1], &x.narrow(2, 0, 2));
         y
     }),
@@ -137,7 +137,7 @@ const ON_SEQUENCES: Table = &[
     ("scatter", |x| x.scatter_add(2, &classes(x), x).index_add(2, &classes(&weights(&[4])), x)),
     ("one_hot", |x| classes(x).one_hot(4) * classes(x).embedding(&weights(&[4, 4]))),
     ("by_sizes", |x| {
-        let [batch, seq] = [0, 1].map(|axis| x.size(axis) as f32);
+        let [batch, seq] = [0, 1].map(|axis| x.raw_size(axis) as f32);
         joined(&[
             x / seq,
             x * seq.sqrt(),
@@ -147,17 +147,19 @@ const ON_SEQUENCES: Table = &[
             x + (batch - seq),
         ])
     }),
-    ("made", |x| DynTensor::eye(x.size(0), x.size(1), F32, CPU) + DynTensor::arange(x.size(1), F32, CPU)),
+    ("made", |x| {
+        DynTensor::eye(x.raw_size(0), x.raw_size(1), F32, CPU) + DynTensor::arange(x.raw_size(1), F32, CPU)
+    }),
     ("positions", |x| {
-        x.rotary(3, Rotary::new().interleaved(true)) + DynTensor::sinusoidal(0, x.size(1), 4, 1e4, CPU)
+        x.rotary(3, Rotary::new().interleaved(true)) + DynTensor::sinusoidal(0, x.raw_size(1), 4, 1e4, CPU)
     }),
     ("cached_attention", |x| {
         let (all, options) = (x.split_heads(2), AttentionOptions::new().causal(true).scale(0.3));
-        all.narrow(2, 2, x.size(1) - 2).attention(&all, &all.tanh(), None, options)
+        all.narrow(2, 2, x.raw_size(1) - 2).attention(&all, &all.tanh(), None, options)
     }),
     ("blind_attention", |x| {
         let (all, visible) =
-            (x.split_heads(2), x.narrow(2, 0, 1).gt(0.3).reshape(&[x.size(0), 1, 1, x.size(1)]));
+            (x.split_heads(2), x.narrow(2, 0, 1).gt(0.3).reshape(&[x.raw_size(0), 1, 1, x.raw_size(1)]));
         all.attention(
             &all.narrow(1, 0, 1),
             &all.narrow(1, 1, 1),
@@ -203,15 +205,15 @@ const ON_IMAGES: Table = &[
     }),
     ("pooled_rows", |x| x.max_pool2d(WINDOWS).permute(&[0, 2, 3, 1]).to_rows()),
     ("adaptive", |x| x.adaptive_avg_pool(&[3, 7]) + x.adaptive_avg_pool(&[1, 1])),
-    ("adaptive_even", |x| x.repeat(2, 2).adaptive_avg_pool(&x.dims()[2..])),
+    ("adaptive_even", |x| x.repeat(2, 2).adaptive_avg_pool(&x.raw_dims()[2..])),
     ("upsample", |x| {
         let modes = [Interpolation::Nearest, Interpolation::Linear, Interpolation::LinearAlignCorners];
-        joined(&modes.map(|mode| x.interpolate(&[3 * x.size(2), 2 * x.size(3)], mode)))
+        joined(&modes.map(|mode| x.interpolate(&[3 * x.raw_size(2), 2 * x.raw_size(3)], mode)))
     }),
     ("resize", |x| {
         joined(&[Interpolation::Nearest, Interpolation::Linear].map(|mode| x.interpolate(&[10, 3], mode)))
     }),
-    ("back_up", |x| x + x.max_pool2d(WINDOWS).interpolate(&x.dims()[2..], Interpolation::Nearest)),
+    ("back_up", |x| x + x.max_pool2d(WINDOWS).interpolate(&x.raw_dims()[2..], Interpolation::Nearest)),
     ("group_norm", |x| {
         x.group_norm(2, Some(&weights(&[4])), Some(&weights(&[4])), 1e-5) + x.instance_norm(None, None, 1e-5)
     }),

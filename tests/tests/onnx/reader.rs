@@ -52,10 +52,13 @@ impl<'a> Message<'a> {
 pub struct Node<'a> {
     pub operator: &'a str,
     pub inputs: Vec<&'a str>,
-    outputs: Vec<&'a str>,
+    pub outputs: Vec<&'a str>,
+    /// Those that are one integer.
+    pub settings: BTreeMap<&'a str, u64>,
 }
 
 pub struct Stored<'a> {
+    pub type_code: u64,
     pub dims: Vec<usize>,
     pub bytes: &'a [u8],
     pub place: BTreeMap<&'a str, &'a str>,
@@ -65,8 +68,8 @@ pub struct Model<'a> {
     pub opset: u64,
     pub nodes: Vec<Node<'a>>,
     pub stored: BTreeMap<&'a str, Stored<'a>>,
-    inputs: Vec<&'a str>,
-    outputs: Vec<&'a str>,
+    pub inputs: Vec<&'a str>,
+    pub outputs: Vec<&'a str>,
 }
 
 impl<'a> Model<'a> {
@@ -76,13 +79,23 @@ impl<'a> Model<'a> {
             operator: node.texts(4)[0],
             inputs: node.texts(1),
             outputs: node.texts(2),
+            settings: node
+                .parts(5)
+                .iter()
+                .filter_map(|part| Some((part.texts(1)[0], *part.numbers(3).first()?)))
+                .collect(),
         };
         let stored = |tensor: Message<'a>| {
             let dims = tensor.numbers(1).iter().map(|&size| size as usize).collect();
             let place = tensor.parts(13).iter().map(|entry| (entry.texts(1)[0], entry.texts(2)[0])).collect();
             (
                 tensor.texts(8)[0],
-                Stored { dims, bytes: tensor.parts(9).first().map_or(&[], |raw| raw.0), place },
+                Stored {
+                    type_code: tensor.numbers(2)[0],
+                    dims,
+                    bytes: tensor.parts(9).first().map_or(&[], |raw| raw.0),
+                    place,
+                },
             )
         };
         let names = |field| graph.parts(field).iter().map(|port| port.texts(1)[0]).collect();

@@ -78,6 +78,9 @@ fn what_would_be_wrong_at_other_sizes_is_refused_unless_the_axis_is_fixed() {
 fn work_on_another_thread_is_not_taken_for_a_constant() {
     let elsewhere = export(|x| std::thread::scope(|scope| scope.spawn(|| x.exp()).join().unwrap()));
     assert!(refusal(elsewhere.fixed(Batch).fixed(Seq)).contains("that no op on this thread made"));
+    let measured =
+        export(|x| x * std::thread::scope(|scope| scope.spawn(|| x.size(1).min(999)).join().unwrap()) as f32);
+    assert!(refusal(measured).contains("reads a tensor on another thread, at tests/tests/onnx/refusals.rs"));
 }
 
 #[test]
@@ -88,8 +91,10 @@ fn wrong_settings_are_refused() {
     assert!(refusal(same().inputs(["a"]).outputs(["a"])).contains("the name `a`"));
     assert!(refusal(Export::new(&linear, rows(1)).outputs(["bias"])).contains("the name `bias`"));
     assert!(
-        refusal(same().fixed(Height)).ends_with("`Height` is to be fixed, but no input has such an axis")
+        refusal(same().fixed(Height)).ends_with("`Height` is given sizes, but no input has such an axis")
     );
+    assert!(refusal(same().sizes(Seq, 6..9)).ends_with("`Seq` has size 5, which is not among those listed"));
+    assert!(refusal(same().sizes(Seq, 1..)).contains("over 10000 combinations"));
     assert!(
         refusal(Export::new(&linear, rows(0))).ends_with("the example is empty, as its `Batch` has size 0")
     );

@@ -93,7 +93,7 @@ impl<Classes: Dim, const WIDTH: usize> YoloHead<Classes, WIDTH> {
     fn forward(&self, (features, priors): (Pictures<WIDTH>, Priors), cx: &Ctx) -> Proposals<Classes> {
         let cells = ClassesLast.forward(features, cx);
         let (named, classes) =
-            ([cells.size(Batch), priors.size(Candidates)], self.classes.forward(cells.clone(), cx));
+            ([cells.raw_size(Batch), priors.raw_size(Candidates)], self.classes.forward(cells.clone(), cx));
         let classes = classes.as_dyn().reshape(&[named[0], named[1], classes.size(Last) / ANCHORS_PER_CELL]);
         // Both are bounded: a centre moves by up to a cell, and a side grows to four times the anchor's.
         let raw = self.boxes.forward(cells.clone(), cx).reshape_with::<shape![Batch, Candidates, 4]>(&named);
@@ -156,12 +156,14 @@ impl<Classes: Dim, const CHANNELS: usize, const WIDTH: usize, const SCALES: usiz
         for (scale, merge) in self.merges.iter().enumerate().rev() {
             let (fine, coarse) = (&grids[scale], Upsample::<2>::new().forward(grids[scale + 1].clone(), cx));
             // Halving an odd side rounds up.
-            let coarse = coarse.narrow(Height, 0, fine.size(Height)).narrow(Width, 0, fine.size(Width));
+            let coarse =
+                coarse.narrow(Height, 0, fine.raw_size(Height)).narrow(Width, 0, fine.raw_size(Width));
             grids[scale] = merge.forward(fine.concat_as(&coarse, At::<1>), cx);
         }
         let propose = |(scale, grid): (usize, Pictures<WIDTH>)| {
             let anchors = self.anchors.value().select(At::<0>, scale);
-            let priors = priors([grid.size(Height), grid.size(Width)], FINEST_STRIDE << scale, &anchors);
+            let priors =
+                priors([grid.raw_size(Height), grid.raw_size(Width)], FINEST_STRIDE << scale, &anchors);
             self.heads[scale].forward((grid, priors), cx)
         };
         Proposals::concat(&grids.into_iter().enumerate().map(propose).collect::<Vec<_>>())

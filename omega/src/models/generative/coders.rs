@@ -94,7 +94,7 @@ impl<const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: u
     Encoder<CHANNELS, SIZE, GRID, WIDTH>
 {
     fn forward(&self, images: Squares<CHANNELS, SIZE>, cx: &Ctx) -> Squares<WIDTH, GRID> {
-        self.layers.forward(with_named_sides(&images), cx).reshape_with(&[images.size(Batch)])
+        self.layers.forward(with_named_sides(&images), cx).reshape_with(&[images.raw_size(Batch)])
     }
 }
 
@@ -111,6 +111,6 @@ impl<const CHANNELS: usize, const SIZE: usize, const GRID: usize, const WIDTH: u
     Decoder<CHANNELS, SIZE, GRID, WIDTH>
 {
     fn forward(&self, features: Squares<WIDTH, GRID>, cx: &Ctx) -> Squares<CHANNELS, SIZE> {
-        self.layers.forward(with_named_sides(&features), cx).reshape_with(&[features.size(Batch)])
+        self.layers.forward(with_named_sides(&features), cx).reshape_with(&[features.raw_size(Batch)])
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn with_dropped(labels: &Labels, rate: f32, cx: &Ctx) -> Labels {
 /// Each example times its own factor.
 #[track_caller]
 pub(super) fn scaled<S: Shape>(examples: &Tensor<S>, factors: &Tensor<shape![Batch]>) -> Tensor<S> {
-    let (dims, count) = (examples.dims(), factors.len());
+    let (dims, count) = (examples.raw_dims(), factors.raw_dims()[0]);
     assert!(dims.first() == Some(&count), "loss: there are {count} labels for a batch of {dims:?}");
     let mut column = vec![1; dims.len()];
     column[0] = count;

@@ -97,7 +97,7 @@ impl<
         (noisy, timesteps, labels): (Squares<CHANNELS, SIZE>, Timesteps, Labels),
         cx: &Ctx,
     ) -> Squares<CHANNELS, SIZE> {
-        let (batch, side) = (noisy.size(Batch), SIZE / PATCH);
+        let (batch, side) = (noisy.raw_size(Batch), SIZE / PATCH);
         let condition = self.conditioning.forward((timesteps, labels), cx);
         let positions = grid_positions::<D>(side, noisy.device());
         let mut x = self.patch_embed.forward(noisy, cx) + positions;

@@ -31,7 +31,7 @@ pub(super) fn run_through_table(
     else {
         return None;
     };
-    let pays = 2 * table.dims()[0] <= indices.len();
+    let pays = 2 * table.dims()[0] <= indices.raw_len();
     if !pays || observer::splits_fused() || trace::is_on() {
         return None;
     }

@@ -78,10 +78,10 @@ impl<'a> Tail<'a> {
         if let Some(residual) = self.rest.residual {
             // `+` would stretch a named axis that happens to have size 1.
             assert!(
-                y.dims() == residual.dims(),
+                y.raw_dims() == residual.raw_dims(),
                 "residual: the body gives {:?} but its shortcut gives {:?}",
-                y.dims(),
-                residual.dims()
+                y.raw_dims(),
+                residual.raw_dims()
             );
         }
         self.rest.unfused(y)

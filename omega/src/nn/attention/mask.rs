@@ -26,7 +26,7 @@ impl<B: Extent, Queries: Extent, Keys: Extent> AttentionMask<B, Queries, Keys> {
     #[track_caller]
     pub fn visible_pairs<S: StretchTo<(B, Queries, Keys)>>(visible: &Tensor<S, bool>) -> Self {
         let (mut dims, mut stretches) = ([1; 3], [true; 3]);
-        for (axis, (&size, form)) in (3 - S::RANK..).zip(visible.dims().iter().zip(<S as Shape>::FORMS)) {
+        for (axis, (&size, form)) in (3 - S::RANK..).zip(visible.raw_dims().iter().zip(<S as Shape>::FORMS)) {
             (dims[axis], stretches[axis]) = (size, form.is_one());
         }
         Self { visible: visible.as_dyn().reshape(&dims), stretches, axes: PhantomData }
@@ -37,7 +37,7 @@ impl<B: Extent, Queries: Extent, Keys: Extent> AttentionMask<B, Queries, Keys> {
     #[track_caller]
     pub fn and(&self, other: &Self) -> Self {
         let sizes = |mask: &Self, or: &Self| -> [usize; 3] {
-            std::array::from_fn(|i| if mask.stretches[i] { or } else { mask }.visible.size(i))
+            std::array::from_fn(|i| if mask.stretches[i] { or } else { mask }.visible.raw_size(i))
         };
         check_broadcast::<(B, Queries, Keys), (B, Queries, Keys)>(
             "and",
@@ -56,14 +56,14 @@ impl<B: Extent, Queries: Extent, Keys: Extent> AttentionMask<B, Queries, Keys> {
         cache: Option<&KvCache>,
         cx: &Ctx,
     ) -> Option<DynTensor> {
-        Self::checked(mask, x, cache.map_or(cx.position(), KvCache::len) + x.size(1))
+        Self::checked(mask, x, cache.map_or(cx.position(), KvCache::len) + x.raw_size(1))
     }
 
     /// The mask for every head, once it is known to fit the queries `x` and this many keys.
     #[track_caller]
     pub(in crate::nn) fn checked(mask: Option<&Self>, x: &DynTensor, keys: usize) -> Option<DynTensor> {
         let Self { visible, stretches, .. } = mask?;
-        let (wanted, own) = ([x.size(0), x.size(1), keys], visible.dims());
+        let (wanted, own) = ([x.raw_size(0), x.raw_size(1), keys], visible.raw_dims());
         assert!(
             (0..3).all(|i| stretches[i] || own[i] == wanted[i]),
             "attention: the mask is {own:?}, but the batch, queries and keys are {wanted:?}"

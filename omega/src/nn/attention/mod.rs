@@ -100,7 +100,7 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         cx: &Ctx,
     ) -> Tensor<(B, T, Width)> {
         let _cut = cx.cut();
-        let mask = AttentionMask::checked(mask, x.as_dyn(), memory.dims()[1]);
+        let mask = AttentionMask::checked(mask, x.as_dyn(), memory.raw_dims()[1]);
         let memory = self.keys_and_values(memory.as_dyn(), cx);
         Tensor::wrap(self.attend_to(x.as_dyn(), &memory, mask.as_ref(), cx, Tail::NONE))
     }
@@ -123,7 +123,7 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
     #[track_caller]
     fn project(&self, x: &DynTensor, start: usize, count: usize, cx: &Ctx) -> DynTensor {
         let weight = self.in_proj_weight.as_dyn().get(cx);
-        let head = weight.size(1) / HEADS;
+        let head = weight.raw_size(1) / HEADS;
         let rows = |all: DynTensor| all.narrow(0, start * head, count * head);
         x.linear(&rows(weight), optional(&self.in_proj_bias, cx).map(rows).as_ref(), Fused::NONE)
     }

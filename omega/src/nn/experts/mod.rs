@@ -168,12 +168,12 @@ impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize>
         let rows = x.to_rows();
         let mut scores = self.router.call(rows.clone(), cx, Tail::NONE);
         if let Some(noise) = self.noise.as_ref().filter(|_| cx.is_train()) {
-            let draws = DynTensor::normal(scores.dims(), cx.next_key(), scores.device());
+            let draws = DynTensor::normal(scores.raw_dims(), cx.next_key(), scores.device());
             scores += draws * noise.call(rows.clone(), cx, Tail::NONE).softplus();
         }
         let routing = Routing::new(&scores, TOP, self.normalize);
         let mixed = routing.mix(&rows, &|expert, rows| self.experts[expert].call(rows, cx, Tail::NONE));
-        (mixed.reshape(x.dims()), routing)
+        (mixed.reshape(x.raw_dims()), routing)
     }
 }
 

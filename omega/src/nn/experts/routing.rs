@@ -22,7 +22,7 @@ impl Routing {
     pub(super) fn new(scores: &DynTensor, top: usize, normalize: bool) -> Self {
         let (probabilities, (best, chosen)) = (scores.softmax(1), scores.topk(1, top));
         let gates = if normalize { best.softmax(1) } else { probabilities.gather(1, &chosen) };
-        let (choices, mut usage) = (trace::paused(|| chosen.to_vec::<u32>()), vec![0; scores.size(1)]);
+        let (choices, mut usage) = (trace::paused(|| chosen.to_vec::<u32>()), vec![0; scores.raw_size(1)]);
         choices.iter().for_each(|&expert| usage[expert as usize] += 1);
         Self { probabilities, gates, chosen, choices, usage }
     }
@@ -59,7 +59,7 @@ impl Routing {
             // Through the gates, so that the result stays on the tape.
             return rows * self.gates.narrow(1, 0, 1);
         }
-        let ([count, width], top) = (rows.ranked("MixtureOfExperts"), self.gates.size(1));
+        let ([count, width], top) = (rows.ranked("MixtureOfExperts"), self.gates.raw_size(1));
         let mut order: Vec<_> = (0..self.choices.len()).collect();
         order.sort_by_key(|&choice| self.choices[choice]);
         let (mut sources, mut places) = (vec![0; order.len()], vec![0; order.len()]);
@@ -72,7 +72,7 @@ impl Routing {
 
         let batches = rows.index_select(0, &sources).split(0, &self.usage).into_iter().enumerate();
         let outputs: Vec<_> = batches
-            .filter(|(_, batch)| batch.size(0) > 0)
+            .filter(|(_, batch)| batch.raw_size(0) > 0)
             .map(|(expert, batch)| run(expert, batch))
             .collect();
         let outputs = DynTensor::concat(&outputs.iter().collect::<Vec<_>>(), 0).index_select(0, &places);

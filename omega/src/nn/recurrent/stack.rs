@@ -35,11 +35,15 @@ impl Stack {
         lengths: Option<&DynTensor>,
         cx: &Ctx,
     ) -> (DynTensor, Vec<Vec<DynTensor>>) {
-        let (batch, firsts) = (x.size(0), self.first_states(x, state));
+        let (batch, firsts) = (x.raw_size(0), self.first_states(x, state));
         let mut live = None;
         if let Some(lengths) = lengths {
-            assert!(lengths.len() == batch, "there are {} lengths for a batch of {batch}", lengths.len());
-            live = Some(lengths.live_steps(x.size(1)));
+            assert!(
+                lengths.raw_len() == batch,
+                "there are {} lengths for a batch of {batch}",
+                lengths.raw_len()
+            );
+            live = Some(lengths.live_steps(x.raw_size(1)));
         }
         let blanked = |x: DynTensor| live.as_ref().map_or(x.clone(), |live| live.where_(&x, 0.0));
         // The steps come first inside, so that each reads one stretch of memory.
@@ -73,16 +77,20 @@ impl Stack {
     #[track_caller]
     fn first_states(&self, x: &DynTensor, state: Option<&[&DynTensor]>) -> DynTensor {
         let Recurrence { step, weights, .. } = &self.recurrences[0];
-        let dims =
-            [if *step == Step::Lstm { 2 } else { 1 }, self.recurrences.len(), x.size(0), weights[1].size(1)];
+        let dims = [
+            if *step == Step::Lstm { 2 } else { 1 },
+            self.recurrences.len(),
+            x.raw_size(0),
+            weights[1].raw_size(1),
+        ];
         let Some(parts) = state else { return DynTensor::zeros(&dims, x.dtype(), x.device()) };
         for part in parts {
             assert!(
-                part.dims() == &dims[1..],
+                part.raw_dims() == &dims[1..],
                 "the state for an input of {:?} must be {:?}, but is {:?}",
-                x.dims(),
+                x.raw_dims(),
                 &dims[1..],
-                part.dims()
+                part.raw_dims()
             );
         }
         DynTensor::stack(parts, 0)

@@ -58,15 +58,16 @@ pub(super) fn model(
     }
 
     let (ends, mut outputs) = (&probes.traces[0].outputs, Vec::new());
-    for (&at, name) in ends.iter().zip(&output_names) {
+    for &at in ends {
         let value = values[at].clone().map_err(refusal)?;
-        outputs.push(
-            graph.output(
-                name,
-                if steps[at].dtype() == DType::U8 { graph.cast(value, DType::U8) } else { value },
-            ),
-        );
+        outputs.push(if steps[at].dtype() == DType::U8 { graph.cast(value, DType::U8) } else { value });
     }
+    if let Some(limits) = &probes.limits {
+        let inputs: Result<Vec<_>, _> = values[..input_names.len()].iter().cloned().collect();
+        limits.guard(&graph, &inputs.map_err(refusal)?, &mut outputs)?;
+    }
+    let outputs: Vec<_> =
+        outputs.into_iter().zip(&output_names).map(|(value, name)| graph.output(name, value)).collect();
     let (nodes, tensors) = graph.finish(&outputs);
     Ok(Onnx {
         inputs: input_names.into_iter().zip(steps).map(|(name, step)| port(name, step, probes)).collect(),
@@ -75,6 +76,7 @@ pub(super) fn model(
             .zip(ends)
             .map(|(name, &at)| port(name, &steps[at], probes))
             .collect(),
+        limits: probes.limits.clone(),
         nodes,
         tensors,
     })

@@ -120,6 +120,7 @@ fn unexplained<T: PartialEq + std::fmt::Debug + Copy>(series: &[T]) -> String {
     values.truncate(5);
     format!(
         "takes a number that changes with the inputs' sizes by no sum, product or quotient of them (it was {values:?}); \
-         compute it in tensor ops, or keep the axis at the example's size with `.fixed(..)`"
+         compute it in tensor ops, list sizes at which it is simpler with `.sizes(..)`, or keep the axis at the example's \
+         size with `.fixed(..)`"
     )
 }
