@@ -1,7 +1,6 @@
 //! The flags that say how to read a table, and messages that name them.
 
 use std::ops::RangeInclusive;
-use std::path::Path;
 use std::str::FromStr;
 
 use omega::Error;
@@ -20,9 +19,15 @@ pub struct Reading {
     /// Read a column as text in which NA and null are names
     #[arg(long, value_name = "COLUMN")]
     verbatim: Vec<String>,
-    /// Take this as a missing value too, such as ? or -999
+    /// Take this as a missing value too, such as -999
     #[arg(long, value_name = "CELL", allow_hyphen_values = true)]
     missing: Vec<String>,
+    /// The encoding of a text file, such as windows-1252 or utf-16le
+    #[arg(long, value_name = "NAME", default_value = "utf-8")]
+    pub encoding: String,
+    /// The sheet of a workbook: of FILE, or with --model of the new file
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
     /// The character between cells
     #[arg(long, value_name = "CHAR")]
     separator: Option<char>,
@@ -49,7 +54,10 @@ pub struct Reading {
 impl Reading {
     /// What holds for any file from the same source.
     pub fn spelling(&self, mut reader: Reader) -> Reader {
-        reader = self.missing.iter().fold(reader, |reader, marker| reader.missing(marker));
+        reader = self
+            .missing
+            .iter()
+            .fold(reader.encoding(&self.encoding), |reader, marker| reader.missing(marker));
         reader = self.separator.into_iter().fold(reader, Reader::separator);
         reader = self.decimal.into_iter().fold(reader, Reader::decimal);
         reader = self.day_first.into_iter().fold(reader, Reader::day_first);
@@ -61,6 +69,7 @@ impl Reading {
         reader = self.kind.iter().fold(reader, |reader, (column, kind)| reader.kind(column, *kind));
         reader = self.skip.iter().fold(reader, |reader, column| reader.skip(column));
         reader = self.verbatim.iter().fold(reader, |reader, column| reader.verbatim(column));
+        reader = self.sheet.iter().fold(reader, |reader, sheet| reader.sheet(sheet));
         reader = self.header_line.into_iter().fold(reader, Reader::header_line);
         reader = self.skip_lines.iter().cloned().fold(reader, Reader::skip_lines);
         self.spelling(if self.names.is_empty() { reader } else { reader.names(&self.names) })
@@ -94,9 +103,4 @@ pub fn with_flags(error: Error) -> Error {
         Error::Format { path, problem } => Error::Format { path, problem: flagged(&problem) },
         other => other,
     }
-}
-
-/// Prints notes about `file` to standard error.
-pub fn show_notes(file: &Path, notes: &[String]) {
-    notes.iter().for_each(|note| eprintln!("note: {}: {}", file.display(), flagged(note)));
 }

@@ -1,4 +1,4 @@
-"""Writes the Parquet file that the table tests read: python tests/tools/parquet_fixture.py"""
+"""Writes the Parquet files that the table tests read: python tests/tools/parquet_fixture.py"""
 
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -15,7 +15,20 @@ def with_gap(first: object, last: object, kind: pa.DataType) -> pa.Array:
     return pa.array([first, None, last], kind)
 
 
+def write_lists() -> None:
+    columns = {
+        "vector": with_gap([0.5, None], [2, 3], pa.list_(pa.float32())),
+        "ragged": with_gap([1, None, 3], [], pa.list_(pa.int64())),
+        "tags": with_gap(['a "b"', "c"], ["d", "e"], pa.list_(pa.string())),
+        "nested": with_gap([[1, 2], [], None, [3]], [[4]], pa.list_(pa.list_(pa.int32()))),
+        "counts": with_gap([("x", 1), ("y", 2)], [("z", 3)], pa.map_(pa.string(), pa.int32())),
+        "label": pa.array([1, 2, 3]),
+    }
+    pq.write_table(pa.table(columns), PATH.with_name("lists.parquet"), row_group_size=2, store_schema=False)
+
+
 def main() -> None:
+    write_lists()
     stamps = datetime.fromtimestamp(1e9 + 0.5, UTC), datetime.fromtimestamp(0, UTC)
     columns = {
         "bool": with_gap(True, False, pa.bool_()),

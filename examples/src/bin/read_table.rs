@@ -7,14 +7,14 @@ use std::time::Instant;
 use clap::Parser;
 use omega::data::table::{Column, Reader};
 use omega_examples::Common;
-use omega_examples::tables::{Reading, show_notes, with_flags};
+use omega_examples::tables::{Reading, with_flags};
 use serde_json::{Value, json};
 
 /// Lists a table's columns with their kinds and sizes, and can save it as a file that opens at once.
 #[derive(Parser)]
 #[command(name = "read_table")]
 struct Args {
-    /// A CSV, TSV or Parquet file, or a table that omega saved
+    /// A CSV, TSV, Parquet or Excel file, or a table that omega saved
     file: PathBuf,
     /// Convert it to this file. Neither has to fit in memory
     #[arg(long, value_name = "FILE")]
@@ -37,7 +37,6 @@ fn run(args: &Args) -> omega::Result<Value> {
         None => reader.read(&args.file)?,
     };
     let seconds = start.elapsed().as_secs_f64();
-    show_notes(&args.file, table.notes());
     eprintln!("{table}");
     Ok(json!({
         "rows": table.len(),

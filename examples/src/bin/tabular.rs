@@ -15,7 +15,7 @@ use omega::optim::OneCycle;
 use omega::prelude::*;
 use omega::train::{Checkpoint, Trainer};
 use omega_examples::Common;
-use omega_examples::tables::{Reading, named, show_notes, with_flags};
+use omega_examples::tables::{Reading, named, with_flags};
 use serde_json::{Value, json};
 
 const IRIS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/iris/iris.csv");
@@ -65,7 +65,7 @@ impl Net {
 #[derive(Parser)]
 #[command(name = "tabular")]
 struct Args {
-    /// A CSV, TSV or Parquet file, or a table that omega saved [default: Iris]
+    /// A CSV, TSV, Parquet or Excel file, or a table that omega saved [default: Iris]
     #[arg(conflicts_with = "model")]
     file: Option<PathBuf>,
     /// The column to predict
@@ -158,7 +158,6 @@ fn train(args: &Args) -> omega::Result<(Net, Preprocessor, Value)> {
     let file = args.file.as_deref().unwrap_or(Path::new(IRIS));
     let refuse = |problem| Error::Format { path: file.into(), problem };
     let table = args.reading.all(Reader::new()).read(file)?;
-    show_notes(file, table.notes());
     let Some(target) = args.target.as_deref().or(args.file.is_none().then_some("species")) else {
         return Err(refuse(format!("choose the column to predict with --target. The table has {table}")));
     };
@@ -176,13 +175,11 @@ fn train(args: &Args) -> omega::Result<(Net, Preprocessor, Value)> {
     }
     let shares = if labelled.len() < LEAST_TO_VALIDATE { [0.8, 0.0, 0.2] } else { [0.7, 0.1, 0.2] };
     let parts = split_rows(labelled.len(), shares, args.common.seed);
-    let parts = parts.map(|part| part.into_iter().map(|at| labelled[at]).collect::<Vec<_>>());
-    let preprocessor = options.fit(&table, &parts[0])?;
-    show_notes(file, preprocessor.notes());
+    let preprocessor = options.fit(&table, &parts[0].iter().map(|&at| labelled[at]).collect::<Vec<_>>())?;
     let mut model = build(&preprocessor, &args.common)?;
     let mut report =
         json!({ "rows": table.len(), "features": preprocessor.inputs().len(), "test_rows": parts[2].len() });
-    let job = Job { file, table: &table, preprocessor: &preprocessor, parts: &parts, args };
+    let job = Job { table: &table, preprocessor: &preprocessor, parts: &parts, args };
     if let Some(classes) = preprocessor.classes() {
         report["classes"] = classes.len().into();
         report["test_accuracy"] = job.fit::<Labels>(&mut model, cross_entropy, Accuracy::new())?.into();
@@ -197,10 +194,9 @@ fn train(args: &Args) -> omega::Result<(Net, Preprocessor, Value)> {
 }
 
 struct Job<'a> {
-    file: &'a Path,
     table: &'a Table,
     preprocessor: &'a Preprocessor,
-    /// The rows to train on, to choose the best epoch by, and to test on.
+    /// Of the rows with a target, those to train on, to choose the best epoch by, and to test on.
     parts: &'a [Vec<usize>; 3],
     args: &'a Args,
 }
@@ -213,20 +209,19 @@ impl Job<'_> {
         loss: impl Fn(&Tensor<shape![Batch, Outputs]>, &Y) -> Tensor<()>,
         metric: impl Metric,
     ) -> omega::Result<f64> {
-        let examples = |rows: Vec<usize>| self.preprocessor.examples::<(Inputs, Y)>(self.table, rows);
-        show_notes(self.file, examples((0..self.table.len()).collect())?.notes());
-        let [train, valid, test] = self.parts.clone().map(examples);
+        let examples = self.preprocessor.examples::<(Inputs, Y)>(self.table, 0..self.table.len())?;
+        let [train, valid, test] = self.parts.clone().map(|part| examples.clone().subset(part));
         let (seed, epochs, name) = (self.args.common.seed, self.args.epochs.into(), metric.name());
-        let train = train?.batches((self.parts[0].len() / 100).clamp(16, 256)).shuffled(seed);
+        let train = train.batches((self.parts[0].len() / 100).clamp(16, 256)).shuffled(seed);
         let mut trainer = Trainer::new(model, AdamW::new(PEAK_LR).weight_decay(0.05), loss)
             .epochs(epochs)
             .schedule(OneCycle::new(PEAK_LR, epochs * train.len()))
             .metric(metric);
         if !self.parts[1].is_empty() {
-            trainer = trainer.validate(&valid?.batches(1024)).keep_best();
+            trainer = trainer.validate(&valid.batches(1024)).keep_best();
         }
         trainer.fit(&train)?;
-        Ok(trainer.evaluate(&test?.batches(1024))?[name.as_str()])
+        Ok(trainer.evaluate(&test.batches(1024))?[name.as_str()])
     }
 }
 
@@ -235,9 +230,7 @@ fn predict(model: &Net, preprocessor: &Preprocessor, file: &Path, args: &Args) -
     let reader = preprocessor.reader();
     let table = if args.model.is_some() { args.reading.all(reader) } else { args.reading.spelling(reader) }
         .read(file)?;
-    show_notes(file, table.notes());
     let inputs = preprocessor.examples::<Inputs>(&table, 0..table.len())?;
-    show_notes(file, inputs.notes());
 
     let (mut labels, mut values) = (Vec::new(), Vec::new());
     for batch in &inputs.batches(1024).device(args.common.device) {

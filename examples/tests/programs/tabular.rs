@@ -40,19 +40,45 @@ fn it_regresses_on_embedded_categories_in_the_targets_units() {
 }
 
 #[test]
+fn it_reads_thousands_as_it_did_in_training_and_says_so_once() {
+    let (folder, data) =
+        (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tests/tables/data"));
+    let (model, out) = (folder.path().to_str().unwrap(), write(folder.path(), "out.csv", ""));
+    let trained = run(TABULAR, &[&format!("{data}/thousands_train.csv"), "--target", "y", "--out", model]);
+    let notes = String::from_utf8(trained.stderr).unwrap();
+    assert_eq!(notes.matches("thousands_train.csv: line 3, column 1 (`income`)").count(), 1, "{notes}");
+    report(
+        TABULAR,
+        &[
+            "--json",
+            "--model",
+            model,
+            "--predict",
+            &format!("{data}/thousands_new.csv"),
+            "--predictions",
+            &out,
+        ],
+    );
+    let written = fs::read_to_string(&out).unwrap();
+    let predicted: Vec<f64> =
+        written.lines().skip(1).map(|line| line.split_once(',').unwrap().1.parse().unwrap()).collect();
+    assert!((predicted[0] - 250.0).abs() < 40.0 && (predicted[1] - 800.0).abs() < 40.0, "{written}");
+}
+
+#[test]
 fn its_errors_give_the_place_and_the_flag() {
     let folder = tempfile::tempdir().unwrap();
-    let file = write(folder.path(), "data.csv", "x,y\n1,a\n?,b\n3,a\n4,b\n");
+    let file = write(folder.path(), "data.csv", "x,y\n1.5,a\nlost,b\n3,a\n4,b\n5,a\n");
     let cases: [(&[&str], &str); 3] = [
         (
             &["--target", "y"],
-            "data.csv: line 3, column 1 (`x`): `?` is not a number. Mend the cell, count it as missing with the flag --missing",
+            "data.csv: line 3, column 1 (`x`): `lost` is not a number. Mend the cell or count it as missing with the flag --missing",
         ),
         (
-            &["--target", "z", "--missing", "?"],
+            &["--target", "z", "--missing", "lost"],
             "data.csv: line 1: there is no column `z`; the columns are `x`, `y`",
         ),
-        (&["--missing", "?"], "--target"),
+        (&["--missing", "lost"], "--target"),
     ];
     for (flags, cause) in cases {
         let output = run(TABULAR, &[&[file.as_str()], flags].concat());

@@ -1,9 +1,9 @@
 //! What the cells of a text file are taken to mean.
 
 use omega::Random;
-use omega::data::table::{Kind, Reader};
+use omega::data::table::{Encode, Kind, Preprocessing, Reader, Table};
 
-use crate::support::{assert_refused, assert_says, dump, read, read_with};
+use crate::support::{assert_says, dump, fit, fixture, read, read_with};
 
 /// A file with these cells, which `|` separates, as its second column.
 fn file(cells: &str) -> String {
@@ -35,6 +35,21 @@ fn cells_are_read_as_written() {
         ),
         ("01/02/2024|13/02/2024|1.3.2024", "time: 2024-02-01|2024-02-13|2024-03-01"),
         ("01/02/2024|2/13/2024 1:05 PM", "time: 2024-01-02|2024-02-13T13:05:00"),
+        ("1|?|-|n.a.|#DIV/0!|None|2", "integer: 1||||||2"),
+        ("yes|?|-|unknown", "text: yes|?|-|unknown"),
+        ("true|?", "bool: true|"),
+        ("6.2\u{1a}", "number: 6.2"),
+        ("13/1/68|1/2/69|15.01.19", "time: 2068-01-13|1969-02-01|2019-01-15"),
+        (
+            "Jan 5, 2019|5 March 2019|05SEP2019|2019-Oct-05",
+            "time: 2019-01-05|2019-03-05|2019-09-05|2019-10-05",
+        ),
+        (
+            "Jan-19|May 2019|06/2019|Tue, 15 Jan 2019 08:00:00 GMT",
+            "time: 2019-01-01|2019-05-01|2019-06-01|2019-01-15T08:00:00",
+        ),
+        ("1.2.10|1.3.11", "text: 1.2.10|1.3.11"),
+        ("Jan 19|Feb 20", "text: Jan 19|Feb 20"),
     ];
     for (cells, expected) in cases {
         assert_eq!(dump(&read(file(cells)))[1], format!("x {expected}"));
@@ -57,26 +72,53 @@ fn numbers_are_rounded_as_the_standard_library_rounds_them() {
 }
 
 #[test]
-fn a_cell_that_is_odd_or_ambiguous_is_named_with_the_cure() {
+fn markers_codes_and_short_dates_are_read() {
+    let dumped = |name| dump(&Table::read(fixture(name)).unwrap());
+    assert_eq!(dumped("question_mark.csv")[0], "power integer: 90||110|75");
+    assert_eq!(dumped("codes_like_numbers.csv")[0], "seed text: 1|2|9a|9b|5");
+    assert_eq!(
+        dumped("short_dates.csv")[..3],
+        [
+            "us time: 2019-01-15|2019-02-20",
+            "excel time: 2019-01-15|2019-02-20",
+            "month time: 2019-01-01|2019-02-01"
+        ]
+    );
+    let codes = Table::read(fixture("codes_like_numbers.csv")).unwrap();
+    assert_eq!(fit(Preprocessing::new().target("team"), &codes).unwrap().features(), 5);
+}
+
+#[test]
+fn quantities_with_an_odd_or_ambiguous_cell_stay_text_and_are_not_learned_from() {
+    let counts: String = (0..30).map(|count| format!("|{count}")).collect();
     let cases = [
-        ("1|2|abc|4", 4, "`abc` is not a number"),
-        ("1|?|?|?|?|2|3", 3, "`missing`"),
-        ("1.5|#DIV/0!|2", 3, "`missing`"),
-        ("1|1e999|2", 3, "is not a number"),
-        ("1|12,34,5|2", 3, "is not a number"),
-        ("1|５|2", 3, "is not a number"),
-        ("5|1,234", 3, "`decimal`"),
-        ("1.5|2,5|3.5", 3, "another decimal mark than `1.5` on line 2"),
-        ("5%|7|9%", 3, "another unit"),
-        ("$5|€7", 3, "another unit"),
-        ("01/02/2024|03/04/2024", 2, "`day_first`"),
-        ("13/02/2024|14/02/2024|02/15/2024", 4, "another order"),
-        ("2024-01-01|2023-02-29|2024-01-03", 3, "is not a date"),
+        (&*format!("1|2|abc{counts}"), Kind::Number, 4, "`abc` is not a number"),
+        ("kg|1|2", Kind::Number, 2, "`kg` is not a number"),
+        ("1.5|1e999|2", Kind::Number, 3, "is not a number"),
+        ("1.5|12,34,5|2", Kind::Number, 3, "`missing`"),
+        ("1.5|５|2", Kind::Number, 3, "is not a number"),
+        ("5|1,234", Kind::Number, 3, "`decimal`"),
+        ("1.5|2,5|3.5", Kind::Number, 3, "another decimal mark than `1.5` on line 2"),
+        ("5%|7|9%", Kind::Number, 3, "another unit"),
+        ("$5|€7", Kind::Number, 3, "another unit"),
+        ("01/02/2024|03/04/2024", Kind::Time, 2, "`day_first`"),
+        ("19-01-15|19-01-16", Kind::Time, 2, "`day_first`"),
+        ("13/02/2024|14/02/2024|02/15/2024", Kind::Time, 4, "another order"),
+        ("2024-01-01|2023-02-29|2024-01-03", Kind::Time, 3, "is not a date"),
     ];
-    for (cells, line, cause) in cases {
-        assert_refused(file(cells), &[&format!("line {line}, column 2 (`x`)"), cause]);
+    for (cells, kind, line, cause) in cases {
+        let (table, says) = (read(file(cells)), [&*format!("line {line}, column 2 (`x`)"), cause]);
+        assert_eq!(dump(&table)[1], format!("x text: {cells}"));
+        assert_says(&table.notes()[0], &says);
+        assert_says(&fit(Preprocessing::new(), &table).unwrap_err().to_string(), &says);
+        assert_says(&fit(Preprocessing::new().target("x"), &table).unwrap_err().to_string(), &says);
+        assert_says(&read_with(&Reader::new().kind("x", kind), file(cells)).unwrap_err().to_string(), &says);
+        assert_eq!(
+            fit(Preprocessing::new().encode("x", Encode::OneHot), &table).unwrap().inputs(),
+            ["k", "x"]
+        );
     }
-    assert_refused("a;b\n1.234;x\n", &["line 2, column 1", "ambiguous"]);
+    assert_says(&read("a;b\n1.234;x\n").notes()[0], &["line 2, column 1", "ambiguous"]);
 }
 
 #[test]
@@ -123,6 +165,8 @@ fn surprises_are_noted() {
         ("1|007", "leading zero"),
         ("0.5|9007199254740993", "rounded"),
         ("5%", "fractions"),
+        ("1|?|?", "`?` is read as missing (2 such cells)"),
+        ("1/15/45", "1969 to 2068"),
         (&mixed.join("|"), "line 57"),
     ];
     for (cells, note) in cases {

@@ -2,7 +2,7 @@
 
 use omega::data::table::{Kind, Reader, Value};
 
-use crate::support::{assert_refused, assert_says, dump, read, read_with};
+use crate::support::{assert_refused, assert_says, dump, fixture, read, read_with};
 
 const CLEAN: &str = "größe,数量,вид\n1.5,10,red fox\n-0.25,,сова\n3,7,red fox\n";
 const EXPECTED: [&str; 3] =
@@ -77,17 +77,6 @@ fn odd_headers_get_usable_names() {
 }
 
 #[test]
-fn a_file_without_a_header_loses_no_row() {
-    let text = "5.1,3.5,setosa\n4.9,3,setosa\n";
-    assert_refused(text, &["line 1", "looks like data", "`names`"]);
-    assert_eq!(
-        dump(&read_with(&Reader::new().names(["a", "b", "c"]), text).unwrap())[0],
-        "a number: 5.1|4.9"
-    );
-    assert_eq!(dump(&read_with(&Reader::new().header_line(1), text).unwrap())[0], "5.1 number: 4.9");
-}
-
-#[test]
 fn broken_rows_are_named() {
     assert_refused("a,b,c\n1,2,3\n4,5\n6,7,8\n", &["line 3, column 3", "2 cells", "3 columns"]);
     assert_refused("a,b\r1,2\r\r3,4,5\r6,7\r", &["line 4, column 3", "3 cells"]);
@@ -98,9 +87,8 @@ fn broken_rows_are_named() {
     assert_refused("a,b\n1,\"open\n2,x\n", &["line 2, column 2", "not closed"]);
     assert_refused("a,b\n1,\"5 inch\n2,\"x\"\n", &["line 2, column 2", "on line 3", "`no_quotes`"]);
     assert_refused(b"a,b\n1,x\n2,caf\xe9\n", &["line 3, column 2", "UTF-8"]);
-    assert_refused(b"\xff\xfea\0,\0b\0", &["UTF-8"]);
-    assert_refused(b"a\0,\0b\0\n\0", &["UTF-8"]);
-    assert_refused("name,city\nbob,rome,x\nann,oslo,y\n", &["line 2, column 3", "`header_line`"]);
+    assert_refused(b"a\0,\0b\0\n\0", &["UTF-8", "`encoding`"]);
+    assert_refused("name,city\nbob,rome,x\nann,oslo,y\n", &["line 2, column 3", "3 cells"]);
     assert_refused(b"PK\x03\x04", &["spreadsheet"]);
     assert_refused(" \n\n", &["empty"]);
     let raw = read_with(&Reader::new().no_quotes(), "text\tlabel\n\"Good\" film\t1\n\"\t0\n").unwrap();
@@ -148,8 +136,42 @@ fn quoted_line_breaks_and_late_changes_survive_the_cut_into_blocks() {
             [Value::Number(row as f64), Value::Text(&note(row))]
         );
     }
-    assert_refused(
-        format!("n,note\n{rows}oops,last\n1,x\n"),
-        &["line 9002, column 1 (`n`): `oops` is not a number"],
+    let table = read(format!("n,note\n{rows}oops,last\n1,x\n"));
+    assert_says(&table.notes()[0], &["line 9002, column 1 (`n`): `oops` is not a number"]);
+    assert_eq!(table.columns()[0].get(2999), Value::Text("2999"));
+}
+
+#[test]
+fn rows_survive_the_edges_of_the_window_on_a_large_file() {
+    // The long cells are longer than a window of one thread.
+    let cell =
+        |row: usize| format!("{row}\r\n{}.", "x".repeat(if row % 1000 == 500 { 2_500_000 } else { row }));
+    let rows: String = (0..2000).map(|row| format!("{row},\"{}\"\r\n", cell(row))).collect();
+    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let table = one_thread.install(|| read(format!("n,text\r\n{rows}")));
+    assert_eq!(table.len(), 2000);
+    assert!((0..2000).all(|row| table.columns()[1].get(row) == Value::Text(&cell(row))));
+    assert_refused(format!("n,text\r\n{rows}1,\"open"), &["line 4002, column 2", "not closed"]);
+}
+
+#[test]
+fn any_encoding_can_be_named_and_a_byte_order_mark_is_followed() {
+    let western = std::fs::read(fixture("windows1252.csv")).unwrap();
+    assert_refused(&western, &["line 2, column 1", "`encoding`"]);
+    let table = read_with(&Reader::new().encoding("windows-1252"), &western).unwrap();
+    assert_eq!(dump(&table), ["town text: Café Nord|“Süd” €", "price integer: 3|4"]);
+
+    let unicode_text = format!("\u{feff}{}", CLEAN.replace(',', "\t").replace('\n', "\r\n"));
+    let little: Vec<_> = unicode_text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(dump(&read(&little)), EXPECTED);
+    assert_eq!(
+        dump(&read(unicode_text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>())),
+        EXPECTED
+    );
+    assert_eq!(dump(&read_with(&Reader::new().encoding("utf-16le"), &little[2..]).unwrap()), EXPECTED);
+    assert_eq!(dump(&read_with(&Reader::new().encoding("latin1"), &unicode_text).unwrap()), EXPECTED);
+    assert_says(
+        &read_with(&Reader::new().encoding("morse"), CLEAN).unwrap_err().to_string(),
+        &["not an encoding"],
     );
 }

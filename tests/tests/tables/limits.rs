@@ -25,3 +25,9 @@ fn a_file_past_a_limit_is_refused() {
 fn parquet_names_its_feature() {
     assert_refused(std::fs::read(crate::support::fixture("kinds.parquet")).unwrap(), &["feature `parquet`"]);
 }
+
+#[cfg(not(feature = "xlsx"))]
+#[test]
+fn a_workbook_names_its_feature() {
+    assert_refused(std::fs::read(crate::support::fixture("sheets.xlsx")).unwrap(), &["feature `xlsx`"]);
+}

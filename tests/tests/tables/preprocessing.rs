@@ -1,22 +1,13 @@
 //! Fitting on training rows, and the batches that follow. Expected values are worked out by hand.
 
 use omega::data::table::{
-    Codes, Encode, Labels, Missing, Numbers, Parts, Preprocessing, Preprocessor, Table, Targets, Task,
+    Codes, Encode, Labels, Missing, Numbers, Preprocessing, Preprocessor, Targets, Task,
 };
 use omega::data::{Dataset, Samples};
 
-use crate::support::{assert_says, fixture, read, read_with};
+use crate::support::{all, assert_says, fit, fixture, read, read_with};
 
 const PETS: &str = "size,colour,pet\n1,red,dog\n5,blue,cat\n,red,dog\n3,,\n103,green,owl\n";
-
-fn all<B: Parts>(preprocessor: &Preprocessor, table: &Table) -> B {
-    let examples = preprocessor.examples::<B>(table, 0..table.len()).unwrap();
-    examples.batch(&Samples::eval(0..examples.len())).unwrap()
-}
-
-fn fit(options: Preprocessing, table: &Table) -> omega::Result<Preprocessor> {
-    options.fit(table, &(0..table.len()).collect::<Vec<_>>())
-}
 
 #[test]
 fn only_training_rows_are_learned_from() {
@@ -153,8 +144,8 @@ fn a_saved_preprocessor_reads_new_files_as_in_training() {
         &read_with(&preprocessor.reader(), "zip,land\n7,EU\n").unwrap_err().to_string(),
         &["no column `size`"],
     );
-    let newer = json.replace("\"version\": 1", "\"version\": 2");
-    assert_says(&Preprocessor::from_json(&newer).unwrap_err().to_string(), &["version 2"]);
+    let newer = json.replace("\"version\": 2", "\"version\": 3");
+    assert_says(&Preprocessor::from_json(&newer).unwrap_err().to_string(), &["version 3"]);
     assert!(Preprocessor::from_json(&json[..json.len() / 2]).is_err());
 }
 

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use omega::data::table::{Column, Kind, Reader, Table};
+use omega::data::table::{Column, Kind, Numbers, Preprocessing, Preprocessor, Reader, Table};
 
-use crate::support::{assert_says, dump, fixture, read, read_with};
+use crate::support::{all, assert_says, dump, fit, fixture, read, read_with};
 
 #[test]
 fn a_file_of_version_one_still_opens() {
@@ -12,6 +12,26 @@ fn a_file_of_version_one_still_opens() {
         (Table::read(fixture("version-1.table")).unwrap(), Table::read(fixture("version-1.csv")).unwrap());
     assert_eq!(dump(&stored), dump(&source));
     assert_eq!(stored.column("decimal").unwrap().get(1).number(), Some(-1.25));
+}
+
+#[test]
+fn a_file_of_version_two_still_opens_and_knows_how_it_was_written() {
+    let stored = Table::read(fixture("version-2.table")).unwrap();
+    assert_eq!(
+        dump(&stored),
+        [
+            "income integer: 1000000|3000",
+            "share number: 0.1|0.3",
+            "day time: 2024-01-13|2024-01-15",
+            "size integer: |5"
+        ]
+    );
+    let new = read("income,share,day,size\n3.000,30%,12/01/2024,-999\n");
+    for preprocessor in
+        [fit(Preprocessing::new(), &stored), Preprocessor::load(fixture("preprocessor-2.json"))]
+    {
+        assert_eq!(all::<Numbers>(&preprocessor.unwrap(), &new).to_vec(), [-1.0, 1.0, -2.0, 0.0, 1.0]);
+    }
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use omega::data::table::{Reader, Table};
+use omega::data::table::{Parts, Preprocessing, Preprocessor, Reader, Table};
+use omega::data::{Dataset, Samples};
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tables/data").join(name)
@@ -17,6 +18,15 @@ pub fn read_with(reader: &Reader, contents: impl AsRef<[u8]>) -> omega::Result<T
 #[track_caller]
 pub fn read(contents: impl AsRef<[u8]>) -> Table {
     read_with(&Reader::new(), contents).unwrap()
+}
+
+pub fn all<B: Parts>(preprocessor: &Preprocessor, table: &Table) -> B {
+    let examples = preprocessor.examples::<B>(table, 0..table.len()).unwrap();
+    examples.batch(&Samples::eval(0..examples.len())).unwrap()
+}
+
+pub fn fit(options: Preprocessing, table: &Table) -> omega::Result<Preprocessor> {
+    options.fit(table, &(0..table.len()).collect::<Vec<_>>())
 }
 
 /// Each column as `name kind: cell|cell`.

@@ -36,9 +36,34 @@ fn every_type_is_read_across_row_groups_and_codecs() {
 }
 
 #[test]
+fn brotli_is_read() {
+    assert_eq!(dump(&Table::read(fixture("brotli.parquet")).unwrap()), ["x integer: 1|2|3"]);
+}
+
+#[test]
+fn lists_of_one_length_become_columns_and_others_json() {
+    let expected = [
+        "vector.0 number: 0.5||2",
+        "vector.1 number: ||3",
+        "ragged text: [1,null,3]||[]",
+        r#"tags text: ["a \"b\"","c"]||["d","e"]"#,
+        "nested text: [[1,2],[],null,[3]]||[[4]]",
+        r#"counts.key text: ["x","y"]||["z"]"#,
+        "counts.value text: [1,2]||[3]",
+        "label integer: 1|2|3",
+    ];
+    let table = Table::read(fixture("lists.parquet")).unwrap();
+    assert_eq!(dump(&table), expected);
+    assert_says(&table.notes().join("\n"), &["`vector.0`", "(`ragged`) holds lists"]);
+    let fewer = Reader::new().skip("vector.0").skip("counts").read(fixture("lists.parquet")).unwrap();
+    assert_eq!(dump(&fewer), [&expected[1..5], &expected[7..]].concat());
+    let whole = Reader::new().kind("vector", Kind::Text).read(fixture("lists.parquet")).unwrap();
+    assert_eq!(dump(&whole)[0], "vector text: [0.5,null]||[2,3]");
+}
+
+#[test]
 fn what_has_no_kind_is_named_with_the_cure() {
     let refusal = |reader: Reader| reader.read(fixture("kinds.parquet")).unwrap_err().to_string();
-    assert_says(&refusal(Reader::new()), &["kinds.parquet: column 18 (`list`)", "`skip`"]);
     assert_says(&refusal(Reader::new().skip("list")), &["row 3, column 5 (`u64`)", "`kind`"]);
 }
 

@@ -1,13 +1,12 @@
 //! Labelled texts, from the user's file or made up.
 
-use std::collections::HashSet;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use omega::data::table::{Kind, Reader};
-use omega::io::read_text;
+use omega::io::read_text_as;
 use omega::{Error, Random, Result};
-use omega_examples::tables::{Reading, show_notes, with_flags};
+use omega_examples::tables::{Reading, with_flags};
 use serde_json::{Map, Value};
 use unicode_normalization::UnicodeNormalization;
 
@@ -17,12 +16,18 @@ pub struct Row {
 }
 
 /// The rows of a table or of JSON Lines. Those without a text or a label are counted aloud and left out.
-pub fn read(path: &Path, text: &str, label: &str, reading: &Reading) -> Result<Vec<Row>> {
+pub fn read(
+    path: &Path,
+    text: &str,
+    label: &str,
+    merge: Option<bool>,
+    reading: &Reading,
+) -> Result<Vec<Row>> {
     let is_json = ["jsonl", "ndjson", "json"]
         .iter()
         .any(|ending| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending)));
     let mut rows = if is_json {
-        json_lines(path, text, label)?
+        json_lines(path, text, label, &reading.encoding).map_err(with_flags)?
     } else {
         table(path, text, label, reading).map_err(with_flags)?
     };
@@ -31,30 +36,37 @@ pub fn read(path: &Path, text: &str, label: &str, reading: &Reading) -> Result<V
     if rows.len() < all {
         eprintln!("note: left out {} of {all} rows, which lack a text or a label", all - rows.len());
     }
-    note_look_alikes(&rows);
+    if merge != Some(false) {
+        merge_spellings(&mut rows, merge.is_some())
+            .map_err(|problem| Error::Format { path: path.into(), problem })?;
+    }
     Ok(rows)
 }
 
-/// Labels such as `Spam` and `spam.` may be meant as one, but only the file's owner can say.
-fn note_look_alikes(rows: &[Row]) {
-    let mut spellings = BTreeMap::<String, Vec<&str>>::new();
-    for label in rows.iter().map(|row| row.label.as_str()).collect::<BTreeSet<_>>() {
+/// Labels such as `Spam` and `spam.` may be meant as one, but only the file's owner can say. The first names the rest.
+fn merge_spellings(rows: &mut [Row], is_allowed: bool) -> Result<(), String> {
+    let mut spellings = HashMap::<String, String>::new();
+    for Row { label, .. } in rows {
         let plain = label.trim_end_matches('.').nfkc().flat_map(char::to_lowercase).collect();
-        spellings.entry(plain).or_default().push(label);
+        let first = spellings.entry(plain).or_insert_with(|| label.clone());
+        if first != label && !is_allowed {
+            return Err(format!(
+                "the labels {:?} look alike. Mend them, or say whether they are one with --merge-spellings",
+                [first, label]
+            ));
+        }
+        label.clone_from(first);
     }
-    for labels in spellings.values().filter(|labels| labels.len() > 1) {
-        eprintln!("note: the labels {labels:?} look alike, but are taken as different classes");
-    }
+    Ok(())
 }
 
 fn table(path: &Path, text: &str, label: &str, reading: &Reading) -> Result<Vec<Row>> {
     let table = reading.all(Reader::new().verbatim(text).kind(label, Kind::Text)).read(path)?;
-    show_notes(path, table.notes());
     let cells = table.column(text)?.values().zip(table.column(label)?.values());
     Ok(cells.map(|(text, label)| Row { text: text.to_string(), label: label.to_string() }).collect())
 }
 
-fn json_lines(path: &Path, text: &str, label: &str) -> Result<Vec<Row>> {
+fn json_lines(path: &Path, text: &str, label: &str, encoding: &str) -> Result<Vec<Row>> {
     let row = |line: &str| -> Result<Row, String> {
         if line.trim_start().starts_with('[') {
             return Err("each line must be one JSON object, but this starts a list".into());
@@ -76,7 +88,7 @@ fn json_lines(path: &Path, text: &str, label: &str) -> Result<Vec<Row>> {
     };
     let refuse =
         |number, problem| Error::Format { path: path.into(), problem: format!("line {number}: {problem}") };
-    let contents = read_text(path)?;
+    let contents = read_text_as(path, encoding)?;
     let lines = (1..).zip(contents.lines()).filter(|(_, line)| !line.trim().is_empty());
     lines.map(|(number, line)| row(line).map_err(|problem| refuse(number, problem))).collect()
 }

@@ -56,6 +56,9 @@ struct Args {
     /// The column or key of the labels
     #[arg(long, value_name = "COLUMN", default_value = "label")]
     label: String,
+    /// Whether labels that differ only by case, width or a final period are one
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    merge_spellings: Option<bool>,
     /// Use the classifier that --out saved here, instead of training one
     #[arg(long, value_name = "DIR", conflicts_with_all = ["file", "out"], requires = "predict")]
     model: Option<PathBuf>,
@@ -114,7 +117,7 @@ fn run(args: &Args) -> Result<Value> {
 fn train(args: &Args) -> Result<(Classifier, Tokenizer, Vec<String>, Value)> {
     let seed = args.common.seed;
     let rows = match &args.file {
-        Some(file) => labelled::read(file, &args.text, &args.label, &args.reading)?,
+        Some(file) => labelled::read(file, &args.text, &args.label, args.merge_spellings, &args.reading)?,
         None => labelled::reviews(seed),
     };
     let mut names: Vec<String> = rows.iter().map(|row| row.label.clone()).collect();

@@ -14,26 +14,129 @@ pub(super) enum Order {
     Either,
 }
 
-/// Reads `2024-03-31`, `31.03.2024` or `3/31/2024`, and then perhaps a time of day and a zone.
-/// `day_first` decides where both orders give a date.
-pub(super) fn parse(text: &str, day_first: bool) -> Option<(f64, Order)> {
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+
+pub(super) struct Date {
+    pub seconds: f64,
+    pub order: Order,
+    /// Whether the year had only two digits.
+    pub is_short: bool,
+}
+
+/// A number and the count of its digits.
+type Field = (i64, usize);
+
+/// Reads `2024-03-31`, `31.03.2024`, `3/31/24`, `31-Mar-24`, `March 31, 2024` or `2024-03`, and then perhaps a time
+/// of day and a zone. `day_first` decides where both orders give a date.
+pub(super) fn parse(text: &str, day_first: bool) -> Option<Date> {
+    // Most words end here.
+    if text.len() < 6
+        || !matches!(text.as_bytes()[text.len() - 1], b'0'..=b'9' | b'M' | b'm' | b'Z' | b'C' | b'T')
+    {
+        return None;
+    }
     let mut rest = text;
-    let (first, first_digits) = digits(&mut rest)?;
-    let mark = rest.chars().next().filter(|mark| "-/.".contains(*mark))?;
-    let second = after(&mut rest, mark)?.0;
-    let (third, third_digits) = after(&mut rest, mark)?;
-    let (day, order) = match (first_digits, third_digits) {
-        (4, 1 | 2) => (days(first, second, third)?, Order::Settled),
-        (1 | 2, 4) if mark == '.' || first == second => (days(third, second, first)?, Order::Settled),
-        (1 | 2, 4) => match (days(third, second, first), days(third, first, second)) {
-            (Some(by_day), Some(by_month)) => (if day_first { by_day } else { by_month }, Order::Either),
-            (Some(day), None) => (day, Order::DayFirst),
-            (None, by_month) => (by_month?, Order::MonthFirst),
-        },
-        _ => return None,
+    let (day, order, year) = numeric(&mut rest, day_first).or_else(|| {
+        rest = text;
+        named(&mut rest).map(|(day, year)| (day, Order::Settled, year))
+    })?;
+    let (seconds, fraction) = match rest {
+        "" => (0, 0.0),
+        _ => clock(rest.trim_start_matches(',').strip_prefix(['T', ' '])?.trim_start())?,
     };
-    let (seconds, fraction) = if rest.is_empty() { (0, 0.0) } else { clock(rest.strip_prefix(['T', ' '])?)? };
-    Some(((day * DAY + seconds) as f64 + fraction, order))
+    Some(Date { seconds: (day * DAY + seconds) as f64 + fraction, order, is_short: year.1 == 2 })
+}
+
+/// Two digits stand for 1969 to 2068, as in POSIX.
+fn full_year(year: Field) -> Option<i64> {
+    match year {
+        (year, 2) => Some(year + if year < 69 { 2000 } else { 1900 }),
+        (year, 4) => Some(year),
+        _ => None,
+    }
+}
+
+/// Takes a date in digits, and gives its day, its order and its year as written.
+fn numeric(rest: &mut &str, day_first: bool) -> Option<(i64, Order, Field)> {
+    let first = digits(rest)?;
+    let mark = rest.chars().next().filter(|mark| "-/.".contains(*mark))?;
+    let second = after(rest, mark)?;
+    if rest.is_empty() {
+        let (year, month) = if first.1 == 4 { (first, second) } else { (second, first) };
+        let is_month = mark != '.' && year.1 == 4 && month.1 == 2 && (1800..2200).contains(&year.0);
+        return is_month.then_some((days(year.0, month.0, 1)?, Order::Settled, year));
+    }
+    let third = after(rest, mark)?;
+    if first.1 == 4 && third.1 <= 2 {
+        return Some((days(first.0, second.0, third.0)?, Order::Settled, first));
+    }
+    // `1.2.10` is rather a version, and `1-2-10` a code.
+    if first.1 > 2 || (third.1 == 2 && mark != '/' && (first.1, second.1) != (2, 2)) {
+        return None;
+    }
+    let year = full_year(third)?;
+    let (by_day, by_month) = (days(year, second.0, first.0), days(year, first.0, second.0));
+    let chosen = if day_first { by_day.or(by_month) } else { by_month.or(by_day) }?;
+    let (day, order) = match (by_day, by_month) {
+        _ if mark == '.' => (by_day?, Order::Settled),
+        // `19-01-15` may start with its year, so it shows no order.
+        _ if mark == '-' && third.1 == 2 => (chosen, Order::Either),
+        (Some(_), None) => (chosen, Order::DayFirst),
+        (None, _) => (chosen, Order::MonthFirst),
+        _ => (chosen, if first.0 == second.0 { Order::Settled } else { Order::Either }),
+    };
+    Some((day, order, third))
+}
+
+/// Takes a date with an English month, and gives its day and its year as written.
+fn named(rest: &mut &str) -> Option<(i64, Field)> {
+    let gap = |rest: &mut &str| *rest = rest.trim_start_matches([' ', ',', '-', '/', '.']);
+    if name(rest, &WEEKDAYS).is_some() {
+        gap(rest);
+    }
+    let first = digits(rest);
+    if first.is_some() {
+        gap(rest);
+    }
+    let (month, is_dashed) = (name(rest, &MONTHS)? + 1, rest.starts_with('-'));
+    gap(rest);
+    let second = digits(rest)?;
+    let (year, day) = match first {
+        Some(year @ (_, 4)) => (year, second.0),
+        Some(day) => (second, day.0),
+        // `Jan-19` is Excel's month, but `Jan 19` lacks a year.
+        None if rest.is_empty() => (Some(second).filter(|year| year.1 == 4 || is_dashed)?, 1),
+        None => {
+            gap(rest);
+            (digits(rest).filter(|_| !rest.starts_with(':'))?, second.0)
+        }
+    };
+    Some((days(full_year(year)?, month, day)?, year))
+}
+
+/// Takes one of `names`, or at least three letters of its start, and gives its position.
+fn name(rest: &mut &str, names: &[&str]) -> Option<i64> {
+    let (word, after) = rest.split_at(rest.bytes().take(10).take_while(u8::is_ascii_alphabetic).count());
+    let starts = |name: &&str| {
+        word.len() >= 3 && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    };
+    let position = names.iter().position(starts)?;
+    *rest = after;
+    Some(position as i64)
 }
 
 /// Whole seconds since midnight in UTC, and the fraction of one.
@@ -43,7 +146,7 @@ fn clock(mut rest: &str) -> Option<(i64, f64)> {
     let (part, places) = if rest.starts_with('.') { after(&mut rest, '.')? } else { (0, 0) };
     let mut zone = 0;
     match rest.trim_start() {
-        "" | "Z" | "UTC" => {}
+        "" | "Z" | "UTC" | "GMT" => {}
         "AM" | "am" if hour <= 12 => hour %= 12,
         "PM" | "pm" if hour <= 12 => hour = hour % 12 + 12,
         mut offset => {
@@ -62,14 +165,14 @@ fn clock(mut rest: &str) -> Option<(i64, f64)> {
 }
 
 /// Takes one to nine digits, and gives their value and their count.
-fn digits(rest: &mut &str) -> Option<(i64, usize)> {
+fn digits(rest: &mut &str) -> Option<Field> {
     let count = rest.bytes().take(10).take_while(u8::is_ascii_digit).count();
     let value = rest[..count].parse().ok().filter(|_| count < 10)?;
     *rest = &rest[count..];
     Some((value, count))
 }
 
-fn after(rest: &mut &str, mark: char) -> Option<(i64, usize)> {
+fn after(rest: &mut &str, mark: char) -> Option<Field> {
     *rest = rest.strip_prefix(mark)?;
     digits(rest)
 }

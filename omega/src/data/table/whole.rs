@@ -10,6 +10,7 @@ use super::store::file::Writer;
 use super::words::{self, column_at, counted, shown};
 use super::{Column, Reader, Value};
 use crate::io::atomic::replace;
+use crate::notes::note;
 use crate::{Error, Result};
 
 /// Named, compressed columns of one length. A copy shares their chunks. Printing one gives a summary.
@@ -32,7 +33,19 @@ pub(super) struct Origin {
     pub notes: Vec<String>,
 }
 
+/// A wide table may have a note for each column, which would bury all other output.
+const MOST_TOLD: usize = 20;
+
 impl Origin {
+    /// Shows notes about this table to the user.
+    pub fn tell(&self, notes: &[String]) {
+        let file = self.path.as_ref().map_or(String::new(), |path| format!("{}: ", path.display()));
+        notes.iter().take(MOST_TOLD).for_each(|text| note(format!("{file}{text}")));
+        if notes.len() > MOST_TOLD {
+            note(format!("{file}and {} more, which are in `notes()`", notes.len() - MOST_TOLD));
+        }
+    }
+
     pub fn error(&self, problem: String) -> Error {
         match &self.path {
             Some(path) => Error::format(path, problem),
@@ -67,12 +80,12 @@ impl Table {
         Ok(Self { columns, origin: Arc::new(origin) })
     }
 
-    /// Reads CSV, TSV, Parquet or a [saved](Self::save) table, told apart by their content. [`Reader`] has options.
+    /// Reads CSV, TSV, Parquet, a workbook or a [saved](Self::save) table, told apart by their content. [`Reader`] has options.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         Reader::new().read(path)
     }
 
-    /// What reading left out or had to decide, as sentences to show to whoever owns the file.
+    /// What reading left out or had to decide, as sentences. They have been [shown](crate::show_notes).
     pub fn notes(&self) -> &[String] {
         &self.origin.notes
     }

@@ -9,10 +9,11 @@ use rayon::prelude::*;
 
 use super::Missing;
 use super::preprocessor::{Fitted, State, Step};
+use crate::data::table::read::conform;
 use crate::data::table::store::Cell;
 use crate::data::table::words::{counted, folded, listed, shown};
 use crate::data::table::{Column, Kind, Table};
-use crate::data::{Dataset, Samples};
+use crate::data::{Dataset, Fingerprint, Samples};
 use crate::{Batch, Const, DynTensor, Error, Result, Tensor, Tensors, dims};
 
 dims! {
@@ -112,11 +113,10 @@ impl Bound {
         state: &State,
         fitted: &Fitted,
         table: &Table,
-        at: usize,
+        (at, column): (usize, &Column),
         rows: &[usize],
         is_target: bool,
     ) -> Result<(Self, Vec<String>)> {
-        let column = &table.columns()[at];
         let spelling = |label: &str| {
             if state.merge_spellings && fitted.kind == Kind::Text { folded(label) } else { label.to_owned() }
         };
@@ -133,7 +133,7 @@ impl Bound {
                 if column.kind() == Kind::Text || (column.kind() == Kind::Time) != (fitted.kind == Kind::Time)
                 {
                     let what = format!(
-                        "the column's kind is {}, but was {} in training. Read the file with the preprocessor's reader",
+                        "the column's kind is {}, but was {} in training",
                         column.kind(),
                         fitted.kind
                     );
@@ -250,10 +250,20 @@ impl Source {
                 None => "the preprocessor was fitted without a target",
             })));
         }
+        let fitted_target = state.target.as_ref().filter(|_| has(Part::Labels) || has(Part::Targets));
+        let positions: HashMap<&str, usize> = table.names().into_iter().zip(0..).collect();
+        let place = |fitted: &Fitted| {
+            let at =
+                positions.get(fitted.name.as_str()).copied().map_or_else(|| table.find(&fitted.name), Ok)?;
+            Ok((at, fitted.learned()))
+        };
+        let wanted = state.inputs.iter().chain(fitted_target).map(place).collect::<Result<Vec<_>>>()?;
         let (mut notes, mut target) = (Vec::new(), None);
-        if let Some(fitted) = state.target.as_ref().filter(|_| has(Part::Labels) || has(Part::Targets)) {
-            let (at, count) = (table.find(&fitted.name)?, rows.len());
-            let has_target = |&row: &usize| key(table.columns()[at].cell(row)).is_some();
+        let columns = conform(table, &wanted, &mut notes)?;
+        let column = |index: usize| (wanted[index].0, &columns[index]);
+        if let Some(fitted) = fitted_target {
+            let ((at, column), count) = (column(state.inputs.len()), rows.len());
+            let has_target = |&row: &usize| key(column.cell(row)).is_some();
             if let Some(row) = rows.iter().copied().find(|row| !has_target(row)) {
                 rows.retain(has_target);
                 let what = format!(
@@ -262,21 +272,34 @@ impl Source {
                 );
                 notes.push(table.say(Some(row), at, &what));
             }
-            target = Some(Bound::new(state, fitted, table, at, &rows, true)?.0);
+            target = Some(Bound::new(state, fitted, table, (at, column), &rows, true)?.0);
         }
-        let positions: HashMap<&str, usize> = table.names().into_iter().zip(0..).collect();
-        let bind = |fitted: &Fitted| {
-            let at =
-                positions.get(fitted.name.as_str()).copied().map_or_else(|| table.find(&fitted.name), Ok)?;
-            Bound::new(state, fitted, table, at, &rows, false)
-        };
+        let bind = |(index, fitted)| Bound::new(state, fitted, table, column(index), &rows, false);
         let mut inputs = Vec::new();
-        for bound in state.inputs.par_iter().map(bind).collect::<Vec<_>>() {
+        for bound in state.inputs.par_iter().enumerate().map(bind).collect::<Vec<_>>() {
             let (input, more) = bound?;
             inputs.push(input);
             notes.extend(more);
         }
+        table.origin.tell(&notes);
         Ok(Self { parts, inputs, target, rows, notes })
+    }
+
+    fn fingerprint(&self, examples: &[usize], into: &mut Fingerprint) {
+        for bound in self.inputs.iter().chain(&self.target) {
+            into.count(bound.fitted.features() + bound.fitted.codes());
+            for examples in examples.chunks(1 << 14) {
+                // Scaling rounds alike on every processor, so its bits can be compared.
+                let word = |&example: &usize| match (self.rows[example], bound.fitted.categories()) {
+                    (row, Some(_)) => bound.position(row).unwrap_or(u32::MAX),
+                    (row, None) => match bound.scaled(row) {
+                        (_, true) => u32::MAX,
+                        (value, false) => value.to_bits(),
+                    },
+                };
+                into.ids(&examples.iter().map(word).collect::<Vec<_>>());
+            }
+        }
     }
 
     fn batch(&self, samples: &Samples) -> Result<Vec<DynTensor>> {
@@ -380,5 +403,9 @@ impl<B: Parts> Dataset for Examples<B> {
 
     fn batch(&self, samples: &Samples) -> Result<B> {
         Ok(B::assemble(&mut self.source.batch(samples)?.into_iter()))
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        self.source.fingerprint(rows, into);
     }
 }

@@ -62,6 +62,7 @@ pub(super) fn fit(options: &Preprocessing, table: &Table, rows: &[usize]) -> Res
         let reasons: String = notes.iter().map(|note| format!("; {note}")).collect();
         return Err(table.origin.error(format!("no column is left to be an input{reasons}")));
     }
+    table.origin.tell(&notes);
     let (refuse_unseen, merge_spellings) = (options.refuses_unseen, options.merges_spellings == Some(true));
     Ok(Preprocessor {
         state: State { missing: options.missing, refuse_unseen, merge_spellings, inputs, target },
@@ -70,8 +71,16 @@ pub(super) fn fit(options: &Preprocessing, table: &Table, rows: &[usize]) -> Res
 }
 
 impl Fitter<'_> {
+    /// Quantities that had to be read as text would be learned as categories, or left out.
+    fn check_doubt(&self, column: &Column) -> Result<()> {
+        column.notation.doubt.clone().map_or(Ok(()), |doubt| Err(self.table.origin.error(doubt)))
+    }
+
     fn target(&self, at: usize, stated: Option<Encode>, notes: &mut Vec<String>) -> Result<Fitted> {
         let (table, column) = (self.table, &self.table.columns()[at]);
+        if self.options.task != Some(Task::Classify) {
+            self.check_doubt(column)?;
+        }
         let task = self.options.task.unwrap_or_else(|| match column.kind() {
             Kind::Text | Kind::Bool => Task::Classify,
             _ => {
@@ -119,7 +128,13 @@ impl Fitter<'_> {
                 Step::OneHot(classes.into_iter().map(|class| class.label).collect())
             }
         };
-        Ok(Fitted { name: column.name().into(), kind: column.kind(), step, flag: false })
+        Ok(Fitted {
+            name: column.name().into(),
+            kind: column.kind(),
+            step,
+            flag: false,
+            notation: column.notation.learned(),
+        })
     }
 
     fn input(&self, at: usize, stated: Option<Encode>, notes: &mut Vec<String>) -> Result<Option<Fitted>> {
@@ -127,6 +142,9 @@ impl Fitter<'_> {
             return Ok(None);
         }
         let (table, column) = (self.table, &self.table.columns()[at]);
+        if !matches!(stated, Some(Encode::OneHot | Encode::Embed)) {
+            self.check_doubt(column)?;
+        }
         let present = self.rows.iter().filter(|&&row| key(column.cell(row)).is_some()).count();
         let left_out = |notes: &mut Vec<String>, why: &str| {
             notes.push(table.say(None, at, &format!("left out of the inputs, since {why}")));
@@ -166,7 +184,13 @@ impl Fitter<'_> {
             _ => self.scale(at, stated.unwrap_or(Encode::Standard))?,
         };
         let flag = self.options.missing == Missing::Flag && present < self.rows.len();
-        Ok(Some(Fitted { name: column.name().into(), kind: column.kind(), step, flag }))
+        Ok(Some(Fitted {
+            name: column.name().into(),
+            kind: column.kind(),
+            step,
+            flag,
+            notation: column.notation.learned(),
+        }))
     }
 
     /// Whether the column's integers never repeat, and either its name or its counting from 0 or 1 gives it away.

@@ -5,13 +5,14 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Examples, Missing, Parts, check_rows, examples};
-use crate::data::table::read::is_marker;
+use crate::data::table::notation::Notation;
+use crate::data::table::read::{Learned, is_marker};
 use crate::data::table::{Kind, Reader, Table};
 use crate::io::{read_text, write_file};
 use crate::{Error, Result};
 
 const FORMAT: &str = "omega-preprocessor";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,9 +35,21 @@ pub(super) struct Fitted {
     pub step: Step,
     /// Whether a missing cell has a feature or a code of its own, after the others.
     pub flag: bool,
+    /// Version 1 did not keep it.
+    #[serde(default)]
+    pub notation: Notation,
 }
 
 impl Fitted {
+    /// How to read this column in another file.
+    pub fn learned(&self) -> Learned {
+        let names_marker = self.categories().is_some_and(|all| all.iter().any(|name| is_marker(name)));
+        let verbatim = self.kind == Kind::Text && (self.notation.verbatim || names_marker);
+        let is_quantity = self.kind == Kind::Integer && self.categories().is_none();
+        let kind = if is_quantity { Kind::Number } else { self.kind };
+        Learned { kind, notation: Notation { verbatim, ..self.notation.clone() } }
+    }
+
     pub fn categories(&self) -> Option<&[String]> {
         match &self.step {
             Step::Scale { .. } => None,
@@ -80,8 +93,9 @@ pub struct Preprocessor {
 impl Preprocessor {
     /// These rows of a table as a data set, with batches such as `(Numbers, Labels)`. See [`Parts`].
     ///
-    /// Columns are found by name, so their order and any others do not matter. Every cell is checked now, so no
-    /// batch fails later. Panics if a row is out of range.
+    /// Columns are found by name, so their order and any others do not matter. Cells mean what they did in
+    /// training: a column that was read in another way is read again. Every cell is checked now, so no batch fails
+    /// later. Panics if a row is out of range.
     #[track_caller]
     pub fn examples<B: Parts>(
         &self,
@@ -93,17 +107,11 @@ impl Preprocessor {
         examples::new(&self.state, table, rows)
     }
 
-    /// A reader for new files, which gives each input the kind that it had in training.
+    /// A reader for new files, which reads each input as training did, and the other columns as text.
     pub fn reader(&self) -> Reader {
         let mut reader = Reader::new();
         reader.other_kind = Some(Kind::Text);
-        self.state.inputs.iter().fold(reader, |reader, input| match (input.categories(), input.kind) {
-            (Some(categories), Kind::Text) if categories.iter().any(|name| is_marker(name)) => {
-                reader.verbatim(&input.name)
-            }
-            (None, Kind::Integer) => reader.kind(&input.name, Kind::Number),
-            (_, kind) => reader.kind(&input.name, kind),
-        })
+        self.state.inputs.iter().fold(reader, |reader, input| reader.learn(&input.name, &input.learned()))
     }
 
     /// What fitting left out or had to decide, as sentences. They are not saved.
@@ -165,10 +173,10 @@ impl Preprocessor {
         if json["format"] != FORMAT {
             return Err(Error::Invalid(format!("not an omega preprocessor: its `format` is not `{FORMAT}`")));
         }
-        if json["version"] != VERSION {
+        if !json["version"].as_u64().is_some_and(|version| (1..=VERSION).contains(&version)) {
             let version = &json["version"];
             return Err(Error::Invalid(format!(
-                "the preprocessor has format version {version}, and this release of omega reads {VERSION}"
+                "the preprocessor has format version {version}, and this release of omega reads up to {VERSION}"
             )));
         }
         Ok(Self { state: serde_json::from_value(json).map_err(refuse)?, notes: Vec::new() })

@@ -14,6 +14,8 @@ type Visit<'a> = dyn FnMut(&str, &[Range<usize>], usize) -> Result<(), String> +
 pub(super) struct Dialect {
     pub separator: u8,
     pub has_quotes: bool,
+    /// Whether any run of spaces and tabs is one separator.
+    pub is_aligned: bool,
 }
 
 /// Whole rows, and the line on which they start.
@@ -49,6 +51,9 @@ impl Dialect {
         mut line: usize,
         mut visit: impl FnMut(&csv::ByteRecord, usize, usize) -> Result<bool, E>,
     ) -> Result<(), E> {
+        if self.is_aligned {
+            return self.aligned_rows(text, line, visit);
+        }
         let text = self.with_quotes_first(text);
         let mut builder = csv::ReaderBuilder::new();
         builder.has_headers(false).flexible(true).delimiter(self.separator).quoting(self.has_quotes);
@@ -65,10 +70,50 @@ impl Dialect {
         }
     }
 
+    fn aligned_rows<E>(
+        self,
+        text: &[u8],
+        mut line: usize,
+        mut visit: impl FnMut(&csv::ByteRecord, usize, usize) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        let (mut record, mut start, mut at) = (csv::ByteRecord::new(), 0, 0);
+        loop {
+            match text.get(at) {
+                Some(b' ' | b'\t') => at += 1,
+                None | Some(b'\n' | b'\r') => {
+                    if (!record.is_empty() && !visit(&record, start, line)?) || at == text.len() {
+                        return Ok(());
+                    }
+                    at += 1 + usize::from(text[at..].starts_with(b"\r\n"));
+                    line += line_ends(&text[std::mem::replace(&mut start, at)..at]);
+                    record.clear();
+                }
+                Some(b'"')
+                    if self.has_quotes
+                        && let Some(end) = after_closing(text, at)
+                        && self.ends_cell(text.get(end)) =>
+                {
+                    let mut is_second = false;
+                    let single = text[at + 1..end - 1].iter().copied().filter(|&byte| {
+                        is_second = byte == b'"' && !is_second;
+                        !is_second
+                    });
+                    record.push_field(&single.collect::<Vec<_>>());
+                    at = end;
+                }
+                Some(_) => {
+                    let len = text[at..].iter().take_while(|&byte| !self.ends_cell(Some(byte))).count();
+                    record.push_field(&text[at..at + len]);
+                    at += len;
+                }
+            }
+        }
+    }
+
     /// Calls `visit` with some text, where the cells of a row lie in it, and the row's line.
     pub fn cells(self, text: &str, mut line: usize, visit: &mut Visit<'_>) -> Result<(), String> {
         let (bytes, mut cells) = (text.as_bytes(), Vec::new());
-        if self.has_quotes && memchr(b'"', bytes).is_some() {
+        if self.is_aligned || (self.has_quotes && memchr(b'"', bytes).is_some()) {
             return self.rows(bytes, line, |record, _, line| {
                 cells.clear();
                 cells.extend((0..record.len()).filter_map(|index| record.range(index)));
@@ -92,11 +137,13 @@ impl Dialect {
     }
 
     fn is_padding(self, byte: u8) -> bool {
-        matches!(byte, b' ' | b'\t') && byte != self.separator
+        matches!(byte, b' ' | b'\t') && byte != self.separator && !self.is_aligned
     }
 
     fn ends_cell(self, byte: Option<&u8>) -> bool {
-        byte.is_none_or(|&byte| byte == self.separator || byte == b'\n' || byte == b'\r')
+        byte.is_none_or(|&byte| {
+            byte == self.separator || byte == b'\n' || byte == b'\r' || (byte == b'\t' && self.is_aligned)
+        })
     }
 
     /// The first quote in `within` that opens a cell, and where that cell starts.

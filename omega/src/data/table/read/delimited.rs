@@ -7,12 +7,13 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::blocks::{Block, line_ends};
+use super::blocks::{Block, line_ends, too_long};
 use super::evidence::{Evidence, Plan, Rules, Sign};
 use super::infer::{Case, Setting, Verdict};
-use super::layout::{self, Layout, ragged};
-use super::{Drafts, MAX_CELL, Reader, Source, Spill};
+use super::layout::{self, Layout, NOT_UTF_8, ragged, stand_in};
+use super::{Drafts, MAX_CELL, MAX_ROW, Reader, Spill};
 use crate::data::table::Kind;
+use crate::data::table::source::{Source, Window};
 use crate::data::table::store::{Cells, Dictionary, Draft};
 use crate::data::table::whole::Origin;
 use crate::data::table::words::{column_at, shown, trim};
@@ -76,6 +77,8 @@ struct File<'a> {
     path: &'a Path,
     source: &'a Source,
     options: &'a Reader,
+    /// For a workbook, whether each column holds fractions.
+    computed: &'a [bool],
     layout: Layout,
     /// The columns to read: where each is in a row, its name, and what the user said about it.
     columns: Vec<(usize, String, Rules<'a>)>,
@@ -85,6 +88,7 @@ pub(super) fn read(
     path: &Path,
     source: &Source,
     options: &Reader,
+    computed: &[bool],
     mut spill: Spill<'_, '_, '_>,
 ) -> Result<Drafts> {
     let refuse = |problem| Error::format(path, problem);
@@ -96,7 +100,7 @@ pub(super) fn read(
     let columns = chosen.into_iter().map(|(index, rules)| {
         (index, names[index].clone(), Rules { kind: rules.kind.or(options.other_kind), ..rules })
     });
-    let file = File { path, source, options, layout, columns: columns.collect() };
+    let file = File { path, source, options, computed, layout, columns: columns.collect() };
 
     let guess = |(.., rules): &(_, _, Rules<'_>)| Plan {
         kind: rules.kind.unwrap_or(Kind::Number),
@@ -104,19 +108,25 @@ pub(super) fn read(
         day_first: false,
     };
     let mut plans: Vec<_> = file.columns.iter().map(guess).collect();
-    plans = file.verdict(&file.pass(&plans, true, None)?).plans;
+    plans = file.verdict(&file.pass(&plans, true, None)?, true).plans;
     // Plans follow from evidence that no plan changes, so this ends with the second pass at the latest.
     loop {
-        let pass = file.pass(&plans, false, spill.as_deref_mut())?;
-        let verdict = file.verdict(&pass);
+        let mut pass = file.pass(&plans, false, spill.as_deref_mut())?;
+        let verdict = file.verdict(&pass, false);
         if verdict.plans == plans {
             if let Some((_, problem)) = verdict.problem {
                 return Err(refuse(problem));
             }
             notes.extend(verdict.notes);
+            pass.drafts
+                .iter_mut()
+                .zip(verdict.notations)
+                .for_each(|(draft, notation)| draft.notation = notation);
             return Ok(file.finish(pass, notes));
         }
         plans = verdict.plans;
+        // Only a file that keeps changing could keep this going.
+        source.checked(path, Ok(()))?;
         spill.as_deref_mut().map_or(Ok(()), |writer| writer.restart())?;
     }
 }
@@ -125,7 +135,7 @@ pub(super) fn read(
 fn with_stand_ins(names: &[String]) -> Vec<String> {
     let taken: std::collections::HashSet<_> = names.iter().collect();
     let name = |(index, name): (usize, &String)| {
-        let mut stand_in = format!("column_{}", index + 1);
+        let mut stand_in = stand_in(index);
         while taken.contains(&stand_in) {
             stand_in.push('_');
         }
@@ -135,16 +145,18 @@ fn with_stand_ins(names: &[String]) -> Vec<String> {
 }
 
 impl File<'_> {
-    fn verdict(&self, pass: &Pass) -> Verdict {
-        let cases = self.columns.iter().zip(&pass.evidence);
+    fn verdict(&self, pass: &Pass, is_survey: bool) -> Verdict {
+        let cases = self.columns.iter().zip(&pass.evidence).zip(&pass.drafts);
         let cases: Vec<_> = cases
-            .map(|((index, name, rules), evidence)| Case { index: *index, name, rules: *rules, evidence })
+            .map(|(((index, name, rules), evidence), draft)| {
+                let (texts, is_computed) =
+                    (draft.dictionary.texts().len(), self.computed.get(*index) == Some(&true));
+                Case { index: *index, name, rules: *rules, evidence, texts, is_computed }
+            })
             .collect();
         let lines = [pass.lines.jumps.first().map_or(0, |first| first.1), pass.lines.last];
-        Verdict::new(
-            &cases,
-            &Setting { options: self.options, separator: self.layout.dialect.separator, lines },
-        )
+        let (options, separator) = (self.options, self.layout.dialect.separator);
+        Verdict::new(&cases, &Setting { options, separator, lines, is_survey })
     }
 
     /// Reads the file, or for a survey its first rows.
@@ -162,17 +174,30 @@ impl File<'_> {
                 BLOCKS_PER_THREAD * rayon::current_num_threads(),
             ),
         };
-        let (mut at, mut line) = self.layout.start;
-        while at < self.source.len() {
-            let (start, mut blocks, mut broken) = (at, Vec::new(), Ok(()));
-            while at < self.source.len() && blocks.len() < count && broken.is_ok() {
-                broken = self.layout.dialect.block(self.source, at, line, size).map(|block| {
-                    (at, line) = (block.bytes.end, line + line_ends(&self.source[block.bytes.clone()]));
-                    blocks.push(block);
-                });
+        let (mut start, mut line) = self.layout.start;
+        // A block ends with a row, so each is a little longer than `size`.
+        let (mut window, mut least) = (Window::new(self.source), count * (size + size / 32));
+        while start < self.source.len() {
+            let (text, is_last) = window.at(start, least).map_err(|cause| Error::io(self.path, cause))?;
+            let (mut at, mut blocks, mut broken) = (0, Vec::new(), Ok(()));
+            while at < text.len() && blocks.len() < count && broken.is_ok() {
+                match self.layout.dialect.block(text, at, line, size) {
+                    Ok(block) if is_last || block.bytes.end < text.len() => {
+                        (at, line) = (block.bytes.end, line + line_ends(&text[block.bytes.clone()]));
+                        blocks.push(block);
+                    }
+                    // What meets the window's end may go on beyond it.
+                    _ if !is_last && text.len() - at <= size + MAX_ROW + MAX_CELL => break,
+                    cut => broken = Err(cut.err().unwrap_or_else(|| too_long(line))),
+                }
             }
+            if blocks.is_empty() && broken.is_ok() {
+                least = 2 * text.len();
+                continue;
+            }
+            start += at;
             // Gathered before any is looked at, so that the first problem in the file is the one reported.
-            let parts: Vec<_> = blocks.par_iter().map(|block| self.parse(block, plans)).collect();
+            let parts: Vec<_> = blocks.par_iter().map(|block| self.parse(text, block, plans)).collect();
             let mut pieces: Vec<Vec<Piece>> = plans.iter().map(|_| Vec::new()).collect();
             for part in parts {
                 let (part, lines) = part.map_err(refuse)?;
@@ -206,20 +231,19 @@ impl File<'_> {
                 break;
             }
             spill.as_deref_mut().map_or(Ok(()), |writer| writer.take(&mut pass.drafts))?;
-            self.source.release(start..at);
         }
         Ok(pass)
     }
 
-    fn parse(&self, block: &Block, plans: &[Plan]) -> Result<(Vec<Piece>, Lines), String> {
+    fn parse(&self, text: &[u8], block: &Block, plans: &[Plan]) -> Result<(Vec<Piece>, Lines), String> {
         let Layout { dialect, names, widths, start: (_, header_line), has_header } = &self.layout;
-        let text = &self.source[block.bytes.clone()];
+        let text = &text[block.bytes.clone()];
         let checked = str::from_utf8(text).map_err(|error| {
             let at = error.valid_up_to();
             let (line, column) = (block.line + line_ends(&text[..at]), dialect.column_of(text, at));
-            format!("line {line}, column {column}: the text is not UTF-8. Save the file as UTF-8")
+            format!("line {line}, column {column}: {NOT_UTF_8}")
         })?;
-        let most = (line_ends(text) + 1).min(text.len() / widths[0].min(widths[1]).max(1) + 1);
+        let most = (line_ends(text) + 1).min(text.len() / widths[0].max(1) + 1);
         let piece = |_| Piece {
             cells: Cells::with_capacity(most),
             texts: Dictionary::default(),
@@ -236,7 +260,7 @@ impl File<'_> {
                 lines.add_empty((1, line));
                 return Ok(());
             }
-            if !widths.contains(&record.len())
+            if !(widths[0]..=widths[1]).contains(&record.len())
                 || (names.len()..record.len()).any(|index| !cell(index).is_empty())
             {
                 return Err(ragged(line, record.len(), names.len()));
@@ -276,12 +300,22 @@ impl File<'_> {
                 lines.last
             ));
         }
+        // Spare columns at the end stay together, unless they are only separators at the lines' ends.
+        let is_spare = |index: usize| index >= self.layout.widths[0];
+        let mut seen = self.columns.iter().zip(&evidence).zip(&drafts);
+        let is_empty =
+            |evidence: &Evidence, draft: &Draft| evidence.is_empty() && draft.dictionary.texts().is_empty();
+        let uses_spares =
+            seen.any(|(((index, ..), evidence), draft)| is_spare(*index) && !is_empty(evidence, draft));
         let (mut kept, mut positions) = (Vec::new(), Vec::new());
         for ((mut draft, evidence), (index, name, rules)) in
             drafts.into_iter().zip(evidence).zip(&self.columns)
         {
             if names[*index].is_empty() {
-                if evidence.is_empty() && draft.dictionary.texts().is_empty() {
+                if is_empty(&evidence, &draft)
+                    && !(is_spare(*index) && uses_spares)
+                    && self.options.reads_others
+                {
                     continue;
                 }
                 notes.push(format!("column {} has no name, and is called {}", index + 1, shown(name)));
@@ -296,6 +330,6 @@ impl File<'_> {
         }
         let header = has_header.then_some(start.1);
         let origin = Origin { path: Some(self.path.into()), header, jumps: lines.jumps, positions, notes };
-        Drafts { drafts: kept, rows: lines.rows, origin }
+        Drafts { drafts: kept, rows: lines.rows, origin, is_text: true }
     }
 }

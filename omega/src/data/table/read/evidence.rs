@@ -1,13 +1,47 @@
 //! Reading cells, and keeping count of what they looked like.
 
+use super::again::Learned;
 use super::number::{self, Digits};
 use crate::data::table::Kind;
+use crate::data::table::notation::Notation;
 use crate::data::table::store::{Cell, Dictionary};
 use crate::data::table::time::{self, Order};
 use crate::data::table::words::{composed, shown};
 
 /// These mean that a value is missing, in any letter case.
 const MARKERS: [&str; 6] = ["NA", "N/A", "null", "NaN", "#N/A", "<NA>"];
+/// These mean so among numbers, dates and booleans. Among words they are categories like any other.
+const GAPS: [&str; 29] = [
+    "?",
+    "??",
+    "-",
+    "--",
+    "---",
+    "–",
+    "—",
+    ".",
+    "..",
+    "...",
+    "…",
+    "*",
+    ":",
+    "None",
+    "nil",
+    "NaT",
+    "\\N",
+    "n.a.",
+    "n.d.",
+    "missing",
+    "unknown",
+    "not available",
+    "#DIV/0!",
+    "#VALUE!",
+    "#REF!",
+    "#NUM!",
+    "#NAME?",
+    "#NULL!",
+    "#NV",
+];
 /// Labels of rows that sum up others.
 const TOTALS: [&str; 10] =
     ["total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "итого", "合计", "合計"];
@@ -18,6 +52,12 @@ const MEANS: [&str; 2] = ["mean", "average"];
 pub(in crate::data::table) fn is_marker(text: &str) -> bool {
     text.len() <= 4 && MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text))
 }
+
+pub(super) fn is_gap(text: &str) -> bool {
+    GAPS.iter().any(|gap| gap.eq_ignore_ascii_case(text))
+}
+
+pub(super) const NUMBERS: &[Sign] = &[Sign::Bare, Sign::Percent, Sign::Currency];
 
 /// Something that a cell can be. One cell may count as several.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,9 +83,9 @@ pub(super) enum Sign {
     DayFirst,
     MonthFirst,
     EitherDate,
+    ShortYear,
     Word,
-    /// A word other than the first.
-    OtherWord,
+    Gap,
     Marker,
     Mean,
     Total,
@@ -70,12 +110,24 @@ pub(super) struct Plan {
     pub day_first: bool,
 }
 
-/// What the user has said about a column.
-#[derive(Clone, Copy)]
+/// What the user has said about a column, or training has shown.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Rules<'a> {
     pub kind: Option<Kind>,
     pub is_verbatim: bool,
     pub markers: &'a [String],
+    pub learned: Option<&'a Notation>,
+}
+
+impl<'a> Rules<'a> {
+    pub fn learned(Learned { kind, notation }: &'a Learned) -> Self {
+        Self {
+            kind: Some(*kind),
+            is_verbatim: notation.verbatim,
+            markers: &notation.missing,
+            learned: Some(notation),
+        }
+    }
 }
 
 /// What a column's cells were. It does not depend on how the file was cut into blocks.
@@ -83,9 +135,8 @@ pub(super) struct Rules<'a> {
 pub(super) struct Evidence {
     counts: [usize; SIGNS],
     firsts: Vec<Witness>,
-    /// The first word and the first currency, to tell others from.
-    word: String,
-    currency: Option<char>,
+    /// The first currency, to tell others from.
+    pub currency: Option<char>,
     /// The sum of the numbers and the last row's, to notice a row of totals.
     pub sum: f64,
     pub last: Option<f64>,
@@ -120,14 +171,9 @@ impl Evidence {
 
     /// Adds the evidence of the rows that follow.
     pub fn merge(&mut self, later: Self) {
-        let is_other_word = !self.word.is_empty() && self.word != later.word;
         let is_other_currency = self.currency.is_some() && self.currency != later.currency;
         for first in later.firsts {
-            let other = match first.sign {
-                Sign::Word if is_other_word => Some(Sign::OtherWord),
-                Sign::Currency if is_other_currency => Some(Sign::OtherCurrency),
-                _ => None,
-            };
+            let other = (first.sign == Sign::Currency && is_other_currency).then_some(Sign::OtherCurrency);
             for sign in other.into_iter().chain([first.sign]) {
                 if self.first(&[sign]).is_none() {
                     self.firsts.push(Witness { sign, ..first.clone() });
@@ -135,9 +181,6 @@ impl Evidence {
             }
         }
         self.counts.iter_mut().zip(later.counts).for_each(|(count, more)| *count += more);
-        if self.word.is_empty() {
-            self.word = later.word;
-        }
         (self.currency, self.sum, self.last) =
             (self.currency.or(later.currency), self.sum + later.sum, later.last);
     }
@@ -223,20 +266,20 @@ impl Evidence {
         } else if is_true || text.eq_ignore_ascii_case("false") {
             self.see(Sign::Bool, line, text);
             (Kind::Bool, Cell::Int(is_true.into()))
-        } else if let Some((seconds, order)) = time::parse(text, plan.day_first) {
+        } else if let Some(date) = time::parse(text, plan.day_first) {
             self.see(Sign::Date, line, text);
-            match order {
+            if date.is_short {
+                self.see(Sign::ShortYear, line, text);
+            }
+            match date.order {
                 Order::Settled => {}
                 Order::DayFirst => self.see(Sign::DayFirst, line, text),
                 Order::MonthFirst => self.see(Sign::MonthFirst, line, text),
                 Order::Either => self.see(Sign::EitherDate, line, text),
             }
-            (Kind::Time, Cell::Float(seconds))
+            (Kind::Time, Cell::Float(date.seconds))
         } else {
-            // Python's `None` is missing among numbers, but among words it is a category like any other.
-            if text != "None" {
-                self.see_word(line, text);
-            }
+            self.see(if is_gap(text) { Sign::Gap } else { Sign::Word }, line, text);
             (Kind::Text, Cell::Missing)
         };
         match plan.kind {
@@ -253,15 +296,6 @@ impl Evidence {
             }
             planned if planned == kind => cell,
             _ => Cell::Missing,
-        }
-    }
-
-    fn see_word(&mut self, line: usize, text: &str) {
-        self.see(Sign::Word, line, text);
-        if self.word.is_empty() {
-            self.word = text.into();
-        } else if self.word != text {
-            self.see(Sign::OtherWord, line, text);
         }
     }
 }

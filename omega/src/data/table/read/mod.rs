@@ -1,5 +1,6 @@
 //! Reading tables from files.
 
+mod again;
 mod blocks;
 mod delimited;
 mod evidence;
@@ -8,37 +9,36 @@ mod layout;
 mod number;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod sample;
+mod totals;
 mod typed;
+#[cfg(feature = "xlsx")]
+mod workbook;
 
-use std::fs::File;
-use std::io::Read;
-use std::ops::{Bound, Deref, Range, RangeBounds};
+use std::ops::{Bound, RangeBounds};
 use std::path::Path;
 
-use omega_kernels::Mapped;
+use encoding_rs::Encoding;
 use rayon::prelude::*;
 
+pub(super) use self::again::{Learned, Recipe, conform};
 use self::evidence::Rules;
 pub(super) use self::evidence::is_marker;
+use super::source::Source;
 use super::store::Draft;
 use super::store::file::{self, Writer};
 use super::whole::Origin;
-use super::{Kind, Table, words};
+use super::{Column, Kind, Table, words};
 use crate::io::atomic::replace;
+use crate::io::text::{UTF_8, decode};
 use crate::{Error, Result};
 
 const MAX_COLUMNS: usize = 1_000_000;
 const MAX_CELL: usize = 16 << 20;
 const MAX_ROW: usize = 64 << 20;
 
-/// The starts of files that are often taken for tables, and what to do about each.
-const OTHER_FILES: [(&[u8], &str); 5] = [
-    (b"PK\x03\x04", "this is a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV"),
-    (b"\xd0\xcf\x11\xe0", "this is a spreadsheet. Save the sheet as CSV"),
-    (b"\x1f\x8b", "this file is compressed with gzip. Unpack it first"),
-    (b"\xff\xfe", "line 1: the text is UTF-16, not UTF-8. Save the file as UTF-8"),
-    (b"\xfe\xff", "line 1: the text is UTF-16, not UTF-8. Save the file as UTF-8"),
-];
+/// The starts of a zip archive, as `.xlsx` and `.ods` are, and of `.xls`.
+const WORKBOOKS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 
 /// Where encoded chunks go as they are made, if not into memory.
 type Spill<'w, 'a, 'f> = Option<&'w mut Writer<'a, 'f>>;
@@ -48,42 +48,8 @@ struct Drafts {
     drafts: Vec<Draft>,
     rows: usize,
     origin: Origin,
-}
-
-/// A file's bytes. A pipe cannot be mapped, so it is held whole.
-enum Source {
-    Mapped(Mapped),
-    Held(Vec<u8>),
-}
-
-impl Source {
-    fn open(path: &Path) -> Result<Self> {
-        let open = || {
-            let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-            match file.metadata()?.is_file() {
-                true => Mapped::new(&file).map(Self::Mapped),
-                false => file.read_to_end(&mut bytes).map(|_| Self::Held(bytes)),
-            }
-        };
-        open().map_err(|cause| Error::io(path, cause))
-    }
-
-    fn release(&self, range: Range<usize>) {
-        if let Self::Mapped(file) = self {
-            file.release(range);
-        }
-    }
-}
-
-impl Deref for Source {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Mapped(file) => file,
-            Self::Held(bytes) => bytes,
-        }
-    }
+    /// Whether the cells were text, which other options might read otherwise.
+    is_text: bool,
 }
 
 /// Reads tables, with options for what a file leaves open. An error names the option that would cure it.
@@ -97,7 +63,12 @@ pub struct Reader {
     /// The kind of a text file's other columns, which saves inferring those that nobody will use.
     pub(super) other_kind: Option<Kind>,
     skipped: Vec<String>,
+    /// Whether to read the columns that are not `learned`.
+    reads_others: bool,
+    learned: Vec<(String, Learned)>,
     verbatim: Vec<String>,
+    encoding: String,
+    sheet: Option<String>,
     markers: Vec<String>,
     separator: Option<char>,
     decimal: Option<char>,
@@ -121,7 +92,11 @@ impl Reader {
             kinds: Vec::new(),
             other_kind: None,
             skipped: Vec::new(),
+            reads_others: true,
+            learned: Vec::new(),
             verbatim: Vec::new(),
+            encoding: UTF_8.into(),
+            sheet: None,
             markers: Vec::new(),
             separator: None,
             decimal: None,
@@ -151,13 +126,38 @@ impl Reader {
         self
     }
 
-    /// Takes cells that hold just this, such as `?` or `-999`, as missing too.
+    /// Takes cells that hold just this, such as `-999`, as missing too.
     pub fn missing(mut self, marker: &str) -> Self {
         self.markers.push(marker.into());
+        let plain = self.learned.iter_mut().filter(|(_, learned)| !learned.notation.verbatim);
+        plain.for_each(|(_, learned)| learned.notation.missing.push(marker.into()));
         self
     }
 
-    /// The ASCII character between cells. A comma, tab, semicolon or bar is found without this.
+    /// Reads a column as training did, wherever the options and its own cells leave that open.
+    pub(super) fn learn(mut self, column: &str, learned: &Learned) -> Self {
+        let mut learned = learned.clone();
+        if !learned.notation.verbatim {
+            learned.notation.missing.extend(self.markers.iter().cloned());
+        }
+        self.learned.push((column.into(), learned));
+        self
+    }
+
+    /// The encoding of a text file, named as for [`read_text_as`](crate::io::read_text_as). A byte-order mark
+    /// overrides it. Text that is not UTF-8 is decoded in memory.
+    pub fn encoding(mut self, encoding: &str) -> Self {
+        self.encoding = encoding.into();
+        self
+    }
+
+    /// The sheet of a workbook to read. Without this it is the first visible one that is not empty.
+    pub fn sheet(mut self, name: &str) -> Self {
+        self.sheet = Some(name.into());
+        self
+    }
+
+    /// The ASCII character between cells. A comma, tab, semicolon, bar or run of spaces is found without this.
     pub fn separator(mut self, separator: char) -> Self {
         self.separator = Some(separator);
         self
@@ -181,7 +181,7 @@ impl Reader {
         self
     }
 
-    /// The line on which the table starts. Then no row is taken for a title, and one of totals is only noted.
+    /// The line on which the table starts. Then that line is the header, and a row of totals is only noted.
     pub fn header_line(mut self, line: usize) -> Self {
         self.header_line = Some(line);
         self
@@ -199,26 +199,43 @@ impl Reader {
         self
     }
 
-    /// Reads CSV, TSV or Parquet into memory, or maps a saved table. Show the result's [`notes`](Table::notes).
+    /// Reads CSV, TSV, Parquet or a workbook into memory, or maps a saved table.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Table> {
-        self.load(path.as_ref())
+        self.load(path.as_ref()).inspect(|table| table.origin.tell(table.notes()))
     }
 
     /// Writes the table in `source` to `saved` as it is read, and maps that file. Neither has to fit in memory.
     pub fn convert(&self, source: impl AsRef<Path>, saved: impl AsRef<Path>) -> Result<Table> {
-        self.stream(source.as_ref(), saved.as_ref())
+        self.stream(source.as_ref(), saved.as_ref()).inspect(|table| table.origin.tell(table.notes()))
     }
 
     fn load(&self, path: &Path) -> Result<Table> {
-        match Source::open(path)? {
-            Source::Mapped(stored) if stored.starts_with(file::MAGIC) => {
-                typed::adapt(path, file::open(path, stored)?, self)
-            }
-            source => {
-                let Drafts { drafts, origin, .. } = self.draft(path, source, None)?;
-                Table::from_parts(drafts.into_par_iter().map(Draft::finish).collect(), origin)
-            }
+        let source = Source::open(path)?;
+        if source.has_at(0, file::MAGIC) {
+            return typed::adapt(path, file::open(path, source.snapshot(path)?)?, self);
         }
+        self.parse(path, &source)
+    }
+
+    fn parse(&self, path: &Path, source: &Source) -> Result<Table> {
+        let Drafts { drafts, origin, is_text, .. } = self.draft(path, source, None)?;
+        self.table(
+            drafts.into_par_iter().map(Draft::finish).collect(),
+            origin,
+            is_text.then_some((path, source)),
+        )
+    }
+
+    /// Joins columns, which remember the text that they came from.
+    fn table(
+        &self,
+        mut columns: Vec<Column>,
+        origin: Origin,
+        text: Option<(&Path, &Source)>,
+    ) -> Result<Table> {
+        let recipe = text.and_then(|(path, source)| Recipe::new(path, source, self));
+        columns.iter_mut().for_each(|column| column.recipe.clone_from(&recipe));
+        Table::from_parts(columns, origin)
     }
 
     fn stream(&self, path: &Path, saved: &Path) -> Result<Table> {
@@ -229,19 +246,19 @@ impl Reader {
             ));
         }
         let source = Source::open(path)?;
-        if source.starts_with(file::MAGIC) {
-            self.load(path)?.save(saved)?;
+        if source.has_at(0, file::MAGIC) {
+            typed::adapt(path, file::open(path, source.snapshot(path)?)?, self)?.save(saved)?;
             return Table::read(saved);
         }
-        let origin = replace(saved, |file| {
+        let (origin, is_text) = replace(saved, |file| {
             let mut writer = Writer::new(saved, file)?;
-            let Drafts { drafts, rows, origin } = self.draft(path, source, Some(&mut writer))?;
-            writer.finish(drafts, rows).map(|()| origin)
+            let Drafts { drafts, rows, origin, is_text } = self.draft(path, &source, Some(&mut writer))?;
+            writer.finish(drafts, rows).map(|()| (origin, is_text))
         })?;
-        Table::from_parts(Table::read(saved)?.columns().to_vec(), origin)
+        self.table(Table::read(saved)?.columns().to_vec(), origin, is_text.then_some((path, &source)))
     }
 
-    fn draft(&self, path: &Path, source: Source, spill: Spill<'_, '_, '_>) -> Result<Drafts> {
+    fn draft(&self, path: &Path, source: &Source, spill: Spill<'_, '_, '_>) -> Result<Drafts> {
         if let Some(mark) = self.decimal.filter(|mark| !".,".contains(*mark)) {
             return Err(Error::Invalid(format!("the decimal mark must be `.` or `,`, not {mark:?}")));
         }
@@ -250,14 +267,32 @@ impl Reader {
                 "{mark:?} cannot separate cells: choose an ASCII character other than a quote or a line end"
             )));
         }
-        if let Some((_, problem)) = OTHER_FILES.iter().find(|(start, _)| source.starts_with(start)) {
-            return Err(Error::format(path, *problem));
+        source.checked(path, self.draft_by_format(path, source, spill))
+    }
+
+    fn draft_by_format(&self, path: &Path, source: &Source, spill: Spill<'_, '_, '_>) -> Result<Drafts> {
+        if source.has_at(0, b"\x1f\x8b") {
+            return Err(Error::format(path, "this file is compressed with gzip. Unpack it first"));
         }
-        if source.starts_with(file::MAGIC) {
-            return Err(Error::format(path, "a saved table must be a plain file, so that it can be mapped"));
+        if WORKBOOKS.iter().any(|start| source.has_at(0, start)) {
+            #[cfg(feature = "xlsx")]
+            return workbook::read(path, source, self, spill);
+            #[cfg(not(feature = "xlsx"))]
+            return Err(Error::format(
+                path,
+                "this is a spreadsheet or a zip archive. Build with the cargo feature `xlsx`, or unpack it",
+            ));
+        }
+        if let Some(sheet) = &self.sheet {
+            return Err(Error::format(
+                path,
+                format!("this is no workbook, so it has no sheet {}", words::shown(sheet)),
+            ));
         }
         // A CSV file may start with a column named PAR1 too, but a control character does not follow it.
-        if source.starts_with(b"PAR1") && (source.ends_with(b"PAR1") || source.get(4) == Some(&0x15)) {
+        if source.has_at(0, b"PAR1")
+            && (source.has_at(source.len() - 4, b"PAR1") || source.has_at(4, &[0x15]))
+        {
             #[cfg(feature = "parquet")]
             return parquet::read(path, source, self, spill);
             #[cfg(not(feature = "parquet"))]
@@ -266,7 +301,25 @@ impl Reader {
                 "this is a Parquet file: build with the cargo feature `parquet` to read it",
             ));
         }
-        delimited::read(path, &source, self, spill)
+        let failed = |cause| Error::io(path, cause);
+        let start = &mut [0; 3][..source.len().min(3)];
+        source.read_at(0, start).map_err(failed)?;
+        let marked = Encoding::for_bom(start).map(|(encoding, _)| encoding);
+        // UTF-8 is checked as it is read, block by block.
+        if marked.or(Encoding::for_label(self.encoding.as_bytes())) == Some(encoding_rs::UTF_8) {
+            return delimited::read(path, source, self, &[], spill);
+        }
+        let text = decode(path, &source.whole().map_err(failed)?, &self.encoding)?.into_owned();
+        delimited::read(path, &text.into_bytes().into(), self, &[], spill)
+    }
+
+    /// Whether an option names this column.
+    fn mentions(&self, column: &str) -> bool {
+        let learned = self.learned.iter().map(|(name, _)| name);
+        learned
+            .chain(self.kinds.iter().map(|(name, _)| name))
+            .chain(&self.verbatim)
+            .any(|name| name == column)
     }
 
     fn skips_line(&self, line: usize) -> bool {
@@ -281,13 +334,20 @@ impl Reader {
         let find = |name: &String| {
             positions.get(name.as_str()).copied().map_or_else(|| words::find(&names, name), Ok)
         };
-        let mut rules =
-            vec![Some(Rules { kind: None, is_verbatim: false, markers: &self.markers }); names.len()];
-        for (name, kind) in &self.kinds {
+        let plain = Rules { markers: &self.markers, ..Rules::default() };
+        let mut rules = vec![self.reads_others.then_some(plain); names.len()];
+        for (name, learned) in &self.learned {
+            rules[find(name)?] = Some(Rules::learned(learned));
+        }
+        // When columns are read again, their kinds are training's.
+        for (name, kind) in self.kinds.iter().filter(|_| self.reads_others) {
             rules[find(name)?].iter_mut().for_each(|rules| rules.kind = Some(*kind));
         }
         for name in &self.verbatim {
-            rules[find(name)?] = Some(Rules { kind: Some(Kind::Text), is_verbatim: true, markers: &[] });
+            let is_text = |rules: &&mut Rules<'_>| self.reads_others || rules.kind == Some(Kind::Text);
+            for rules in rules[find(name)?].iter_mut().filter(is_text) {
+                *rules = Rules { kind: Some(Kind::Text), is_verbatim: true, ..Rules::default() };
+            }
         }
         for name in &self.skipped {
             rules[find(name)?] = None;

@@ -6,10 +6,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use omega_kernels::Mapped;
-
 use super::cells::{Cell, Cells, POWERS_OF_TEN, scaled};
 use super::encode::encode;
+use crate::data::table::source::Snapshot;
 
 /// A sparse chunk numbers its rows in two bytes.
 pub(super) const ROW_BYTES: usize = 2;
@@ -165,7 +164,7 @@ pub(super) fn write_slot(slots: &mut [u8], width: u8, at: usize, slot: u64) {
 #[derive(Clone)]
 pub(super) enum Bytes {
     Owned(Arc<[u8]>),
-    Mapped(Arc<Mapped>, Range<usize>),
+    Stored(Arc<Snapshot>, Range<usize>),
 }
 
 #[derive(Clone)]
@@ -179,7 +178,7 @@ impl Chunk {
     pub fn bytes(&self) -> &[u8] {
         match &self.bytes {
             Bytes::Owned(bytes) => bytes,
-            Bytes::Mapped(file, range) => &file[range.clone()],
+            Bytes::Stored(file, range) => &file[range.clone()],
         }
     }
 
@@ -216,7 +215,7 @@ impl Chunk {
     pub fn set(&mut self, row: usize, cell: Cell) {
         match (self.locate(row), self.header.slot_for(cell)) {
             (Ok(at), Some(slot)) => {
-                if let Bytes::Mapped(..) = self.bytes {
+                if let Bytes::Stored(..) = self.bytes {
                     self.bytes = Bytes::Owned(self.bytes().into());
                 }
                 if let Bytes::Owned(bytes) = &mut self.bytes {

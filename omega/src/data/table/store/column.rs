@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::cells::{Cell, Dictionary};
 use super::chunk::{Chunk, Encoding};
 use super::draft::Draft;
+use crate::data::table::notation::Notation;
+use crate::data::table::read::Recipe;
 use crate::data::table::words::shown;
 use crate::data::table::{Kind, Value};
 use crate::{Error, Result};
@@ -23,6 +25,9 @@ pub struct Column {
     pub(super) shift: u32,
     pub(super) chunks: Vec<Chunk>,
     pub(super) dictionary: Arc<Dictionary>,
+    pub(in crate::data::table) notation: Notation,
+    /// How to read the cells again, until one is edited.
+    pub(in crate::data::table) recipe: Option<Arc<Recipe>>,
 }
 
 impl Column {
@@ -97,6 +102,7 @@ impl Column {
         let cell = cell_of(value, self.kind, |text| Arc::make_mut(&mut self.dictionary).code(text));
         let cell = cell.map_err(|problem| refusal(&self.name, row, &problem))?;
         self.chunks[row >> self.shift].set(row & ((1 << self.shift) - 1), cell);
+        self.recipe = None;
         Ok(())
     }
 

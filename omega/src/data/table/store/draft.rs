@@ -8,6 +8,7 @@ use super::cells::{Cells, Dictionary};
 use super::chunk::{Chunk, Header};
 use super::column::{Column, cell_of};
 use super::encode::encode;
+use crate::data::table::notation::Notation;
 use crate::data::table::{Kind, Value};
 
 /// A chunk has at most 2 to this power rows. More would make an edit dearer and save next to nothing.
@@ -16,9 +17,10 @@ const LEAST_SHIFT: u32 = 10;
 /// About this many cells of a table wait to be encoded, so a wide table has shorter chunks.
 const WAITING_CELLS: usize = 1 << 23;
 
-pub struct Draft {
+pub(in crate::data::table) struct Draft {
     pub name: String,
     pub kind: Kind,
+    pub notation: Notation,
     pub dictionary: Dictionary,
     /// The rows that do not fill a chunk yet.
     pub waiting: Cells,
@@ -32,8 +34,8 @@ impl Draft {
     /// One of the columns of a table that has `columns`.
     pub fn new(name: String, kind: Kind, columns: usize) -> Self {
         let shift = (WAITING_CELLS / columns.max(1)).max(1).ilog2().clamp(LEAST_SHIFT, MOST_SHIFT);
-        let (dictionary, waiting) = Default::default();
-        Self { name, kind, dictionary, waiting, shift, chunks: Vec::new(), written: Vec::new() }
+        let (notation, dictionary, waiting) = Default::default();
+        Self { name, kind, notation, dictionary, waiting, shift, chunks: Vec::new(), written: Vec::new() }
     }
 
     pub fn chunk_rows(&self) -> usize {
@@ -62,6 +64,7 @@ impl Draft {
         self.encode(true);
         let dictionary = Arc::new(Dictionary::new(self.dictionary.texts().to_vec()));
         let len = self.chunks.iter().map(|chunk| chunk.header.rows as usize).sum();
-        Column { name: self.name, kind: self.kind, len, shift: self.shift, chunks: self.chunks, dictionary }
+        let Self { name, kind, notation, shift, chunks, .. } = self;
+        Column { name, kind, len, shift, chunks, dictionary, notation, recipe: None }
     }
 }

@@ -6,17 +6,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crc32fast::Hasher;
-use omega_kernels::Mapped;
 use rayon::prelude::*;
 
 use super::cells::{Dictionary, POWERS_OF_TEN};
 use super::chunk::{Absent, Bytes, Chunk, Form, Header, WIDTHS};
 use super::{Column, Draft};
 use crate::data::table::Kind;
+use crate::data::table::source::Snapshot;
 use crate::{Error, Result};
 
 pub const MAGIC: &[u8] = b"\x89OMEGATB";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const START: usize = MAGIC.len() + 4;
 /// The directory's offset and the checksum.
 const TRAILER: usize = 8 + 4;
@@ -25,7 +25,7 @@ const PIECE: usize = 1 << 22;
 const ABSENT: [Absent; 3] = [Absent::None, Absent::Zero, Absent::Missing];
 
 /// Writes chunks as they come, and their directory last.
-pub struct Writer<'a, 'f> {
+pub(in crate::data::table) struct Writer<'a, 'f> {
     path: &'a Path,
     file: &'a mut BufWriter<&'f File>,
     checksum: Hasher,
@@ -72,6 +72,7 @@ impl<'a, 'f> Writer<'a, 'f> {
     pub fn write(self, columns: &[Column], rows: usize) -> Result<()> {
         let draft = |column: &Column| Draft {
             shift: column.shift,
+            notation: column.notation.clone(),
             chunks: column.chunks.clone(),
             dictionary: Dictionary::new(column.texts().to_vec()),
             ..Draft::new(column.name.clone(), column.kind, 1)
@@ -99,6 +100,7 @@ impl<'a, 'f> Writer<'a, 'f> {
                 self.put(&[absent as u8, form, scale, width, hole.is_some().into()])?;
                 self.put(&[slots.into(), bias, hole.unwrap_or(0), offset].map(u64::to_le_bytes).concat())?;
             }
+            self.put_text(&serde_json::to_string(&draft.notation).expect("a notation is plain data"))?;
         }
         self.put(&directory.to_le_bytes())?;
         self.put(&self.checksum.clone().finalize().to_le_bytes())
@@ -106,7 +108,7 @@ impl<'a, 'f> Writer<'a, 'f> {
 }
 
 /// Checks every byte of a stored table, and gives its columns.
-pub fn open(path: &Path, file: Mapped) -> Result<Vec<Column>> {
+pub(in crate::data::table) fn open(path: &Path, file: Snapshot) -> Result<Vec<Column>> {
     let damaged = |how: &str| {
         Error::format(path, format!("the table is damaged: {how}. Make it again from its source"))
     };
@@ -114,9 +116,10 @@ pub fn open(path: &Path, file: Mapped) -> Result<Vec<Column>> {
         return Err(damaged("it is cut off"));
     };
     let version = Cursor(&file[MAGIC.len()..]).array().map_or(0, u32::from_le_bytes);
-    if version != VERSION {
-        let problem =
-            format!("the table has format version {version}, and this release of omega reads {VERSION}");
+    if !(1..=VERSION).contains(&version) {
+        let problem = format!(
+            "the table has format version {version}, and this release of omega reads up to {VERSION}"
+        );
         return Err(Error::format(path, problem));
     }
     let sum = |(at, piece): (usize, &[u8])| {
@@ -136,7 +139,7 @@ pub fn open(path: &Path, file: Mapped) -> Result<Vec<Column>> {
         return Err(damaged("it is cut off or changed, since its checksum does not match"));
     }
     let file = Arc::new(file);
-    let columns = directory(&file).filter(|columns| columns.par_iter().all(is_sound));
+    let columns = directory(&file, version).filter(|columns| columns.par_iter().all(is_sound));
     file.release(0..file.len());
     columns.ok_or_else(|| damaged("its directory does not describe its contents"))
 }
@@ -163,7 +166,7 @@ impl<'a> Cursor<'a> {
 }
 
 /// No count is trusted with an allocation: each list grows as its entries are read.
-fn directory(file: &Arc<Mapped>) -> Option<Vec<Column>> {
+fn directory(file: &Arc<Snapshot>, version: u32) -> Option<Vec<Column>> {
     let end = file.len() - TRAILER;
     let start = Cursor(&file[end..]).count()?;
     let mut cursor = Cursor(file.get(start..end)?);
@@ -176,10 +179,12 @@ fn directory(file: &Arc<Mapped>) -> Option<Vec<Column>> {
             let header = header(&mut cursor, (len - first).min(1 << shift) as u32)?;
             let offset = cursor.count()?;
             let end = offset.checked_add(header.size()).filter(|&end| end <= start)?;
-            Some(Chunk { header, bytes: Bytes::Mapped(Arc::clone(file), offset..end) })
+            Some(Chunk { header, bytes: Bytes::Stored(Arc::clone(file), offset..end) })
         };
         let chunks = (0..len).step_by(1 << shift).map(chunk).collect::<Option<_>>()?;
-        Some(Column { name, kind, len, shift, chunks, dictionary: Arc::new(Dictionary::new(texts)) })
+        let notation = serde_json::from_str(if version == 1 { "{}" } else { cursor.text()? }).ok()?;
+        let dictionary = Arc::new(Dictionary::new(texts));
+        Some(Column { name, kind, len, shift, chunks, dictionary, notation, recipe: None })
     };
     let columns = (0..count).map(column).collect::<Option<_>>()?;
     cursor.0.is_empty().then_some(columns)
