@@ -4,8 +4,8 @@
     tests/tools/check_onnx.py [CARGO_OPTION ...]
 
 It needs cargo, and the packages onnx, onnxruntime and numpy. Each file must pass ONNX's checker, and is run
-at several sizes, with the runtime's rewrites off and on. One that is limited to some sizes must fail at others.
-`fashion --onnx` must keep its test accuracy.
+at several sizes, with the runtime's rewrites off and on. One that is limited to some sizes must fail at
+others. `fashion --onnx` must keep its test accuracy.
 """
 
 import gzip

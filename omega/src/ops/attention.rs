@@ -60,7 +60,14 @@ impl AttentionOptions {
         checked.check().or_panic("attention");
         let (group, rows, columns) =
             (queries.raw_size(1) / keys.raw_size(1), queries.raw_size(2), keys.raw_size(2));
-        let scores = queries.matmul(&keys.repeat_interleave(1, group).transpose()) * checked.scale;
+        let [mut keys, mut values] = [keys, values].map(|tensor| tensor.repeat_interleave(1, group));
+        if let Some(mask) = mask {
+            // A weight of zero would not hide a NaN in the padding.
+            let mask = (mask.rank()..2).fold(mask.clone(), |mask, _| mask.unsqueeze(0));
+            let is_padding = mask.cast(DType::U32).sum_keep(mask.rank() - 2).eq(0).transpose();
+            [keys, values] = [keys, values].map(|tensor| tensor.masked_fill(&is_padding, 0.0));
+        }
+        let scores = queries.matmul(&keys.transpose()) * checked.scale;
         let diagonal = if self.causal { columns as i64 - rows as i64 } else { i64::MAX };
         let mut hidden = DynTensor::lower_triangle(rows, columns, diagonal, scores.device()).not();
         if let Some(mask) = mask {
@@ -71,7 +78,7 @@ impl AttentionOptions {
         let scores = scores.masked_fill(&hidden, f64::NEG_INFINITY).masked_fill(&blind, 0.0);
         let weights = scores.softmax(3).masked_fill(&blind, 0.0);
         let weights = self.dropout.map_or(weights.clone(), |(rate, key)| weights.dropout(rate, key));
-        weights.matmul(&values.repeat_interleave(1, group))
+        weights.matmul(&values)
     }
 
     fn needs_plain(&self, queries: &DynTensor) -> bool {

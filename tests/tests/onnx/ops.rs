@@ -167,6 +167,11 @@ const ON_SEQUENCES: Table = &[
             AttentionOptions::new().causal(true),
         )
     }),
+    ("nan_padded_attention", |x| {
+        let (all, is_real) = (x.split_heads(2), x.narrow(2, 0, 1).gt(0.3).unsqueeze(1));
+        let padded = is_real.where_(&all, f32::NAN);
+        all.attention(&padded, &padded, Some(&is_real.transpose()), AttentionOptions::new())
+    }),
     ("loss", |x| {
         let labels = classes(&x.select(2, 0)).into_typed::<shape![Batch, Seq], u32>().unwrap();
         cross_entropy(&x.clone().into_typed::<shape![Batch, Seq, 4], f32>().unwrap(), &labels).into_dyn()

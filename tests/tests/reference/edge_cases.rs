@@ -257,3 +257,17 @@ fn a_block_changes_only_its_slice_on_each_axis() {
         assert_eq!(values(&whole), expected);
     }
 }
+
+#[test]
+fn a_nan_in_padding_does_not_pass_an_attention_mask() {
+    let mask = tensor(&[1.0, 0.0, 1.0], &[3]).cast(DType::Bool);
+    for dtype in [DType::F32, DType::F64] {
+        let column = |values: &[f32]| tensor(values, &[1, 1, values.len(), 1]).cast(dtype).requires_grad();
+        let [queries, keys, values] = [&[0.0][..], &[1.0, f32::NAN, 2.0], &[3.0, f32::NAN, 5.0]].map(column);
+        let mixed = queries.attention(&keys, &values, Some(&mask), AttentionOptions::new());
+        assert_near(&mixed, &[4.0]);
+        let grads = mixed.sum_all().backward();
+        assert_near(&grads.get(&queries).unwrap(), &[0.5]);
+        assert_near(&grads.get(&values).unwrap(), &[0.5, 0.0, 0.5]);
+    }
+}

@@ -55,6 +55,8 @@ fn a_drawing_reads_the_same_however_it_is_saved() {
         fs::write(&path, bytes).unwrap();
         assert_refused(Maze::read(&path), problem);
     }
+    fs::write(&path, b"S\0G\0").unwrap();
+    assert_eq!(Maze::read_as(&path, "utf-16le").unwrap().to_string(), "SG");
     assert_refused(Maze::read(folder.path().join("missing.txt")), "missing.txt");
 }
 

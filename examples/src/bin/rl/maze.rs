@@ -33,6 +33,9 @@ pub struct Args {
     /// A drawing of a maze: # is a wall, . is floor, S the start and G the goal [default: a 5×5 maze]
     #[arg(long, value_name = "FILE")]
     maze: Option<PathBuf>,
+    /// That file's encoding
+    #[arg(long, default_value = "utf-8")]
+    encoding: String,
     /// A grid world of this many cells a side, with random walls
     #[arg(long, conflicts_with = "maze")]
     size: Option<usize>,
@@ -45,7 +48,7 @@ pub struct Args {
 
 pub fn run(args: &Args, common: &Common) -> Result<Value> {
     let maze = match (&args.maze, args.size) {
-        (Some(file), _) => Maze::read(file)?,
+        (Some(file), _) => Maze::read_as(file, &args.encoding)?,
         (None, Some(size)) => Maze::random(size, size, args.density, common.seed)?,
         (None, None) => Maze::default(),
     };

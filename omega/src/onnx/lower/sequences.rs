@@ -45,9 +45,18 @@ impl Op<'_> {
             visible.map_or(x, |visible| graph.op("Where", &[visible, x, graph.scalar(value, DType::F32)]))
         };
         let weights = graph.op("Softmax", &[fill(scores, f32::NEG_INFINITY)]);
+        let values = mask.map_or(values, |mask| self.without_padding(values, mask));
         // The softmax of a row that sees nothing is NaN.
         let may_be_blind = mask.is_some() || rows != columns;
         Ok(graph.op("MatMul", &[if may_be_blind { fill(weights, 0.0) } else { weights }, values]))
+    }
+
+    /// Zeroes the values that no query sees, since a weight of zero would not hide a NaN there.
+    fn without_padding(&self, values: Value, mask: Value) -> Value {
+        let graph = self.graph;
+        let mask = graph.cast(graph.op("Expand", &[mask, graph.ints(&[1; 4])]), DType::F32);
+        let seen = graph.permute(graph.op("ReduceMax", &[mask, graph.axes(&[2])]), &[0, 1, 3, 2]);
+        graph.op("Where", &[graph.cast(seen, DType::Bool), values, graph.scalar(0.0, DType::F32)])
     }
 
     /// The last query stands at the last key.

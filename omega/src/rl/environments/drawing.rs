@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::{fmt, fs};
 
 use super::{Cell, Maze};
-use crate::io::read_text;
+use crate::io::read_text_as;
 use crate::{Error, Result};
 
 /// Room for the largest maze, however it is indented.
@@ -16,7 +16,12 @@ impl Maze {
     ///
     /// Blank lines and the space around a row do not count. In a drawing with no `.`, a space inside a row is floor.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        read(path.as_ref())
+        Self::read_as(path, "utf-8")
+    }
+
+    /// [`read`](Self::read) for a file in another `encoding`, as for [`read_text_as`].
+    pub fn read_as(path: impl AsRef<Path>, encoding: &str) -> Result<Self> {
+        read(path.as_ref(), encoding)
     }
 
     /// The drawing, with an arrow on each cell that `path` leaves.
@@ -57,11 +62,11 @@ impl FromStr for Maze {
     }
 }
 
-fn read(path: &Path) -> Result<Maze> {
+fn read(path: &Path, encoding: &str) -> Result<Maze> {
     if fs::metadata(path).is_ok_and(|file| file.len() > MAX_BYTES) {
         return Err(Error::format(path, too_large()));
     }
-    parse(&read_text(path)?).map_err(|problem| Error::format(path, problem))
+    parse(&read_text_as(path, encoding)?).map_err(|problem| Error::format(path, problem))
 }
 
 fn too_large() -> String {
