@@ -190,3 +190,28 @@ fn training_validation_and_test_episodes_are_all_different() {
     assert_eq!(agent.evaluate(200, 0).unwrap().lengths, [1; 200]);
     assert_eq!(world.seeds.borrow().iter().collect::<HashSet<_>>().len(), 51 + 10 + 200);
 }
+
+#[test]
+#[ignore = "the next test runs it, and reads its standard error"]
+fn resume_with_other_threads() {
+    let folder = tempfile::tempdir().unwrap();
+    for (steps, threads) in [(20, 1), (40, 1), (60, 3)] {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            let run = Run::new(steps).checkpoints(Checkpoints::new(folder.path()).resume(true)).quiet();
+            Reinforce::new(CartPole::new(), Mlp::<4, 2>::new(), Sgd::new(0.01)).train(run).unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_run_that_resumes_with_other_threads_says_so() {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = command
+        .args(["runs::resume_with_other_threads", "--ignored"])
+        .env("OMEGA_NOTES", "1")
+        .output()
+        .unwrap();
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && notes.matches("note: the run used 1 threads").count() == 1, "{notes}");
+    assert!(notes.contains("resumes with 3 threads"), "{notes}");
+}

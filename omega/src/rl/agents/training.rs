@@ -11,7 +11,7 @@ use crate::notes::note;
 use crate::report::{History, Progress, TensorBoard};
 use crate::rl::{Environments, Stream, check, mean_and_deviation};
 use crate::train::{Checkpoint, Checkpoints, Interrupt};
-use crate::{Device, DynTensor, Error, Result};
+use crate::{Device, DynTensor, Error, Result, cpu_level, cpu_threads};
 
 /// The progress shows the mean of this many of the latest returns.
 const SHOWN_RETURNS: usize = 20;
@@ -230,6 +230,11 @@ impl Training<'_, '_> {
             .put("episodes", episodes)
             .put_counts("episode_seeds", &copies.iter().map(|copy| copy.seed).collect::<Vec<_>>())
             .put_counts("episodes_started", &[*started]);
+        if let Some(device) = self.device() {
+            checkpoint
+                .put_text("platform", &platform(device)?)
+                .put_text("kernel_choices", &device.kernel_choices());
+        }
         self.learner.put(&mut checkpoint)?;
         Ok(checkpoint)
     }
@@ -255,6 +260,29 @@ impl Training<'_, '_> {
         *started = checkpoint.counts("episodes_started")?.iter().sum();
         self.history = History::from_state(checkpoint.get("history"))?;
         (self.step, self.best) = (checkpoint.step(), checkpoint.get("best"));
-        self.learner.restore(checkpoint)
+        self.learner.restore(checkpoint)?;
+        if let Some(device) = self.device().filter(|_| checkpoint.has("platform")) {
+            device.restore_kernel_choices(&checkpoint.text("kernel_choices")?);
+            let (was, is) = (checkpoint.text("platform")?, platform(device)?);
+            if was != is {
+                note(format!(
+                    "the run used {was}, and resumes with {is}, so its results will not be bit-identical"
+                ));
+            }
+        }
+        Ok(())
     }
+
+    /// A table has none.
+    fn device(&self) -> Option<Device> {
+        self.learner.networks().map(|networks| networks.main.device)
+    }
+}
+
+/// What decides how results are rounded.
+fn platform(device: Device) -> Result<String> {
+    Ok(match device.is_cpu() {
+        true => format!("{} threads at the level {}", cpu_threads(), cpu_level()?),
+        false => device.name().into(),
+    })
 }
