@@ -7,7 +7,7 @@ use std::time::Instant;
 use clap::{Parser, ValueEnum};
 use omega::data::Loader;
 use omega::data::text::{Ids, Stream, Tokenizer, Vocabulary};
-use omega::io::read_text;
+use omega::io::read_text_as;
 use omega::loss::{CrossEntropy, IGNORE};
 use omega::models::{Generation, Gpt2Of, LanguageModel, LlamaOf, LstmLmOf, MoeGptOf};
 use omega::nn::{Routing, load_balance};
@@ -31,8 +31,11 @@ type Recurrent = LstmLmOf<Characters, 64, 256, 1>;
 #[derive(Parser)]
 #[command(name = "char_gpt")]
 struct Args {
-    /// A text file in UTF-8
+    /// A text file
     file: PathBuf,
+    /// The file's encoding, such as windows-1252 or utf-16le
+    #[arg(long, value_name = "NAME", default_value = "utf-8")]
+    encoding: String,
     /// The model
     #[arg(long, value_enum, default_value_t = Arch::Gpt)]
     arch: Arch,
@@ -86,7 +89,7 @@ fn run(args: &Args) -> Result<Value> {
 }
 
 fn read(args: &Args) -> Result<Text> {
-    let text = read_text(&args.file)?;
+    let text = read_text_as(&args.file, &args.encoding)?;
     let tokenizer = Vocabulary::characters().without_special_tokens().fit(&text)?;
     let (train, held_out) = Stream::from(tokenizer.encode(&text)?).split(0.9);
     Ok(Text {

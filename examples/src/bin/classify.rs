@@ -11,16 +11,16 @@ use omega::prelude::*;
 use omega_examples::Common;
 use serde_json::{Value, json};
 
-/// Gives the five likeliest of ImageNet's 1,000 classes for a picture, by their numbers.
+/// Gives the five likeliest of ImageNet's 1,000 classes for an image, by their numbers.
 #[derive(Parser)]
 #[command(name = "classify")]
 struct Args {
-    /// The picture's file
+    /// The image's file
     image: PathBuf,
     /// A ResNet-18 in timm's form: its name on the Hugging Face hub, or a folder
     #[arg(long, default_value = "timm/resnet18.a1_in1k")]
     model: PathBuf,
-    /// Read and classify the picture this many times, and report the median time
+    /// Read and classify the image this many times, and report the median time
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     #[command(flatten)]

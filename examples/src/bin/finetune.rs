@@ -8,11 +8,11 @@ use clap::Parser;
 use clap::builder::RangedU64ValueParser;
 use omega::data::text::{Ids, Tokenizer};
 use omega::models::{
-    Architecture, ChatTemplate, Generation, Instructions, LanguageModel, Lora, Message, Pretrained, Role,
+    Architecture, ChatTemplate, Instructions, LanguageModel, Lora, Message, Pretrained, Role,
 };
 use omega::optim::LinearLr;
 use omega::prelude::*;
-use omega::{Error, Random, Result};
+use omega::{Random, Result};
 use omega_examples::language_models::{DEFAULT_MODEL, Task, run_task};
 use omega_examples::{Common, Training};
 use serde_json::{Value, json};
@@ -22,12 +22,15 @@ use serde_json::{Value, json};
 #[derive(Parser)]
 #[command(name = "finetune")]
 struct Args {
-    /// JSON Lines with `prompt` and `completion`, `instruction` and `output`, or `messages`
+    /// JSON or JSON Lines with `prompt` and `completion`, `instruction` and `output`, `messages` or `conversations`
     /// [default: made-up orders, to be written as JSON]
     file: Option<PathBuf>,
-    /// More such lines, on which the loss is only measured
+    /// More such records, on which the loss is only measured
     #[arg(long, value_name = "FILE", requires = "file")]
     validation: Option<PathBuf>,
+    /// The files' encoding, such as windows-1252 or utf-16le
+    #[arg(long, value_name = "NAME", default_value = "utf-8")]
+    encoding: String,
     /// A name on the Hugging Face hub, perhaps with @REVISION, or a folder
     #[arg(long, value_name = "NAME", default_value = DEFAULT_MODEL)]
     model: PathBuf,
@@ -86,7 +89,8 @@ fn main() -> ExitCode {
 fn run(args: &Args) -> Result<Value> {
     let (train, validation) = match &args.file {
         Some(file) => {
-            (Instructions::read(file)?, args.validation.as_ref().map(Instructions::read).transpose()?)
+            let read = |file| Instructions::read_as(file, &args.encoding);
+            (read(file)?, args.validation.as_ref().map(read).transpose()?)
         }
         None => {
             let mut orders = made_up_orders(args.common.seed);
@@ -117,8 +121,8 @@ fn made_up_orders(seed: u64) -> impl Iterator<Item = Vec<Message>> {
 impl Task for Job<'_> {
     fn run<M: LanguageModel + Architecture>(&self, files: &Pretrained) -> Result<Value> {
         let (args, Common { seed, device, .. }) = (self.args, &self.args.common);
-        let (tokenizer, stop) = (files.tokenizer()?, files.stop_tokens()?);
-        let template = template(files, &tokenizer, &stop)?;
+        let tokenizer = files.tokenizer()?;
+        let template = template(files, &tokenizer)?;
         let mut model: M = files.load(*device)?;
         if !args.full {
             let attention =
@@ -129,11 +133,7 @@ impl Task for Job<'_> {
 
         let max_len = args.max_len.min(model.context());
         let batches = |instructions: &Instructions| {
-            let replies = instructions.encode(&tokenizer, &template, max_len)?;
-            if replies.cut() > 0 {
-                eprintln!("{} of {} conversations are cut to {max_len} tokens", replies.cut(), replies.len());
-            }
-            Ok::<_, Error>(replies.batches(args.batch))
+            instructions.encode(&tokenizer, &template, max_len).map(|replies| replies.batches(args.batch))
         };
         let (train, validation) = (batches(&self.train)?, self.validation.as_ref().map(batches).transpose()?);
         let train = if args.plain { train } else { train.shuffled(*seed) };
@@ -181,16 +181,25 @@ impl Task for Job<'_> {
             self.validation.as_ref().unwrap_or(&self.train).conversations().next().unwrap_or_default();
         let question = shown.split(|message| message.role == Role::Assistant).next().unwrap_or_default();
         let prompt = tokenizer.encode(&template.prompt(question))?;
-        let mut reply = model.generate(&prompt, &Generation::new(48).greedy().stop(stop))?;
+        let reply = files.generation(48).and_then(|settings| {
+            model.generate(&prompt, &settings.greedy())?.text(&tokenizer).collect::<Result<String>>()
+        });
         report["sample_prompt"] = question.last().map(|message| message.content.as_str()).into();
-        report["sample_reply"] = reply.text(&tokenizer).collect::<Result<String>>()?.into();
+        // The training has succeeded, whatever becomes of the sample.
+        match reply {
+            Ok(reply) => report["sample_reply"] = reply.into(),
+            Err(error) => report["sample_error"] = error.to_string().into(),
+        }
         Ok(report)
     }
 }
 
 /// The model's own template. A model that has none gets headings, and its stop token after each turn.
-fn template(files: &Pretrained, tokenizer: &Tokenizer, stop: &[u32]) -> Result<ChatTemplate> {
-    let end = stop.first().and_then(|&id| tokenizer.token(id));
-    let template = ChatTemplate::of(files)?.or(end.map(|end| ChatTemplate::new("### ", &end)));
-    template.ok_or_else(|| files.config().refuse("eos_token_id", "one of the tokenizer's ids"))
+fn template(files: &Pretrained, tokenizer: &Tokenizer) -> Result<ChatTemplate> {
+    if let Some(own) = ChatTemplate::of(files)? {
+        return Ok(own);
+    }
+    let end = files.end_tokens()?.first().and_then(|&id| tokenizer.token(id));
+    let end = end.ok_or_else(|| files.config().refuse("eos_token_id", "one of the tokenizer's ids"))?;
+    Ok(ChatTemplate::new("### ", &end).for_tokenizer(tokenizer))
 }

@@ -27,7 +27,7 @@ struct Args {
     /// The most tokens to add
     #[arg(long, value_name = "N", default_value_t = 128)]
     tokens: usize,
-    /// Always take the likeliest token
+    /// Always take the most probable token
     #[arg(long, conflicts_with_all = ["temperature", "top_k", "top_p"])]
     greedy: bool,
     /// Make the prompt a user's message, in the model's chat template
@@ -36,15 +36,18 @@ struct Args {
     /// The system message of the chat
     #[arg(long, value_name = "TEXT", requires = "chat")]
     system: Option<String>,
-    /// Below 1 favours likely tokens
-    #[arg(long, default_value_t = 0.8)]
-    temperature: f64,
+    /// Below 1 favours likely tokens [default: the model's, or 0.8]
+    #[arg(long)]
+    temperature: Option<f64>,
     /// Draw only from this many of the likeliest tokens
     #[arg(long, value_name = "K")]
     top_k: Option<usize>,
-    /// Draw only from the likeliest tokens that have this probability together
-    #[arg(long, value_name = "P", default_value_t = 0.95)]
-    top_p: f64,
+    /// Draw only from the likeliest tokens that have this probability together [default: the model's, or 0.95]
+    #[arg(long, value_name = "P")]
+    top_p: Option<f64>,
+    /// Above 1 discourages tokens that have occurred [default: the model's, or 1]
+    #[arg(long, value_name = "FACTOR")]
+    repetition_penalty: Option<f64>,
     /// LoRA adapters for the model, as `finetune` saves them
     #[arg(long, value_name = "FILE")]
     adapters: Option<PathBuf>,
@@ -64,12 +67,7 @@ impl Task for Args {
             true => tokenizer.encode(&self.chat_prompt(files)?)?,
             false => tokenizer.with_special_tokens().encode(&self.prompt)?,
         };
-        let settings = Generation::new(self.tokens)
-            .temperature(if self.greedy { 0.0 } else { self.temperature })
-            .top_k(self.top_k.unwrap_or(usize::MAX))
-            .top_p(self.top_p)
-            .seed(self.common.seed)
-            .stop(files.stop_tokens()?);
+        let settings = self.settings(files)?;
         let mut model: M = files.load(self.common.device)?;
         if let Some(adapters) = &self.adapters {
             Lora::load(&mut model, adapters)?;
@@ -108,6 +106,21 @@ impl Task for Args {
 }
 
 impl Args {
+    /// The checkpoint's settings, under those of the flags.
+    fn settings(&self, files: &Pretrained) -> Result<Generation> {
+        let mut settings = files.generation(self.tokens)?.seed(self.common.seed);
+        let samples = files.generation_config()?.get::<bool>("do_sample")?;
+        let is_asked = self.temperature.is_some() || self.top_k.is_some() || self.top_p.is_some();
+        if samples.is_none() || (samples == Some(false) && is_asked) {
+            settings = settings.temperature(0.8).top_p(0.95);
+        }
+        settings = self.temperature.into_iter().fold(settings, Generation::temperature);
+        settings = self.top_k.into_iter().fold(settings, Generation::top_k);
+        settings = self.top_p.into_iter().fold(settings, Generation::top_p);
+        settings = self.repetition_penalty.into_iter().fold(settings, Generation::repetition_penalty);
+        Ok(if self.greedy { settings.greedy() } else { settings })
+    }
+
     fn chat_prompt(&self, files: &Pretrained) -> Result<String> {
         let Some(template) = ChatTemplate::of(files)? else {
             return Err(Error::Invalid(format!(

@@ -33,8 +33,11 @@ const PLANTED: [[&str; 3]; 6] = [
 #[derive(Parser)]
 #[command(name = "word2vec")]
 struct Args {
-    /// UTF-8 text; a context never crosses the end of a line [default: sentences with planted neighbours]
+    /// Text; a context never crosses the end of a line [default: sentences with planted neighbours]
     file: Option<PathBuf>,
+    /// The file's encoding, such as windows-1252 or utf-16le
+    #[arg(long, value_name = "NAME", default_value = "utf-8")]
+    encoding: String,
     /// Words whose neighbours to show [default: a few from the text]
     #[arg(long, value_name = "WORD", num_args = 1..)]
     nearest: Vec<String>,
@@ -73,7 +76,7 @@ fn main() -> ExitCode {
 fn run(args: &Args) -> Result<Value> {
     let Common { seed, device, .. } = args.common;
     let texts: &dyn Texts = match &args.file {
-        Some(file) => &Lines::of(file),
+        Some(file) => &Lines::of(file).encoding(&args.encoding),
         None => &planted_text(seed),
     };
     let vocabulary = if args.spaced { Vocabulary::spaced() } else { Vocabulary::words() };

@@ -20,10 +20,23 @@ pub fn write_file(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<
 }
 
 /// Lets `write` fill a temporary file beside `path`, syncs it, and renames it. Missing folders are made.
+///
+/// The new file gets the old one's permissions, so that a private file stays private.
 pub(crate) fn replace<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<T>) -> Result<T> {
     let failed = |cause| Error::io(path, cause);
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let old = fs::metadata(path).ok();
+    if old.as_ref().is_some_and(|old| !old.is_file() && !old.is_dir()) {
+        // A rename would put a plain file in the place of a pipe or a device.
+        let file = File::options().write(true).open(path).map_err(failed)?;
+        let mut writer = BufWriter::new(&file);
+        return write(&mut writer).and_then(|written| writer.flush().map(|()| written).map_err(failed));
+    }
     let temporary = temporary_in(folder).map_err(failed)?;
+    if let Some(old) = old.filter(|old| cfg!(unix) && old.is_file()) {
+        // Some file systems have no permissions to set.
+        let _ = temporary.as_file().set_permissions(old.permissions());
+    }
     let mut writer = BufWriter::new(temporary.as_file());
     let written = write(&mut writer)?;
     writer.into_inner().map_err(|error| failed(error.into_error()))?;

@@ -1,4 +1,4 @@
-//! IEEE 754's 16-bit floats, which files hold but tensors do not.
+//! Floats of 16 bits and fewer, which files hold but tensors do not.
 
 /// The number that two little-endian bytes hold.
 pub(crate) fn widen(bytes: [u8; 2]) -> f32 {
@@ -9,6 +9,15 @@ pub(crate) fn widen(bytes: [u8; 2]) -> f32 {
         normal => f32::from_bits((normal << 13) + ((127 - 15) << 23)),
     };
     if bits >> 15 == 0 { size } else { -size }
+}
+
+/// A float of `bits` bits in all, `fraction` of them after the point, read as if every pattern were a number.
+pub(super) fn small_float(code: u8, bits: u8, fraction: u8, bias: i32) -> f32 {
+    let magnitude = code & ((1 << (bits - 1)) - 1);
+    let (exponent, digits) = (i32::from(magnitude >> fraction), magnitude & ((1 << fraction) - 1));
+    let whole = f32::from(digits | u8::from(exponent > 0) << fraction);
+    let size = whole * 2f32.powi(exponent.max(1) - bias - i32::from(fraction));
+    if code == magnitude { size } else { -size }
 }
 
 #[test]

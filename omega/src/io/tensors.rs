@@ -12,7 +12,8 @@ use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use super::atomic;
-use crate::{DType, Device, DynTensor, Error, Result};
+use super::half::{small_float, widen};
+use crate::{DType, Device, DynTensor, Element, Error, Result};
 
 const TYPES: [(DType, Dtype); 7] = [
     (DType::F32, Dtype::F32),
@@ -82,7 +83,10 @@ pub(crate) fn encode(
     ordered.iter().try_for_each(|(_, _, tensor)| write(&tensor.array.to_bytes()?))
 }
 
-/// Reads every tensor of a safetensors file onto the CPU. `f16` is widened to `f32`.
+/// Reads every tensor of a safetensors file onto the CPU.
+///
+/// A type that omega lacks is widened exactly: smaller floats to `f32`, `u16` to `u32` and other integers to `i64`.
+/// A complex tensor gets a last axis of two `f32`.
 pub fn load_tensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynTensor>> {
     load(path.as_ref())
 }
@@ -103,14 +107,70 @@ pub(crate) fn decode_all(path: &Path, bytes: &[u8]) -> Result<BTreeMap<String, D
 }
 
 pub(crate) fn decode(view: &TensorView<'_>) -> Result<DynTensor> {
-    if view.dtype() == Dtype::F16 {
-        let halves = view.data().as_chunks().0.iter();
-        return DynTensor::from_vec(halves.map(|&pair| super::half::widen(pair)).collect(), view.shape());
+    fn each<const N: usize, E: Element>(view: &TensorView<'_>, value: fn([u8; N]) -> E) -> Result<DynTensor> {
+        DynTensor::from_vec(
+            view.data().as_chunks().0.iter().map(|&bytes| value(bytes)).collect(),
+            view.shape(),
+        )
     }
-    let Some(&(dtype, _)) = TYPES.iter().find(|(_, stored)| *stored == view.dtype()) else {
-        return Err(Error::Invalid(format!("omega has no element type for {:?}", view.dtype())));
+    let (data, dims) = (view.data(), view.shape());
+    let as_is =
+        |dims: &[usize], dtype| Ok(DynTensor::from_array(Array::from_bytes(data, dims, dtype, Device::CPU)?));
+    match view.dtype() {
+        Dtype::F16 => each(view, widen),
+        Dtype::F8_E5M2 => each(view, |[code]| widen([0, code])),
+        Dtype::F8_E4M3 => {
+            each(view, |[code]| if code & 0x7F == 0x7F { f32::NAN } else { small_float(code, 8, 3, 7) })
+        }
+        Dtype::F8_E4M3FNUZ => {
+            each(view, |[code]| if code == 0x80 { f32::NAN } else { small_float(code, 8, 3, 8) })
+        }
+        Dtype::F8_E5M2FNUZ => {
+            each(view, |[code]| if code == 0x80 { f32::NAN } else { small_float(code, 8, 2, 16) })
+        }
+        Dtype::F8_E8M0 => {
+            each(view, |[code]| if code == 0xFF { f32::NAN } else { 2f64.powi(i32::from(code) - 127) as f32 })
+        }
+        Dtype::F4 => {
+            let codes = data.iter().flat_map(|pair| [pair & 0xF, pair >> 4]);
+            DynTensor::from_vec(codes.map(|code| small_float(code, 4, 1, 1)).collect(), dims)
+        }
+        Dtype::C64 => as_is(&[dims, &[2]].concat(), DType::F32),
+        Dtype::I8 => each(view, |bytes| i64::from(i8::from_le_bytes(bytes))),
+        Dtype::I16 => each(view, |bytes| i64::from(i16::from_le_bytes(bytes))),
+        Dtype::I32 => each(view, |bytes| i64::from(i32::from_le_bytes(bytes))),
+        Dtype::U16 => each(view, |bytes| u32::from(u16::from_le_bytes(bytes))),
+        Dtype::U64 => match data.as_chunks().0.iter().find(|&&bytes| i64::from_le_bytes(bytes) < 0) {
+            Some(&bytes) => {
+                Err(Error::Invalid(format!("{} is too large for an i64", u64::from_le_bytes(bytes))))
+            }
+            None => as_is(dims, DType::I64),
+        },
+        other => match TYPES.iter().find(|(_, stored)| *stored == other) {
+            Some(&(dtype, _)) => as_is(dims, dtype),
+            None => Err(Error::Invalid(format!("omega has no element type for {other:?}"))),
+        },
+    }
+}
+
+/// Whether `value` can stand in for a tensor of `dtype`: any float for a float, and integers if each of them fits.
+pub(crate) fn converts(value: &DynTensor, dtype: DType) -> bool {
+    let own = value.dtype();
+    if own == dtype || own.is_float() || dtype.is_float() {
+        return own.is_float() == dtype.is_float();
+    }
+    let range = match dtype {
+        DType::Bool => 0..=1,
+        DType::U8 => 0..=u8::MAX.into(),
+        DType::U32 => 0..=u32::MAX.into(),
+        _ => return true,
     };
-    Ok(DynTensor::from_array(Array::from_bytes(view.data(), view.shape(), dtype, Device::CPU)?))
+    value.cast(DType::I64).to_vec::<i64>().iter().all(|number| range.contains(number))
+}
+
+pub(crate) fn differ(one: &DynTensor, other: &DynTensor) -> bool {
+    let content = |tensor: &DynTensor| (tensor.dims().to_vec(), tensor.dtype(), tensor.array.to_bytes().ok());
+    !std::ptr::eq(one, other) && content(one) != content(other)
 }
 
 pub(crate) fn explain(error: &SafeTensorError, bytes: &[u8]) -> String {

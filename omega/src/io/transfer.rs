@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::load_tensors;
+use super::tensors::{converts, differ};
 use super::text::printable;
 use super::weights::{Held, Walk, inventory};
 use crate::debug::partial_debug;
@@ -15,8 +16,8 @@ const OPTIONAL: &str = "num_batches_tracked";
 
 /// Parameters and buffers on their way into a model, from another model, a file or a map of tensors.
 ///
-/// Unless it is [`lenient`](Self::lenient), the names and shapes must all agree. Floats are converted to the model's
-/// type and moved to its device. On an error the model is as it was.
+/// Unless it is [`lenient`](Self::lenient), the names and shapes must all agree. Floats, and integers that fit,
+/// are converted to the model's type and moved to its device. On an error the model is as it was.
 ///
 /// A `prefix` stands for whole parts of a dotted name: `h.1` covers `h.1.weight`, but not `h.10.weight`.
 #[derive(Clone)]
@@ -60,7 +61,7 @@ pub enum Skipped {
         /// Those in the model.
         model: Vec<usize>,
     },
-    /// The element types differ, and are not both floats.
+    /// The element types differ, and the model's cannot hold the values.
     Element {
         /// That in the source.
         source: DType,
@@ -214,7 +215,7 @@ impl Transfer {
         let mut source = BTreeMap::new();
         for (names, value) in &self.tensors {
             for name in names.iter().filter(|name| !self.is_skipped(name)) {
-                if source.insert(name, value).is_some_and(|other| !std::ptr::eq(other, value)) {
+                if source.insert(name, value).is_some_and(|other| differ(other, value)) {
                     return Err(self.refuse(format!("would have two tensors named `{name}`")));
                 }
             }
@@ -237,7 +238,7 @@ impl Transfer {
                     Skipped::Shape { source: value.dims().into(), model: dims.into() },
                 ));
             }
-            if value.dtype() != dtype && !(value.dtype().is_float() && dtype.is_float()) {
+            if !converts(value, dtype) {
                 return Err((name.clone(), Skipped::Element { source: value.dtype(), model: dtype }));
             }
         }
@@ -247,10 +248,7 @@ impl Transfer {
                 None => (held.names[0].clone(), Skipped::Missing),
             });
         };
-        let differs = |other: &DynTensor| {
-            !std::ptr::eq(other, value) && other.array.to_bytes().ok() != value.array.to_bytes().ok()
-        };
-        match others.iter().find(|(_, other)| differs(other)) {
+        match others.iter().find(|(_, other)| differ(other, value)) {
             Some(&(other, _)) => Err((name.clone(), Skipped::Tied(other.clone()))),
             None => Ok((name, value)),
         }

@@ -68,7 +68,7 @@ pub(crate) fn misfit(path: &Path, problems: Vec<String>) -> Error {
 }
 
 /// The first few problems, and how many more there are.
-pub(super) fn listed(mut problems: Vec<String>) -> String {
+pub(crate) fn listed(mut problems: Vec<String>) -> String {
     const LISTED: usize = 8;
     if problems.len() > LISTED {
         problems[LISTED] = format!("and {} more", problems.len() - LISTED);

@@ -1,6 +1,7 @@
 //! BERT, and the sentence encoders that are made from it.
 
 use omega::data::text::{Ids, Mask};
+use omega::models::{Pooling, Unused};
 use omega::nn::{Activate, Activation, AttentionMask};
 use omega::prelude::*;
 
@@ -60,6 +61,9 @@ pub struct Bert<
     /// What [`pooled`](Self::pooled) applies.
     #[init(if = pooler, init = NORMAL, bias_init = ZEROS)]
     pub pooler: Option<Linear<D, D>>,
+    /// The task heads of the checkpoint that this was loaded from. They do not run, and saving writes them again.
+    #[config]
+    pub heads: Unused,
 }
 
 #[model]
@@ -79,8 +83,18 @@ impl<
 
     /// `forward` for pairs of texts: `segments` is 0 in the first and 1 in the second.
     pub fn forward_pairs(&self, tokens: Ids, segments: Ids, real: &Mask, cx: &Ctx) -> Features<D> {
-        let x = self.words.forward(tokens, cx) + self.segments.forward(segments, cx);
-        let x = self.drop.forward(self.input_norm.forward(self.positions.forward(x, cx), cx), cx);
+        // A text starts at its first token, wherever the padding is. Padding before it repeats that token.
+        let seen = real.cast::<i64>().cumsum(Seq);
+        let (started, first) = (seen.gt(0).cast::<i64>(), seen.eq(1).cast::<i64>() * real.cast::<i64>());
+        let from_first = |ids: Ids| {
+            let ids = ids.cast::<i64>();
+            let opening = (&ids * &first).sum_keep(Seq);
+            ((ids - &opening) * &started + opening).cast::<u32>()
+        };
+        let x = self.words.forward(from_first(tokens), cx) + self.segments.forward(from_first(segments), cx);
+        let table = self.positions.forward(x.zeros_like().sum_keep(Batch), cx).sum(At::<0>);
+        let x = x + (started.cumsum(Seq) - &started).cast::<u32>().embedding(&table);
+        let x = self.drop.forward(self.input_norm.forward(x, cx), cx);
         let mask = AttentionMask::visible_keys(real);
         self.layers.iter().fold(x, |x, layer| layer.forward((x, &mask), cx))
     }
@@ -91,11 +105,9 @@ impl<
         self.pooler.as_ref().map_or(first.clone(), |pooler| pooler.forward(first, cx).tanh())
     }
 
-    /// A vector for each text, as sentence-transformers makes it: the mean of its tokens' features.
+    /// The mean of each text's features. [`SentencePipeline`](omega::models::SentencePipeline) pools as a checkpoint says.
     pub fn mean_features(&self, tokens: Ids, real: Mask, cx: &Ctx) -> Tensor<shape![Batch, D]> {
-        let weights = real.cast::<f32>();
-        let weights = &weights / weights.sum_keep(Seq).clamp(1.0, f32::INFINITY);
-        (self.forward((tokens, real), cx) * weights.unsqueeze(Last)).sum(Seq)
+        Pooling::Mean.of(&self.forward((tokens, real.clone()), cx), &real)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::Pretrained;
-use crate::data::text::Tokenizer;
+use crate::data::text::{Tokenizer, escape};
 use crate::{Error, Result, io};
 
 const TEMPLATE_FILE: &str = "chat_template.jinja";
@@ -39,29 +39,69 @@ pub struct Message {
     pub role: Role,
     /// What is said.
     pub content: String,
+    #[serde(skip)]
+    is_context_only: bool,
 }
 
 impl Message {
     /// A turn of `role`.
     pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into() }
+        Self { role, content: content.into(), is_context_only: false }
+    }
+
+    /// Makes a reply one that a model reads but does not learn, as `"weight": 0` does in a file.
+    #[must_use]
+    pub fn context_only(self) -> Self {
+        Self { is_context_only: self.role == Role::Assistant, ..self }
+    }
+
+    /// Whether this is a reply to learn.
+    pub fn is_target(&self) -> bool {
+        self.role == Role::Assistant && !self.is_context_only
     }
 }
 
 /// Writes each turn as an opening mark, the role, a new line, the content, a closing mark and a new line.
 ///
 /// With `<|im_start|>` and `<|im_end|>` that is ChatML, which SmolLM2 uses.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct ChatTemplate {
     opening: String,
     closing: String,
     system: Option<String>,
+    /// What a message must not turn into: the marks, and the special tokens if they are known.
+    reserved: Vec<String>,
+    knows_tokenizer: bool,
 }
+
+impl PartialEq for ChatTemplate {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.opening, &self.closing, &self.system) == (&other.opening, &other.closing, &other.system)
+    }
+}
+
+impl Eq for ChatTemplate {}
 
 impl ChatTemplate {
     /// A template with these marks. `closing` should be a token that stops generation.
     pub fn new(opening: &str, closing: &str) -> Self {
-        Self { opening: opening.into(), closing: closing.into(), system: None }
+        let reserved = [opening, closing].map(|mark| mark.trim().into()).into();
+        Self {
+            opening: opening.into(),
+            closing: closing.into(),
+            system: None,
+            reserved,
+            knows_tokenizer: false,
+        }
+    }
+
+    /// Tells the template which special tokens a message must not turn into. [`of`](Self::of) does so itself.
+    /// Without it, they are its own marks and whatever looks like `<token>` or `[TOKEN]`.
+    #[must_use]
+    pub fn for_tokenizer(self, tokenizer: &Tokenizer) -> Self {
+        let marks = [&self.opening, &self.closing].map(|mark| mark.trim().to_owned());
+        let marks = marks.into_iter().filter(|mark| tokenizer.id(mark).is_some());
+        Self { reserved: marks.chain(tokenizer.special_tokens()).collect(), knows_tokenizer: true, ..self }
     }
 
     /// Starts a conversation that has no system message with this one.
@@ -74,13 +114,18 @@ impl ChatTemplate {
     pub fn of(files: &Pretrained) -> Result<Option<Self>> {
         let jinja = match files.file(TEMPLATE_FILE)? {
             Some(path) => Some(io::read_text(path)?),
-            None => files.other_config("tokenizer_config.json")?.get("chat_template")?,
+            None => files.tokenizer_config()?.get("chat_template")?,
         };
         let unknown = || {
             let advice = "describe it with `ChatTemplate::new`, or write the prompt out";
             Error::Invalid(format!("the model's chat template is not of ChatML's form; {advice}"))
         };
-        jinja.map(|jinja| Self::from_jinja(&jinja).ok_or_else(unknown)).transpose()
+        let Some(jinja) = jinja else { return Ok(None) };
+        let template = Self::from_jinja(&jinja).ok_or_else(unknown)?;
+        Ok(Some(match files.tokenizer() {
+            Ok(tokenizer) => template.for_tokenizer(&tokenizer),
+            Err(_) => template,
+        }))
     }
 
     /// Writes the template into a model's folder, where transformers and [`of`](Self::of) find it.
@@ -89,28 +134,36 @@ impl ChatTemplate {
     }
 
     /// The text from which a model continues with its reply to `messages`.
+    ///
+    /// A message that spells a special token is [escaped](Tokenizer::escape), so that it is encoded as text.
     pub fn prompt(&self, messages: &[Message]) -> String {
-        let turns = messages.iter().map(|message| self.turn(message.role, &message.content));
+        let turns = messages.iter().map(|message| self.turn(message.role, &self.escaped(message)));
         self.start(messages) + &turns.collect::<String>() + &self.heading(Role::Assistant)
     }
 
-    /// The tokens of a conversation up to its last reply, each with whether it is part of a reply.
+    /// The tokens of a conversation up to its last target, each with whether it is part of one.
     ///
     /// What comes before a reply is encoded apart from it, just as a [`prompt`](Self::prompt) is.
     pub(super) fn encode(&self, messages: &[Message], tokenizer: &Tokenizer) -> Result<Vec<(u32, bool)>> {
         let (mut tokens, mut pending) = (Vec::new(), self.start(messages));
-        for Message { role, content } in messages {
-            if *role != Role::Assistant {
-                pending += &self.turn(*role, content);
+        for message in messages {
+            let content = self.escaped(message);
+            if !message.is_target() {
+                pending += &self.turn(message.role, &content);
                 continue;
             }
-            let reply = format!("{content}{}", self.closing);
-            for (text, is_reply) in [(pending + &self.heading(*role), false), (reply, true)] {
+            for (text, is_reply) in
+                [(pending + &self.heading(message.role), false), (content + &self.closing, true)]
+            {
                 tokens.extend(tokenizer.encode(&text)?.into_iter().map(|id| (id, is_reply)));
             }
             pending = "\n".into();
         }
         Ok(tokens)
+    }
+
+    fn escaped(&self, message: &Message) -> String {
+        escape(&message.content, &self.reserved, !self.knows_tokenizer)
     }
 
     fn start(&self, messages: &[Message]) -> String {

@@ -15,6 +15,7 @@ mod lstm_lm;
 mod moe_gpt;
 mod pretrained;
 pub mod segmentation;
+mod sentences;
 mod transformers;
 mod vision;
 mod word2vec;
@@ -30,6 +31,7 @@ pub use llama::{Llama, LlamaBody, LlamaOf, SmolLm2Large, SmolLm2Medium, SmolLm2S
 pub use lora::Lora;
 pub use lstm_lm::{LstmLmBody, LstmLmOf};
 pub use moe_gpt::{MoeGptBody, MoeGptOf};
-pub use pretrained::{Architecture, Config, Hub, Names, Pretrained};
+pub use pretrained::{Architecture, Config, Hub, Names, Pretrained, Unused};
+pub use sentences::{Pooling, SentencePipeline};
 pub use vision::*;
 pub use word2vec::{Candidates, Word2Vec, Word2VecOf, WordBatch, WordContexts};

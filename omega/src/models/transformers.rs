@@ -1,6 +1,6 @@
 //! How Hugging Face's transformers describes and stores GPT-2, Llama and BERT.
 
-use omega::models::{Architecture, Bert, Config, Gpt2Of, LlamaOf, Names, Pretrained};
+use omega::models::{Architecture, Bert, Config, Gpt2Of, LlamaOf, Names, Pretrained, Unused};
 use omega::nn::{Activate, Activation};
 use omega::ops::{Rotary, RotaryScaling};
 use omega::prelude::*;
@@ -33,21 +33,41 @@ fn fraction(config: &Config, key: &str, default: f32) -> Result<f32> {
     if (0.0..=1.0).contains(&value) { Ok(value) } else { Err(config.refuse(key, "from 0 to 1")) }
 }
 
-/// A named axis has whatever size the weights turn out to have.
-fn with_vocab<Vocab: Dim>(config: Config) -> Config {
+/// What holds for every family. A named axis has whatever size the weights turn out to have.
+fn common<Vocab: Dim>(is_causal: bool) -> Config {
+    let config = Config::new()
+        .assumed("is_causal", is_causal)
+        .assumed("is_encoder_decoder", false)
+        .assumed("quantization_config", ())
+        .assumed("transformers_weights", "model.safetensors");
     Vocab::SIZE.fixed().into_iter().fold(config, |config, size| config.required("vocab_size", size))
+}
+
+/// transformers' cache forgets what lies outside a window, in any family.
+fn refuse_windows(config: &Config, context: usize) -> Result<()> {
+    for key in ["sliding_window", "attention_chunk_size"] {
+        if config.get::<usize>(key)?.is_some_and(|window| window < context) {
+            return Err(config.refuse(key, format!("at least {context}")));
+        }
+    }
+    Ok(())
 }
 
 impl<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const DEPTH: usize> Architecture
     for Gpt2Of<Vocab, CONTEXT, D, HEADS, DEPTH>
 {
     fn fixed() -> Config {
-        with_vocab::<Vocab>(Config::new())
+        common::<Vocab>(true)
             .required("model_type", "gpt2")
             .required("n_positions", CONTEXT)
             .required("n_embd", D)
             .required("n_head", HEADS)
             .required("n_layer", DEPTH)
+            // Other names for those four, which win in transformers.
+            .assumed("max_position_embeddings", CONTEXT)
+            .assumed("hidden_size", D)
+            .assumed("num_attention_heads", HEADS)
+            .assumed("num_hidden_layers", DEPTH)
             .with("n_inner", 4 * D)
             .with("scale_attn_weights", true)
             .with("scale_attn_by_inverse_layer_idx", false)
@@ -56,6 +76,7 @@ impl<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const
 
     fn options_from(files: &Pretrained) -> Result<Self::Options> {
         let config = files.config();
+        refuse_windows(config, CONTEXT)?;
         Ok(Self::options()
             .tied(config.get("tie_word_embeddings")?.unwrap_or(true))
             .activation(activation(config, "activation_function", Activation::GeluTanh)?)
@@ -84,13 +105,14 @@ impl<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const
             .rename("in_proj_", "c_attn.")
             .rename("out_proj", "c_proj")
             .transposed(".c_")
-            .ignore(".attn.bias")
-            .ignore(".attn.masked_bias")
+            .derived(".attn.bias")
+            .derived(".attn.masked_bias")
     }
 }
 
 /// Newer files have all of it in `rope_parameters`. Older ones have `rope_theta` and `rope_scaling`.
 fn rotary(config: &Config) -> Result<Rotary> {
+    const ORIGINAL: &str = "original_max_position_embeddings";
     let group = match config.get::<serde_json::Value>("rope_scaling")? {
         Some(_) => "rope_scaling",
         None => "rope_parameters",
@@ -110,7 +132,10 @@ fn rotary(config: &Config) -> Result<Rotary> {
         Some("linear") => RotaryScaling::Linear(positive(&inside("factor"), None)?),
         Some("llama3") => RotaryScaling::Llama3 {
             factor: positive(&inside("factor"), None)?,
-            context: positive(&inside("original_max_position_embeddings"), None)? as usize,
+            context: match config.get::<f64>(ORIGINAL)? {
+                Some(_) => positive(ORIGINAL, None)? as usize,
+                None => positive(&inside(ORIGINAL), None)? as usize,
+            },
             low: positive(&inside("low_freq_factor"), None)?,
             high: positive(&inside("high_freq_factor"), None)?,
         },
@@ -132,7 +157,11 @@ fn with_rotary(config: Config, rotary: Rotary) -> Config {
             "low_freq_factor": low, "high_freq_factor": high,
         }),
     };
-    config.with("rope_theta", base).with("rope_scaling", scaling).with("rope_parameters", ())
+    config
+        .with("rope_theta", base)
+        .with("rope_scaling", scaling)
+        .with("rope_parameters", ())
+        .with("original_max_position_embeddings", ())
 }
 
 impl<
@@ -146,7 +175,7 @@ impl<
 > Architecture for LlamaOf<Vocab, CONTEXT, D, HIDDEN, HEADS, KEY_HEADS, DEPTH>
 {
     fn fixed() -> Config {
-        with_vocab::<Vocab>(Config::new())
+        common::<Vocab>(true)
             .required("model_type", "llama")
             .required("max_position_embeddings", CONTEXT)
             .required("hidden_size", D)
@@ -162,6 +191,7 @@ impl<
 
     fn options_from(files: &Pretrained) -> Result<Self::Options> {
         let config = files.config();
+        refuse_windows(config, CONTEXT)?;
         Ok(Self::options()
             .tied(config.get("tie_word_embeddings")?.unwrap_or(false))
             .rotary(rotary(config)?)
@@ -188,7 +218,7 @@ impl<
             .optional_prefix("model.")
             .split("in_proj_", &[("q_proj.", HEADS), ("k_proj.", KEY_HEADS), ("v_proj.", KEY_HEADS)])
             .rename("out_proj", "o_proj")
-            .ignore(".rotary_emb.inv_freq")
+            .derived(".rotary_emb.inv_freq")
     }
 }
 
@@ -202,7 +232,7 @@ impl<
 > Architecture for Bert<VOCAB, CONTEXT, D, HIDDEN, HEADS, DEPTH>
 {
     fn fixed() -> Config {
-        with_vocab::<Const<VOCAB>>(Config::new())
+        common::<Const<VOCAB>>(false)
             .required("model_type", "bert")
             .required("max_position_embeddings", CONTEXT)
             .required("hidden_size", D)
@@ -234,6 +264,14 @@ impl<
             .with("attention_probs_dropout_prob", self.layers[0].attention.dropout)
     }
 
+    fn unused(&self) -> Option<&Unused> {
+        Some(&self.heads)
+    }
+
+    fn keep_unused(&mut self, unused: Unused) {
+        self.heads = unused;
+    }
+
     fn names() -> Names {
         Names::new()
             .optional_prefix("bert.")
@@ -251,7 +289,7 @@ impl<
             .rename("pooler.", "pooler.dense.")
             .formerly("LayerNorm.weight", "LayerNorm.gamma")
             .formerly("LayerNorm.bias", "LayerNorm.beta")
-            .ignore("embeddings.position_ids")
+            .derived("embeddings.position_ids")
             // The heads of tasks.
             .ignore("cls.")
             .ignore("classifier.")

@@ -158,7 +158,8 @@ fn other_faults_are_named() {
         (by_hand(&claim("[1099511627776]", 1 << 42), &[0; 4]), "cut off"),
         (by_hand(&claim("[4294967296,4294967296]", 4), &[0; 4]), "not a valid safetensors file"),
         (by_hand(&claim("[0,4294967296,4294967296]", 0), &[]), "too many elements"),
-        (by_hand(&claim("[1]", 4).replace("F32", "I32"), &[0; 4]), "no element type for I32"),
+        (by_hand(&claim("[4]", 3).replace("F32", "F6_E2M3"), &[0; 3]), "no element type for F6_E2M3"),
+        (by_hand(&claim("[1]", 8).replace("F32", "U64"), &[255; 8]), "too large for an i64"),
         (by_hand("{", &[]), "not a valid safetensors file"),
         (u64::MAX.to_le_bytes().to_vec(), "cannot hold the header"),
         (b"PK\x03\x04 and so on".to_vec(), "torch.save"),
@@ -179,4 +180,47 @@ fn a_save_that_fails_leaves_nothing_behind() {
     fs::create_dir(&taken).unwrap();
     assert_refused(Net::new().save(&taken), &taken, &["os error"]);
     assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 2);
+}
+
+#[test]
+fn element_types_that_omega_lacks_have_pytorchs_values() {
+    let all =
+        load_tensors(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/element_types.safetensors"))
+            .unwrap();
+    let shown = |tensor: &DynTensor| {
+        format!("{:?} {:?}", tensor.dims(), tensor.cast(omega::DType::F64).to_vec::<f64>())
+    };
+    assert_eq!(all.len(), 22);
+    for (name, tensor) in all.iter().filter(|(name, _)| !name.ends_with(".values")) {
+        assert_eq!(shown(tensor), shown(&all[&format!("{name}.values")]), "{name}");
+    }
+    let (_folder, path) = saved(&Net::new());
+    fs::write(&path, by_hand(r#"{"w":{"dtype":"F4","shape":[4],"data_offsets":[0,2]}}"#, &[0x71, 0x5b]))
+        .unwrap();
+    assert_eq!(load_tensors(&path).unwrap()["w"].to_vec::<f32>(), [0.5, 6.0, -1.5, 3.0]);
+}
+
+#[test]
+fn an_int32_tensor_loads_where_its_values_fit() {
+    #[model]
+    struct Counted {
+        count: Buffer<shape![1], u32>,
+    }
+    let (mut model, (_folder, path)) = (Counted::new(), saved(&Net::new()));
+    let header = r#"{"count":{"dtype":"I32","shape":[1],"data_offsets":[0,4]}}"#;
+    fs::write(&path, by_hand(header, &7i32.to_le_bytes())).unwrap();
+    model.load(&path).unwrap();
+    fs::write(&path, by_hand(header, &(-1i32).to_le_bytes())).unwrap();
+    assert_refused(model.load(&path), &path, &["`count` holds i64"]);
+    assert_eq!(model.count.value().to_vec(), [7]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_private_file_stays_private_when_it_is_saved_again() {
+    use std::os::unix::fs::PermissionsExt;
+    let (_folder, path) = saved(&Net::new());
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    Net::new().save(&path).unwrap();
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
 }

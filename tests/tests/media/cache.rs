@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use omega::data::text::{Corpus, Lines, Texts, Tokenizer, Vocabulary};
+use omega::data::text::{Corpus, Lines, Texts, TokenCache, Tokenizer, Vocabulary};
 use omega::{Random, Result};
 use tempfile::tempdir;
 
@@ -114,4 +115,31 @@ fn ids_do_not_depend_on_the_threads() {
         })
     };
     assert_eq!(encode(1), encode(4));
+}
+
+#[test]
+fn the_least_recently_used_files_go_and_no_others() -> Result<()> {
+    let folder = tempdir().unwrap();
+    let strangers =
+        ["notes.txt", "0123456789abcdef.ids"].map(|name| write(folder.path(), name, "not a cache"));
+    let files = || fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
+    let was_cached = |text: &str, cache: &TokenCache| {
+        // File times are coarse, so each call is made to come a minute after the last.
+        for file in files().map(|path| fs::File::options().write(true).open(path).unwrap()) {
+            file.set_modified(file.metadata().unwrap().modified().unwrap() - Duration::from_secs(60))
+                .unwrap();
+        }
+        tokenizer().encode_cached(&text, cache).unwrap().was_cached()
+    };
+    let two = TokenCache::new(&folder).max_files(2);
+    let found = ["a", "b", "a", "c", "a", "b"].map(|text| was_cached(text, &two));
+    assert_eq!(found, [false, false, true, false, true, false]);
+
+    let open = tokenizer().encode_cached(&"c", TokenCache::new(&folder).max_bytes(1))?;
+    assert_eq!((files().count(), two.clear()?, open.ids()), (3, 64, &[6][..]));
+    assert!(files().count() == 2 && strangers.iter().all(|path| path.exists()));
+
+    (1..70).for_each(|len| drop(tokenizer().encode_cached(&"a ".repeat(len), &folder).unwrap()));
+    assert_eq!(files().count(), 2 + 64);
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use omega::Result;
 use omega::data::Samples;
-use omega::data::text::{Corpus, Stream};
+use omega::data::text::{Corpus, Stream, Vocabulary};
 use omega::loss::IGNORE;
 use omega::prelude::*;
 
@@ -62,5 +62,25 @@ fn random_windows_reach_every_place_of_their_part_only() -> Result<()> {
     assert!(starts.into_iter().eq(12..=16));
     assert!(epoch(0)?.0 == ids && epoch(1)?.0 != ids);
     assert_says(valid.random_windows(8), &["at least 9 tokens", "has 8"]);
+    Ok(())
+}
+
+#[test]
+fn a_causal_model_never_sees_padding_before_its_tokens() -> Result<()> {
+    let (ids, targets) = corpus().padded().on_left().next_tokens().batch(&Samples::eval(0..2))?;
+    assert_eq!((ids.to_vec(), targets.to_vec()), (vec![5, 6, 7, 9, 0, 0], vec![6, 7, 8, 10, IGNORE, IGNORE]));
+    Ok(())
+}
+
+#[test]
+fn a_text_too_long_for_the_model_is_an_error_with_the_numbers() -> Result<()> {
+    let (texts, all) = (["a".into(), "a ".repeat(600)], Samples::eval(0..2));
+    let tokenizer = Vocabulary::words().fit(&texts)?.for_context(512);
+    let corpus = tokenizer.encode_all(&texts)?;
+    assert_says(corpus.padded().batch(&all), &["row 2 has 600 tokens", "only 512"]);
+    assert_says(corpus.padded().next_tokens().batch(&all), &["row 2 has 600 tokens"]);
+    assert_says(corpus.padded().to_len(513).batch(&all), &["padded to 513"]);
+    assert_says(corpus.stream().windows(513), &["513 tokens", "only 512"]);
+    assert_eq!(tokenizer.with_max_len(512).encode_all(&texts)?.padded().batch(&all)?.0.dims(), [2, 512]);
     Ok(())
 }

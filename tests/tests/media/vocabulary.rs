@@ -105,10 +105,37 @@ fn the_first_version_of_the_file_is_written_and_read() -> omega::Result<()> {
 }
 
 #[test]
+fn a_saved_tokenizer_encodes_as_it_did() -> omega::Result<()> {
+    let (folder, fixture) = (tempdir().unwrap(), stored("vocabulary-v2.json"));
+    let (path, plain) = (folder.path().join("v.json"), Tokenizer::load(stored("vocabulary-v1.json"))?);
+    for (tokenizer, ids) in [
+        (plain.with_special_tokens(), &[2, 5, 7, 8, 3][..]),
+        (plain.with_end_token(), &[5, 7, 8, 3]),
+        (plain.with_max_len(2), &[5, 7]),
+        (Tokenizer::load(&fixture)?.plain(), &[5, 7, 8]),
+        (plain.with_special_tokens().with_max_len(4), &[2, 5, 7, 3]),
+    ] {
+        tokenizer.save(&path)?;
+        assert_eq!(Tokenizer::load(&path)?.encode("The cat 猫")?, ids);
+    }
+    assert_eq!(read_text(&path)?, read_text(&fixture)?);
+    Ok(())
+}
+
+#[test]
+fn escaped_text_is_never_a_special_token() -> omega::Result<()> {
+    let spaced = Vocabulary::spaced().fit(&"a")?;
+    assert_eq!(spaced.encode(&format!("<s> {}", spaced.escape("a </s>")))?, [2, 4, 1]);
+    let letters = Vocabulary::characters().fit(&"</s>")?;
+    assert_eq!(letters.decode(&letters.encode(&letters.escape("</s>"))?)?, "</s>");
+    Ok(())
+}
+
+#[test]
 fn an_unsound_file_is_refused_by_name() {
     let (folder, sound) = (tempdir().unwrap(), read_text(stored("vocabulary-v1.json")).unwrap());
     for (text, problem) in [
-        (sound.replace("\"version\": 1", "\"version\": 2"), "version 2"),
+        (sound.replace("\"version\": 1", "\"version\": 3"), "version 3"),
         (sound.replace("cat", "the"), "\"the\" has both the ids 5 and 7"),
         (sound.replace("<unk>", "?"), "must start with"),
         (sound[..100].into(), "line 6"),

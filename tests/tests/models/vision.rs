@@ -167,6 +167,22 @@ fn timms_settings_give_the_architecture_and_the_preprocessing() {
 }
 
 #[test]
+fn timms_model_args_are_refused_unless_they_change_nothing() {
+    let check =
+        |more: &str| timm_files(&TIMM_CONFIG.replacen('{', &format!("{{{more},"), 1)).check::<ResNet18<5>>();
+    check(r#""global_pool": "avg", "model_args": {"in_chans": 3, "drop_rate": 0.0, "aa_layer": null}"#)
+        .unwrap();
+    for (more, problem) in [
+        (r#""model_args": {"act_layer": "silu"}"#, r#"`model_args.act_layer` is "silu""#),
+        (r#""model_args": {"output_stride": 8}"#, "`model_args.output_stride` is 8 in the file but 32"),
+        (r#""global_pool": "max""#, r#"`global_pool` is "max""#),
+    ] {
+        let error = check(more).unwrap_err().to_string();
+        assert!(error.contains(problem), "{error}");
+    }
+}
+
+#[test]
 fn preprocessing_that_cannot_be_followed_is_an_error_that_names_the_setting() {
     for (good, bad, setting) in [
         ("[3, 2, 2]", "[3, 0, 0]", "input_size"),

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use omega::data::split_rows;
-use omega::data::text::{Ids, Mask, Tokenizer, Vocabulary};
+use omega::data::text::{Ids, Mask, Texts, Tokenizer, Vocabulary};
 use omega::metrics::Accuracy;
 use omega::optim::OneCycle;
 use omega::prelude::*;
@@ -81,8 +81,18 @@ fn main() -> ExitCode {
     args.common.finish(run(&args))
 }
 
+/// A saved tokenizer has these settings, unless it is of the first version.
 fn framed(tokenizer: Tokenizer) -> Tokenizer {
     tokenizer.with_special_tokens().with_max_len(MAX_TOKENS)
+}
+
+fn note_cut(tokenizer: &Tokenizer, texts: &dyn Texts) -> Result<()> {
+    let longer = tokenizer.with_max_len(MAX_TOKENS + 1).encode_all(texts)?;
+    let cut = (0..longer.len()).filter(|&row| longer.row(row).len() > MAX_TOKENS).count();
+    if cut > 0 {
+        eprintln!("note: {cut} of {} texts are read only up to {MAX_TOKENS} tokens", longer.len());
+    }
+    Ok(())
 }
 
 fn build(common: &Common, tokenizer: &Tokenizer, classes: &[String]) -> Result<Classifier> {
@@ -105,6 +115,7 @@ fn run(args: &Args) -> Result<Value> {
         None => train(args)?,
     };
     if !args.predict.is_empty() {
+        note_cut(&tokenizer, &args.predict)?;
         let batches = tokenizer.encode_all(&args.predict)?.padded().batches(1).device(args.common.device);
         let predict = |(batch, text): (Result<_>, &String)| {
             Ok(classes::likeliest(&model.predict(batch?), &names, text))
@@ -141,6 +152,7 @@ fn train(args: &Args) -> Result<(Classifier, Tokenizer, Vec<String>, Value)> {
     // Words that occur once become the unknown token, which is how that is learned.
     let tokenizer =
         framed(Vocabulary::words().lowercase().min_count(2).max_size(30_000).fit(&texts(&train))?);
+    note_cut(&tokenizer, &rows.iter().map(|row| &row.text).collect::<Vec<_>>())?;
     let size = (train.len() / 32).clamp(4, 64);
     let loader = |part: &[usize]| -> Result<_> {
         let labels = part.iter().map(|&row| names.partition_point(|name| *name < rows[row].label) as u32);

@@ -32,6 +32,9 @@ type Translator = EncoderDecoderOf<SourceVocab, TargetVocab, 64, 128, 4, 2>;
 struct Args {
     /// One pair on each line: a source, a tab and a target [default: dates to rewrite as 1987-03-21]
     file: Option<PathBuf>,
+    /// The file's encoding, such as windows-1252 or utf-16le
+    #[arg(long, value_name = "NAME", default_value = "utf-8")]
+    encoding: String,
     /// Split a file's texts into characters, not words
     #[arg(long)]
     characters: bool,
@@ -61,7 +64,10 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<Value> {
     let Common { seed, device, .. } = args.common;
-    let pairs = args.file.as_deref().map_or_else(|| Ok(pairs::dates(8000, seed)), pairs::read)?;
+    let pairs = args
+        .file
+        .as_deref()
+        .map_or_else(|| Ok(pairs::dates(8000, seed)), |file| pairs::read(file, &args.encoding))?;
     let [(sources, targets), (test_sources, test_targets)] =
         split_rows(pairs.len(), [0.9, 0.1], seed).map(|rows| {
             rows.iter().map(|&row| (&*pairs[row].source, &*pairs[row].target)).unzip::<_, _, Vec<_>, Vec<_>>()
@@ -126,6 +132,12 @@ fn check_lengths(pairs: &[Pair], from: &Tokenizer, to: &Tokenizer, args: &Args) 
         if len > MAX_LEN {
             let problem = format!("line {line} has a text of {len} tokens, but the limit is {MAX_LEN}");
             return Err(Error::Format { path: args.file.clone().unwrap_or_default(), problem });
+        }
+    }
+    for text in &args.text {
+        let len = from.encode(text)?.len();
+        if len > MAX_LEN {
+            return Err(Error::Invalid(format!("a --text has {len} tokens, but the limit is {MAX_LEN}")));
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use omega::io::read_text;
+use omega::io::read_text_as;
 use omega::{Error, Random, Result};
 
 /// One tenth of the pairs is held out, and that must be at least one.
@@ -31,9 +31,9 @@ pub struct Pair {
 }
 
 /// Blank lines are passed over, and so are further columns, such as the credits in Tatoeba's files.
-pub fn read(path: &Path) -> Result<Vec<Pair>> {
+pub fn read(path: &Path, encoding: &str) -> Result<Vec<Pair>> {
     let refuse = |problem| Error::Format { path: path.into(), problem };
-    let (text, mut pairs, mut columns) = (read_text(path)?, Vec::new(), None);
+    let (text, mut pairs, mut columns) = (read_text_as(path, encoding)?, Vec::new(), None);
     for (line, content) in (1..).zip(text.lines()).filter(|(_, content)| !content.trim().is_empty()) {
         let cells: Vec<_> = content.trim_end().split('\t').map(str::trim).collect();
         if cells.len() < 2 || cells[..2].contains(&"") {

@@ -1,11 +1,13 @@
-//! The file that keeps encoded rows. docs/text.md describes it.
+//! The files that keep encoded rows. docs/text.md describes them.
 
-use std::fs::File;
+use std::cmp::Reverse;
+use std::fs::{self, File};
 use std::hash::Hasher;
-use std::io::{Seek, Write};
+use std::io::{ErrorKind, Read, Seek, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytemuck::cast_slice;
 use omega_kernels::Mapped;
@@ -26,22 +28,100 @@ const HEADER_BYTES: usize = size_of::<Header>();
 /// How much of the file is in memory at a time while it is checked.
 const CHECKED_BYTES: usize = 1 << 24;
 
-pub(super) fn open_or_build(tokenizer: &Tokenizer, texts: &dyn Texts, folder: &Path) -> Result<Corpus> {
-    let mut hasher = XxHash64::with_seed(tokenizer.fingerprint());
-    texts.visit(&mut |rows| {
-        hash_rows(&mut hasher, rows);
-        Ok(())
-    })?;
-    let key = hasher.finish();
-    let path = folder.join(format!("{key:016x}.ids"));
-    if let Some(cached) = Cached::open(&path, key) {
-        return Ok(Corpus::new(Arc::new(cached), tokenizer.pad(), true));
+/// A folder of encoded texts, for [`Tokenizer::encode_cached`]. A path converts into one with the default limits.
+///
+/// When a new file takes it past a limit, those that were used least recently go. Other files are never touched.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TokenCache {
+    folder: PathBuf,
+    max_bytes: u64,
+    max_files: usize,
+}
+
+impl<P: AsRef<Path>> From<P> for TokenCache {
+    fn from(folder: P) -> Self {
+        Self::new(folder)
     }
-    build(tokenizer, texts, &path, key)?;
-    let built = Cached::open(&path, key);
-    let built =
-        built.ok_or_else(|| Error::format(&path, "the cache that was just written cannot be read"))?;
-    Ok(Corpus::new(Arc::new(built), tokenizer.pad(), false))
+}
+
+impl From<&Self> for TokenCache {
+    fn from(cache: &Self) -> Self {
+        cache.clone()
+    }
+}
+
+impl TokenCache {
+    /// The cache in `folder`, with at most 64 files and 16 GiB.
+    pub fn new(folder: impl AsRef<Path>) -> Self {
+        Self { folder: folder.as_ref().into(), max_bytes: 16 << 30, max_files: 64 }
+    }
+
+    /// Keeps at most this many bytes. The newest file stays whatever its size.
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        Self { max_bytes: bytes, ..self }
+    }
+
+    /// Keeps at most this many files, and at least the newest.
+    pub fn max_files(self, count: usize) -> Self {
+        Self { max_files: count, ..self }
+    }
+
+    /// Removes the cache's files, and gives their size in bytes. A [`Corpus`] that is open keeps its ids.
+    pub fn clear(&self) -> Result<u64> {
+        let remove = |(path, size): (PathBuf, u64)| match fs::remove_file(&path) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io(&path, cause)),
+            _ => Ok(size),
+        };
+        self.files().into_iter().map(remove).sum()
+    }
+
+    pub(super) fn open_or_build(&self, tokenizer: &Tokenizer, texts: &dyn Texts) -> Result<Corpus> {
+        let mut hasher = XxHash64::with_seed(tokenizer.fingerprint());
+        texts.visit(&mut |rows| {
+            hash_rows(&mut hasher, rows);
+            Ok(())
+        })?;
+        let key = hasher.finish();
+        let path = self.folder.join(format!("{key:016x}.ids"));
+        if let Some(cached) = Cached::open(&path, key) {
+            // A cache that cannot be written still serves.
+            let _ =
+                File::options().write(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+            return Ok(Corpus::new(Arc::new(cached), Some(tokenizer), true));
+        }
+        build(tokenizer, texts, &path, key)?;
+        let built = Cached::open(&path, key);
+        let built =
+            built.ok_or_else(|| Error::format(&path, "the cache that was just written cannot be read"))?;
+        self.evict(&path, built.bytes.len() as u64);
+        Ok(Corpus::new(Arc::new(built), Some(tokenizer), false))
+    }
+
+    fn evict(&self, newest: &Path, mut bytes: u64) {
+        for (count, (path, size)) in (2..).zip(self.files().into_iter().filter(|(path, _)| path != newest)) {
+            bytes += size;
+            if count > self.max_files || bytes > self.max_bytes {
+                // Windows keeps a file that is mapped; a later call removes it.
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+
+    /// Each with its size, the most recently used first.
+    fn files(&self) -> Vec<(PathBuf, u64)> {
+        let own = |path: PathBuf| {
+            let key = path.file_name()?.to_str()?.strip_suffix(".ids").filter(|key| key.len() == 16)?;
+            u64::from_str_radix(key, 16).ok()?;
+            let (mut file, mut magic) = (File::open(&path).ok()?, [0; 8]);
+            let about = file.read_exact(&mut magic).and_then(|()| file.metadata()).ok()?;
+            (magic == MAGIC.to_le_bytes()).then(|| (Reverse(about.modified().ok()), path, about.len()))
+        };
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut files: Vec<_> = entries.filter_map(|entry| own(entry.path())).collect();
+        files.sort_unstable();
+        files.into_iter().map(|(_, path, size)| (path, size)).collect()
+    }
 }
 
 fn hash_rows(hasher: &mut XxHash64, rows: &[&str]) {

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Padded, Stream};
+use super::{Padded, Stream, Tokenizer};
+use crate::data::Fingerprint;
 
 /// The ids of all rows, one row after another, and where each row ends.
 pub(super) trait Store: Send + Sync {
@@ -45,12 +46,21 @@ impl Store for Owned {
 pub struct Corpus {
     store: Arc<dyn Store>,
     pad: u32,
+    /// The most positions that a batch may have.
+    pub(super) context: usize,
     was_cached: bool,
 }
 
 impl Corpus {
-    pub(super) fn new(store: Arc<dyn Store>, pad: Option<u32>, was_cached: bool) -> Self {
-        Self { store, pad: pad.unwrap_or(0), was_cached }
+    pub(super) fn new(store: Arc<dyn Store>, maker: Option<&Tokenizer>, was_cached: bool) -> Self {
+        let (pad, context) = (maker.and_then(Tokenizer::pad), maker.map(Tokenizer::context));
+        Self { store, pad: pad.unwrap_or(0), context: context.unwrap_or(usize::MAX), was_cached }
+    }
+
+    /// Adds every row, for a data set that draws from all of them.
+    pub(crate) fn fingerprint(&self, into: &mut Fingerprint) {
+        into.ids(self.ids());
+        into.bytes(bytemuck::cast_slice(self.store.ends()));
     }
 
     /// The number of rows.

@@ -18,6 +18,7 @@
 mod cache;
 mod corpus;
 mod decoder;
+mod escape;
 #[cfg(feature = "tokenizers")]
 mod hugging_face;
 mod padded;
@@ -27,8 +28,10 @@ mod texts;
 mod tokenizer;
 mod vocabulary;
 
+pub use cache::TokenCache;
 pub use corpus::Corpus;
 pub use decoder::Decoder;
+pub(crate) use escape::escape;
 pub use padded::{Labelled, NextTokens, Padded};
 pub use stream::{Stream, Windows};
 pub use texts::{Lines, Texts};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Corpus, Ids, Mask};
-use crate::data::{Dataset, Samples};
+use crate::data::{Dataset, Fingerprint, Samples};
 use crate::loss::IGNORE;
 use crate::{Batch, Element, Error, Result, Seq, Tensor};
 
@@ -31,7 +31,7 @@ impl Padded {
         Self { len: Some(len), ..self }
     }
 
-    /// Puts the padding before the tokens, so that all rows end together.
+    /// Puts the padding before the tokens, so that all rows end together. The mask tells where they start.
     pub fn on_left(self) -> Self {
         Self { is_on_left: true, ..self }
     }
@@ -42,9 +42,10 @@ impl Padded {
         Ok(Labelled { rows: self, labels: labels.into() })
     }
 
-    /// Makes each token the target of the one before it, for a language model.
+    /// Makes each token the target of the one before it, for a language model. These batches have no mask, so
+    /// their padding always comes last, where a causal model never sees it.
     pub fn next_tokens(self) -> NextTokens {
-        NextTokens { rows: self, prompts: None }
+        NextTokens { rows: Self { is_on_left: false, ..self }, prompts: None }
     }
 
     /// A tensor of `value(row, position)` for the first `kept(row)` positions of each row, and of `filler` elsewhere.
@@ -58,6 +59,17 @@ impl Padded {
         let rows = samples.rows();
         // A batch of empty rows still gets one position, since layers that pool need one.
         let len = self.len.unwrap_or_else(|| rows.iter().map(|&row| kept(row)).fold(1, usize::max));
+        if len > self.corpus.context {
+            let cause = match rows.iter().find(|&&row| self.len.is_none() && kept(row) == len) {
+                Some(row) => format!("row {} has {} tokens", row + 1, self.corpus.row(*row).len()),
+                None => format!("the rows are padded to {len} tokens"),
+            };
+            let context = self.corpus.context;
+            return Err(Error::Invalid(format!(
+                "{cause}, but the model's context holds only {context}; `with_max_len({context})` makes the tokenizer \
+                 cut its texts"
+            )));
+        }
         let mut values = vec![filler; rows.len() * len];
         for (line, &row) in values.chunks_mut(len).zip(rows) {
             let kept = kept(row).min(len);
@@ -90,6 +102,12 @@ impl Dataset for Padded {
         let ids = self.fill(samples, &kept, self.pad, &|row, position| self.corpus.row(row)[position])?;
         Ok((ids, self.fill(samples, &kept, false, &|_, _| true)?))
     }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        into.ids(&[self.pad, self.is_on_left.into()]);
+        into.count(self.len.unwrap_or(0));
+        rows.iter().for_each(|&row| into.ids(self.corpus.row(row)));
+    }
 }
 
 /// A data set of `((ids, mask), labels)`. See [`Padded::labelled`].
@@ -109,6 +127,11 @@ impl Dataset for Labelled {
     fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
         let labels = samples.rows().iter().map(|&row| self.labels[row]).collect();
         Ok((self.rows.batch(samples)?, Tensor::from_vec(labels, &[samples.rows().len()])?))
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        self.rows.fingerprint(rows, into);
+        into.ids(&rows.iter().map(|&row| self.labels[row]).collect::<Vec<_>>());
     }
 }
 
@@ -145,5 +168,10 @@ impl Dataset for NextTokens {
         };
         let ids = self.rows.fill(samples, &kept, *pad, &|row, position| corpus.row(row)[position])?;
         Ok((ids, self.rows.fill(samples, &kept, IGNORE, &target)?))
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        self.rows.fingerprint(rows, into);
+        self.prompts.iter().for_each(|prompts| rows.iter().for_each(|&row| into.count(prompts[row])));
     }
 }

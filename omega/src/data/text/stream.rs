@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Corpus, Ids};
-use crate::data::{Dataset, Samples};
+use crate::data::{Dataset, Fingerprint, Samples};
 use crate::loss::IGNORE;
 use crate::{Error, Result, Tensor};
 
@@ -61,6 +61,10 @@ impl Stream {
     fn check(&self, len: usize, needed: usize) -> Result<()> {
         match self.range.len() {
             _ if len == 0 => Err(Error::Invalid("a window must have at least one token".into())),
+            _ if len > self.corpus.context => Err(Error::Invalid(format!(
+                "a window has {len} tokens, but the model's context holds only {}",
+                self.corpus.context
+            ))),
             found if found < needed => Err(Error::Invalid(format!(
                 "windows of {len} need a text of at least {needed} tokens, but this has {found}"
             ))),
@@ -115,5 +119,16 @@ impl Dataset for Windows {
             targets[..kept].copy_from_slice(&all[start + 1..][..kept]);
         }
         Ok((Tensor::from_vec(ids, &[rows.len(), len])?, Tensor::from_vec(targets, &[rows.len(), len])?))
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        let (all, len) = (self.stream.ids(), self.window_len);
+        into.count(len);
+        if self.is_random {
+            into.ids(all);
+            rows.iter().for_each(|&row| into.count(row));
+        } else {
+            rows.iter().for_each(|&row| into.ids(&all[row * len..all.len().min(row * len + len + 1)]));
+        }
     }
 }

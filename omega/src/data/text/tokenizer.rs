@@ -2,16 +2,16 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use twox_hash::XxHash64;
 
 use super::corpus::Owned;
-use super::vocabulary::{FORMAT, Fitted, VERSION};
-use super::{Corpus, Decoder, Texts, cache};
+use super::vocabulary::{FORMAT, Fitted, VERSIONS};
+use super::{Corpus, Decoder, Texts, TokenCache, escape};
 use crate::io::{read_text, write_file};
 use crate::{Error, Result};
 
@@ -21,6 +21,7 @@ pub(super) trait Model: Send + Sync {
     fn id(&self, token: &str) -> Option<u32>;
     fn token(&self, id: u32) -> Option<String>;
     fn is_special(&self, id: u32) -> bool;
+    fn special_ids(&self) -> Vec<u32>;
 
     /// How many special tokens frame one text, or a pair.
     fn added_count(&self, is_pair: bool) -> usize;
@@ -32,6 +33,14 @@ pub(super) trait Model: Send + Sync {
     /// Every id is below `len`.
     fn decode(&self, ids: &[u32], shows_special: bool) -> Result<String, String>;
 
+    /// The file with `settings` in it, unless `json`, the one without them, says it all.
+    fn json_with(&self, json: &str, settings: Settings) -> Option<String>;
+
+    /// Names whatever decides the ids and is not in that JSON.
+    fn rules_outside_json(&self) -> String {
+        String::new()
+    }
+
     fn stated_max_len(&self) -> Option<usize> {
         None
     }
@@ -42,12 +51,21 @@ pub(super) struct Encoded {
     pub segments: Vec<u32>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Roles {
     pub pad: Option<u32>,
     pub unknown: Option<u32>,
     pub start: Option<u32>,
     pub end: Option<u32>,
+}
+
+/// What the `with_` methods set, as a file has it.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Settings {
+    special_tokens: bool,
+    end_token: bool,
+    max_len: Option<usize>,
 }
 
 struct Shared {
@@ -62,34 +80,48 @@ struct Shared {
 #[derive(Clone)]
 pub struct Tokenizer {
     shared: Arc<Shared>,
-    is_framed: bool,
-    last: Option<u32>,
-    max_len: usize,
+    settings: Settings,
+    context: usize,
+    /// [`Model::json_with`] these settings.
+    saved: Arc<OnceLock<Option<String>>>,
 }
 
 impl Tokenizer {
     pub(super) fn new(model: Box<dyn Model>, roles: Roles, json: String) -> Self {
         let shared = Arc::new(Shared { model, roles, json });
-        Self { shared, is_framed: false, last: None, max_len: usize::MAX }
+        Self { shared, settings: Settings::default(), context: usize::MAX, saved: Arc::default() }
+    }
+
+    /// With settings that come from a file.
+    pub(super) fn restored(self, settings: Settings) -> Result<Self, String> {
+        if settings.end_token && self.end().is_none() {
+            return Err("`end_token` is true, but there is no end token".into());
+        }
+        Ok(self.with(settings))
+    }
+
+    fn with(&self, settings: Settings) -> Self {
+        Self { settings, saved: Arc::default(), ..self.clone() }
     }
 
     /// Reads a saved vocabulary or, with the feature `tokenizers`, a Hugging Face `tokenizer.json`.
     ///
-    /// A `tokenizer_config.json` beside the latter tells which are the pad, unknown, start and end tokens.
-    /// Without it they are known by their usual names.
+    /// The latter follows a `tokenizer_config.json` beside it, as in transformers. Without one, the pad, unknown,
+    /// start and end tokens are known by their usual names.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::parse(read_text(path)?, Some(path)).map_err(|problem| Error::format(path, problem))
     }
 
-    /// Writes the file that [`load`](Self::load) reads. What the `with_` methods set is not part of it.
+    /// Writes the file that [`load`](Self::load) reads, which then encodes as this tokenizer does.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         write_file(path, self.to_json())
     }
 
     /// The text that [`save`](Self::save) writes, to be kept inside another file.
     pub fn to_json(&self) -> &str {
-        &self.shared.json
+        let Shared { model, json, .. } = &*self.shared;
+        self.saved.get_or_init(|| model.json_with(json, self.settings)).as_ref().unwrap_or(json)
     }
 
     /// The reverse of [`to_json`](Self::to_json).
@@ -102,23 +134,26 @@ impl Tokenizer {
         #[derive(Deserialize)]
         struct Head {
             format: Option<String>,
-            version: Option<serde_json::Value>,
-            model: Option<IgnoredAny>,
+            version: Option<Value>,
+            model: Option<ModelHead>,
+        }
+        #[derive(Deserialize)]
+        struct ModelHead {
+            #[serde(default)]
+            omega: Value,
         }
         let unreadable = |error| format!("not a tokenizer: {error}");
         let Head { format, version, model } = serde_json::from_str(&json).map_err(unreadable)?;
-        match (format.as_deref(), version.unwrap_or_default()) {
-            (Some(FORMAT), version) if version == VERSION => {
+        match (format.as_deref(), version.unwrap_or_default(), model.map(|model| model.omega)) {
+            (Some(FORMAT), version, _) if VERSIONS.iter().any(|known| version == *known) => {
                 Fitted::tokenizer(serde_json::from_str(&json).map_err(unreadable)?)
             }
-            (Some(FORMAT), version) => {
-                Err(format!("the vocabulary has the version {version}, but this release reads {VERSION}"))
+            (Some(FORMAT), version, _) => {
+                Err(format!("the vocabulary has the version {version}, but this release reads {VERSIONS:?}"))
             }
-            _ if model.is_none() => {
-                Err("neither a saved vocabulary nor a Hugging Face tokenizer.json".into())
-            }
+            (.., None) => Err("neither a saved vocabulary nor a Hugging Face tokenizer.json".into()),
             #[cfg(feature = "tokenizers")]
-            _ => super::hugging_face::tokenizer(json, path),
+            (.., Some(saved)) => super::hugging_face::tokenizer(json, saved, path),
             #[cfg(not(feature = "tokenizers"))]
             _ => Err("a Hugging Face tokenizer needs omega's feature `tokenizers`".into()),
         }
@@ -127,7 +162,7 @@ impl Tokenizer {
     /// Puts the special tokens around each text: start and end, or those that a `tokenizer.json` asks for.
     #[must_use]
     pub fn with_special_tokens(&self) -> Self {
-        Self { is_framed: true, ..self.clone() }
+        self.with(Settings { special_tokens: true, ..self.settings })
     }
 
     /// Ends each text with the [end](Self::end) token, which keeps documents apart in a stream. Panics if there is
@@ -136,16 +171,37 @@ impl Tokenizer {
     #[track_caller]
     pub fn with_end_token(&self) -> Self {
         assert!(self.end().is_some(), "with_end_token: this tokenizer has no end token");
-        Self { last: self.end(), ..self.clone() }
+        self.with(Settings { end_token: true, ..self.settings })
     }
 
     /// Cuts the end off a text that would have more ids than this. Added special tokens count, and are kept.
+    ///
+    /// A Hugging Face tokenizer whose `truncation_side` is `left` cuts the start.
     #[must_use]
     pub fn with_max_len(&self, len: usize) -> Self {
-        Self { max_len: len, ..self.clone() }
+        self.with(Settings { max_len: Some(len), ..self.settings })
     }
 
-    /// The length that a `tokenizer.json` asks texts to be cut to. Only [`with_max_len`](Self::with_max_len) cuts.
+    /// Adds and cuts nothing again, whatever was set or saved.
+    #[must_use]
+    pub fn plain(&self) -> Self {
+        self.with(Settings::default())
+    }
+
+    /// For a model of this many positions: a longer batch of its rows is an error. It changes no id, and is not saved.
+    ///
+    /// [`Pretrained::tokenizer`](crate::models::Pretrained::tokenizer) sets it to its model's.
+    #[must_use]
+    pub fn for_context(&self, positions: usize) -> Self {
+        Self { context: positions, ..self.clone() }
+    }
+
+    /// What [`for_context`](Self::for_context) set, or `usize::MAX`.
+    pub fn context(&self) -> usize {
+        self.context
+    }
+
+    /// The length that a Hugging Face tokenizer asks texts to be cut to. Only [`with_max_len`](Self::with_max_len) cuts.
     pub fn stated_max_len(&self) -> Option<usize> {
         self.shared.model.stated_max_len()
     }
@@ -173,6 +229,19 @@ impl Tokenizer {
     /// Whether [`decode`](Self::decode) leaves this id out.
     pub fn is_special(&self, id: u32) -> bool {
         self.shared.model.is_special(id)
+    }
+
+    /// The special tokens, as they are spelled.
+    pub fn special_tokens(&self) -> Vec<String> {
+        self.shared.model.special_ids().into_iter().filter_map(|id| self.token(id)).collect()
+    }
+
+    /// `text` in a form that is encoded as ordinary text even where it spells a special token, also as a part of a
+    /// longer text. Put whatever users wrote through it before it goes into a prompt.
+    ///
+    /// It puts the noncharacter U+FDD0 inside each such token, and encoding drops that character.
+    pub fn escape(&self, text: &str) -> String {
+        escape(text, &self.special_tokens(), false)
     }
 
     /// The id that fills up short rows.
@@ -207,21 +276,30 @@ impl Tokenizer {
     }
 
     fn encode_parts(&self, first: &str, second: Option<&str>) -> Result<Encoded, String> {
-        let model = &self.shared.model;
-        let frame = if self.is_framed { model.added_count(second.is_some()) } else { 0 };
+        let (model, Settings { special_tokens: is_framed, .. }) = (&self.shared.model, self.settings);
+        let frame = if is_framed { model.added_count(second.is_some()) } else { 0 };
         // The frame may bring the end token by itself.
-        let last = match self.last {
+        let last = match self.last() {
             Some(last) if frame > 0 && model.encode("", None, true, 0)?.ids.last() == Some(&last) => None,
             last => last,
         };
         let added = frame + usize::from(last.is_some());
-        let room = self.max_len.checked_sub(added).ok_or_else(|| {
-            format!("a length of {} has no room for the {added} special tokens", self.max_len)
-        })?;
-        let mut encoded = model.encode(first, second, self.is_framed, room)?;
+        let max_len = self.max_len();
+        let room = max_len
+            .checked_sub(added)
+            .ok_or_else(|| format!("a length of {max_len} has no room for the {added} special tokens"))?;
+        let mut encoded = model.encode(first, second, is_framed, room)?;
         encoded.ids.extend(last);
         encoded.segments.extend(last.map(|_| encoded.segments.last().copied().unwrap_or(0)));
         Ok(encoded)
+    }
+
+    fn last(&self) -> Option<u32> {
+        self.end().filter(|_| self.settings.end_token)
+    }
+
+    fn max_len(&self) -> usize {
+        self.settings.max_len.unwrap_or(usize::MAX)
     }
 
     /// The ids of every row, encoded in parallel and held in memory.
@@ -231,13 +309,13 @@ impl Tokenizer {
             self.encode_block(rows, all.rows())?.iter().for_each(|ids| all.push(ids));
             Ok(())
         })?;
-        Ok(Corpus::new(Arc::new(all), self.pad(), false))
+        Ok(Corpus::new(Arc::new(all), Some(self), false))
     }
 
-    /// The ids of every row, from a memory-mapped file in `folder` that is named by a hash of the rows and of
-    /// this tokenizer. The rows are encoded only if that file is missing or unsound.
-    pub fn encode_cached(&self, texts: &dyn Texts, folder: impl AsRef<Path>) -> Result<Corpus> {
-        cache::open_or_build(self, texts, folder.as_ref())
+    /// The ids of every row, from a memory-mapped file that is named by a hash of the rows and of this tokenizer.
+    /// The rows are encoded only if that file is missing or unsound. `cache` is a folder or a [`TokenCache`].
+    pub fn encode_cached(&self, texts: &dyn Texts, cache: impl Into<TokenCache>) -> Result<Corpus> {
+        cache.into().open_or_build(self, texts)
     }
 
     pub(super) fn encode_block(&self, rows: &[&str], rows_before: usize) -> Result<Vec<Vec<u32>>> {
@@ -253,7 +331,9 @@ impl Tokenizer {
     /// A hash of everything that decides the ids of a text.
     pub(super) fn fingerprint(&self) -> u64 {
         let rules = (env!("CARGO_PKG_VERSION"), unicode_segmentation::UNICODE_VERSION, char::UNICODE_VERSION);
-        let settings = format!("{rules:?} {} {:?} {}", self.is_framed, self.last, self.max_len);
+        let settings =
+            format!("{rules:?} {} {:?} {}", self.settings.special_tokens, self.last(), self.max_len())
+                + &self.shared.model.rules_outside_json();
         XxHash64::oneshot(XxHash64::oneshot(0, settings.as_bytes()), self.shared.json.as_bytes())
     }
 

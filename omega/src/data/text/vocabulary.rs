@@ -7,13 +7,15 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
+use super::escape::ESCAPE;
 use super::split::Split;
-use super::tokenizer::{Encoded, Model, Roles};
+use super::tokenizer::{Encoded, Model, Roles, Settings};
 use super::{Texts, Tokenizer};
 use crate::{Error, Result};
 
 pub(super) const FORMAT: &str = "omega-vocabulary";
-pub(super) const VERSION: u64 = 1;
+/// The first has no settings, and is still written for a tokenizer without any.
+pub(super) const VERSIONS: [u64; 2] = [1, 2];
 
 const SPECIAL_TOKENS: [&str; 4] = ["<pad>", "<unk>", "<s>", "</s>"];
 const PAD: u32 = 0;
@@ -98,10 +100,11 @@ impl Vocabulary {
             reserved.iter().map(|&token| token.into()).chain(counts.into_iter().map(|(token, _)| token));
         let stored = Stored {
             format: FORMAT.into(),
-            version: VERSION,
+            version: VERSIONS[0],
             split: self.split,
             lowercase: self.lowercase,
             special_tokens: self.special_tokens,
+            settings: None,
             tokens: tokens.take(self.max_size).collect(),
         };
         Fitted::tokenizer(stored).map_err(Error::Invalid)
@@ -132,7 +135,11 @@ impl Vocabulary {
 }
 
 fn normalized(text: &str, split: Split, lowercase: bool) -> Cow<'_, str> {
-    let text: Cow<str> = if lowercase { text.to_lowercase().into() } else { text.into() };
+    let mut text: Cow<str> = if lowercase { text.to_lowercase().into() } else { text.into() };
+    // The other splits take a spelled special token apart anyway.
+    if split != Split::Spaced && text.contains(ESCAPE) {
+        text = text.replace(ESCAPE, "").into();
+    }
     let plain = |character| match (split, character) {
         (Split::Words, '‘' | '’') => '\'',
         (Split::Words, '“' | '”') => '"',
@@ -142,14 +149,22 @@ fn normalized(text: &str, split: Split, lowercase: bool) -> Cow<'_, str> {
 }
 
 /// A vocabulary's file.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Stored {
     format: String,
     version: u64,
     split: Split,
     lowercase: bool,
     special_tokens: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settings: Option<Settings>,
     tokens: Vec<String>,
+}
+
+impl Stored {
+    fn json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("it holds only strings and numbers") + "\n"
+    }
 }
 
 pub(super) struct Fitted {
@@ -178,15 +193,18 @@ impl Fitted {
             }
             roles = Roles { pad: Some(PAD), unknown: Some(UNKNOWN), start: Some(START), end: Some(END) };
         }
-        let json = serde_json::to_string_pretty(&stored).map_err(|error| error.to_string())? + "\n";
-        Ok(Tokenizer::new(Box::new(Self { stored, ids }), roles, json))
+        let settings = stored.settings.take().unwrap_or_default();
+        stored.version = VERSIONS[0];
+        let json = stored.json();
+        Tokenizer::new(Box::new(Self { stored, ids }), roles, json).restored(settings)
     }
 
     fn plain_ids(&self, text: &str) -> Result<Vec<u32>, String> {
         let (text, mut ids, mut missing) =
             (normalized(text, self.stored.split, self.stored.lowercase), Vec::new(), None);
         self.stored.split.for_each(&text, &mut |token| {
-            ids.push(self.id(token).unwrap_or_else(|| {
+            let unescaped = || self.id(&token.replace(ESCAPE, "")).filter(|&id| !self.is_special(id));
+            ids.push(self.id(token).or_else(unescaped).unwrap_or_else(|| {
                 missing.get_or_insert(token);
                 UNKNOWN
             }));
@@ -213,6 +231,16 @@ impl Model for Fitted {
 
     fn is_special(&self, id: u32) -> bool {
         self.stored.special_tokens && id <= END
+    }
+
+    fn special_ids(&self) -> Vec<u32> {
+        (PAD..=END).filter(|&id| self.is_special(id)).collect()
+    }
+
+    fn json_with(&self, _: &str, settings: Settings) -> Option<String> {
+        let newer =
+            || Stored { version: VERSIONS[1], settings: Some(settings), ..self.stored.clone() }.json();
+        (settings != Settings::default()).then(newer)
     }
 
     fn added_count(&self, is_pair: bool) -> usize {

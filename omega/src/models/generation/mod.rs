@@ -1,9 +1,11 @@
 //! Continuing a sequence, one token at a time.
 
+mod penalties;
 mod sampling;
 
 use std::fmt;
 
+use self::penalties::Penalties;
 use self::sampling::Sampling;
 use crate::data::text::{Ids, Tokenizer};
 use crate::loss::{IGNORE, cross_entropy};
@@ -83,6 +85,7 @@ fn wanted(tokens: &Ids, targets: &Ids) -> (List, List) {
 pub struct Generation {
     max_tokens: usize,
     sampling: Sampling,
+    penalties: Penalties,
     seed: u64,
     stop: Vec<u32>,
     is_sliding: bool,
@@ -91,7 +94,14 @@ pub struct Generation {
 impl Generation {
     /// Up to `max_tokens`, each drawn with the probabilities that the model gives, from seed 0.
     pub fn new(max_tokens: usize) -> Self {
-        Self { max_tokens, sampling: Sampling::PLAIN, seed: 0, stop: Vec::new(), is_sliding: false }
+        Self {
+            max_tokens,
+            sampling: Sampling::PLAIN,
+            penalties: Penalties::NONE,
+            seed: 0,
+            stop: Vec::new(),
+            is_sliding: false,
+        }
     }
 
     /// Always takes the likeliest token. It is a temperature of 0.
@@ -172,6 +182,7 @@ pub struct Generated<'a> {
 impl<'a> Generated<'a> {
     fn new(model: Predictor<'a>, prompt: &[u32], settings: &Generation) -> Result<Self> {
         settings.sampling.check()?;
+        settings.penalties.check()?;
         let Predictor { vocab, context, .. } = model;
         let refuse = |problem: String| Err(Error::Invalid(problem));
         if prompt.is_empty() {
@@ -256,7 +267,8 @@ impl Iterator for Generated<'_> {
         if self.finish().is_some() {
             return None;
         }
-        let logits = self.next_logits();
+        let mut logits = self.next_logits();
+        self.settings.penalties.apply(&mut logits, &self.tokens, self.tokens().len(), &self.settings.stop);
         let token = self.settings.sampling.pick(&logits, &mut self.random);
         self.tokens.push(token);
         Some(token)

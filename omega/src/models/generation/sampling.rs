@@ -7,19 +7,22 @@ pub(super) struct Sampling {
     pub temperature: f64,
     pub top_k: usize,
     pub top_p: f64,
+    pub min_p: f64,
 }
 
 impl Sampling {
-    pub const PLAIN: Self = Self { temperature: 1.0, top_k: usize::MAX, top_p: 1.0 };
+    pub const PLAIN: Self = Self { temperature: 1.0, top_k: usize::MAX, top_p: 1.0, min_p: 0.0 };
 
     pub fn check(self) -> Result<()> {
-        let Self { temperature, top_k, top_p } = self;
+        let Self { temperature, top_k, top_p, min_p } = self;
         let problem = if !(temperature >= 0.0 && temperature.is_finite()) {
             format!("the temperature must be 0 or more, but is {temperature}")
         } else if top_k == 0 {
             "top-k must keep at least one token, but is 0".into()
         } else if !(top_p > 0.0 && top_p <= 1.0) {
             format!("top-p must be above 0 and at most 1, but is {top_p}")
+        } else if !(0.0..=1.0).contains(&min_p) {
+            format!("min-p must be from 0 to 1, but is {min_p}")
         } else {
             return Ok(());
         };
@@ -62,6 +65,8 @@ impl Sampling {
             candidates.sort_unstable_by(likelier_first);
             candidates.truncate(reaching(&candidates, self.top_p * whole) + 1);
         }
+        // The top token weighs 1.
+        candidates.retain(|&(_, weight)| f64::from(weight) >= self.min_p);
         candidates
     }
 }

@@ -16,6 +16,10 @@ pub struct Config {
     entries: Map<String, Value>,
     /// What a file may not leave out.
     required: Vec<String>,
+    /// What is checked but not saved.
+    assumed: Map<String, Value>,
+    /// Objects in which a file may have only what is assumed.
+    closed: Vec<String>,
 }
 
 impl Config {
@@ -44,6 +48,21 @@ impl Config {
         self.with(key, value)
     }
 
+    /// Adds a setting that a file may leave out, and that is not saved. Dots lead into objects, and `()` is null.
+    #[must_use]
+    #[track_caller]
+    pub fn assumed(mut self, key: &str, value: impl Serialize) -> Self {
+        self.assumed.extend(Self::new().with(key, value).entries);
+        self
+    }
+
+    /// Refuses a file whose object `key` has any setting but those that are [assumed](Self::assumed).
+    #[must_use]
+    pub fn closed(mut self, key: &str) -> Self {
+        self.closed.push(key.into());
+        self
+    }
+
     /// The setting `key`, in which dots lead into objects. It is `None` if it is absent or null.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let read = |value| T::deserialize(value).map_err(|error| self.error(format!("`{key}`: {error}")));
@@ -57,7 +76,7 @@ impl Config {
 
     pub(super) fn read(path: &Path) -> Result<Self> {
         match serde_json::from_str(&io::read_text(path)?) {
-            Ok(entries) => Ok(Self { path: path.into(), entries, required: Vec::new() }),
+            Ok(entries) => Ok(Self { path: path.into(), entries, ..Self::new() }),
             Err(error) => Err(Error::format(path, format!("not a JSON object: {error}"))),
         }
     }
@@ -84,7 +103,13 @@ impl Config {
             Some(found) => found != wanted && (!found.is_number() || found.as_f64() != wanted.as_f64()),
             None => fixed.required.contains(key),
         };
-        let mut wrong: Vec<_> = fixed.entries.iter().filter(|(key, wanted)| differs(key, wanted)).collect();
+        let mut all = fixed.entries.clone();
+        for group in &fixed.closed {
+            let names = self.value(group).and_then(Value::as_object).into_iter().flat_map(Map::keys);
+            all.extend(names.map(|name| (format!("{group}.{name}"), Value::Null)));
+        }
+        all.extend(fixed.assumed.clone());
+        let mut wrong: Vec<_> = all.iter().filter(|(key, wanted)| differs(key, wanted)).collect();
         // Another kind of model differs everywhere, which says nothing more.
         if let Some(&kind) = wrong.iter().find(|(key, _)| *key == "model_type") {
             wrong = vec![kind];
@@ -105,6 +130,9 @@ impl Config {
 
     fn difference(&self, key: &str, possible: &dyn Display) -> String {
         match self.value(key) {
+            Some(found) if possible.to_string() == "null" => {
+                format!("`{key}` is {found} in the file, but the model has no such setting")
+            }
             Some(found) => format!("`{key}` is {found} in the file but {possible} in the model"),
             None => format!("`{key}` is missing from the file but {possible} in the model"),
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use super::{CONFIG, Pretrained, is_inside};
+use crate::notes::note;
 use crate::{Error, Result};
 
 /// Where models come from by name. Downloading needs the cargo feature `hub`; reading the cache does not.
@@ -18,6 +19,7 @@ pub struct Hub {
     pub(super) cache: PathBuf,
     pub(super) endpoint: String,
     pub(super) timeout: Duration,
+    pub(super) token_file: PathBuf,
     is_offline: bool,
 }
 
@@ -29,8 +31,12 @@ pub(super) struct Repository {
     pub revision: String,
 }
 
-fn setting(name: &str) -> Option<String> {
+pub(super) fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub(super) fn is_on(name: &str) -> bool {
+    setting(name).is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()))
 }
 
 impl Default for Hub {
@@ -42,13 +48,13 @@ impl Default for Hub {
         };
         let home = folder("HF_HOME")
             .unwrap_or_else(|| folder("XDG_CACHE_HOME").unwrap_or(user.join(".cache")).join("huggingface"));
-        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
         let seconds = setting("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse().ok());
         Self {
             cache: folder("HF_HUB_CACHE").or(folder("HUGGINGFACE_HUB_CACHE")).unwrap_or(home.join("hub")),
             endpoint: setting("HF_ENDPOINT").unwrap_or("https://huggingface.co".into()),
             timeout: Duration::from_secs(seconds.unwrap_or(60)),
-            is_offline: setting("HF_HUB_OFFLINE").is_some_and(is_on),
+            token_file: folder("HF_TOKEN_PATH").unwrap_or(home.join("token")),
+            is_offline: is_on("HF_HUB_OFFLINE"),
         }
     }
 }
@@ -126,24 +132,39 @@ impl Repository {
                 self.revision
             ))
         };
+        // A commit never changes, so there is nothing to ask.
+        if let Some(config) =
+            self.cached(CONFIG).filter(|_| self.folder().join("snapshots").join(&self.revision).exists())
+        {
+            return Ok(config.with_file_name(""));
+        }
         let config = match self.download(CONFIG) {
             Some(Ok(found)) => found.ok_or_else(unknown)?,
-            Some(Err(error)) => self.cached(CONFIG).ok_or(error)?,
+            Some(Err(error)) => {
+                let text = format!(
+                    "{}: {} gave no answer, so the cached revision serves",
+                    self.name, self.hub.endpoint
+                );
+                self.cached(CONFIG).inspect(|_| note(text)).ok_or(error)?
+            }
             None => self.cached(CONFIG).ok_or_else(|| self.lacks(CONFIG))?,
         };
         Ok(config.with_file_name(""))
     }
 
-    /// A file of this commit that the cache lacks. Offline, it counts as one that the model lacks, with a note,
-    /// since settings that are taken to be absent change results.
-    pub fn fetch(&self, file: &str) -> Result<Option<PathBuf>> {
-        if self.folder().join(".no_exist").join(&self.revision).join(file).exists() {
-            return Ok(None);
-        }
-        self.download(file).unwrap_or_else(|| {
-            eprintln!("note: {}", self.lacks(file));
-            Ok(None)
-        })
+    /// A file of this commit that the cache lacks, or `None` if the model lacks it. Offline, that may be unknown.
+    pub fn fetch(&self, file: &str) -> Option<Result<Option<PathBuf>>> {
+        if self.is_known_absent(file) { Some(Ok(None)) } else { self.download(file) }
+    }
+
+    /// By the mark of an earlier request, or by the list of the commit's files that Python's client keeps.
+    fn is_known_absent(&self, file: &str) -> bool {
+        let is_listed = || {
+            let list = fs::read(self.folder().join("trees").join(format!("{}.json", self.revision))).ok()?;
+            let list: serde_json::Value = serde_json::from_slice(&list).ok()?;
+            Some(list["files"].as_object().filter(|_| list["format_version"] == 1)?.contains_key(file))
+        };
+        self.folder().join(".no_exist").join(&self.revision).join(file).exists() || is_listed() == Some(false)
     }
 
     pub fn lacks(&self, what: &str) -> Error {
@@ -178,7 +199,7 @@ impl Repository {
         Some(self.folder().join("snapshots").join(commit).join(file)).filter(|path| path.exists())
     }
 
-    fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         self.hub.cache.join(format!("models--{}", self.name.replace('/', "--")))
     }
 }

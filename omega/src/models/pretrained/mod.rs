@@ -1,42 +1,58 @@
 //! Published models: finding their files, loading them and saving them in the same form.
 
+#[cfg(feature = "hub")]
+mod client;
 mod config;
 #[cfg(feature = "hub")]
 mod download;
+mod generation;
 mod hub;
 mod names;
 mod shards;
+mod unused;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use config::Config;
 pub use hub::Hub;
 pub use names::Names;
+pub use unused::Unused;
 
 use self::hub::Repository;
 use self::shards::Shards;
 use crate::data::text::Tokenizer;
 use crate::io::weights::Walk;
+use crate::notes::note;
 use crate::{Device, Error, Init, Module, Result, io, module};
 
 const CONFIG: &str = "config.json";
 const GENERATION_CONFIG: &str = "generation_config.json";
 const WEIGHTS: &str = "model.safetensors";
 const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+/// Where tokenizers that were saved before `added_tokens_decoder` have their special tokens.
+const OLDER_TOKENIZER_CONFIGS: [&str; 2] = ["special_tokens_map.json", "added_tokens.json"];
+const MODULES: &str = "modules.json";
 
 /// What goes with a model, and stays the same when it is fine-tuned.
-const COMPANIONS: [&str; 9] = [
+const COMPANIONS: [&str; 14] = [
     GENERATION_CONFIG,
     "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
+    TOKENIZER_CONFIG,
+    OLDER_TOKENIZER_CONFIGS[0],
+    OLDER_TOKENIZER_CONFIGS[1],
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "tokenizer.model",
     "chat_template.jinja",
     "preprocessor_config.json",
-    "modules.json",
+    MODULES,
     "sentence_bert_config.json",
-    "1_Pooling/config.json",
+    "config_sentence_transformers.json",
 ];
 
 /// A model whose weights are published with a `config.json`.
@@ -59,11 +75,20 @@ pub trait Architecture: Module {
         Names::new()
     }
 
+    /// What [`keep_unused`](Self::keep_unused) was given.
+    fn unused(&self) -> Option<&Unused> {
+        None
+    }
+
+    /// Takes what [`Names::ignore`] left of a checkpoint, for [`save_pretrained`](Self::save_pretrained) to write again.
+    fn keep_unused(&mut self, _unused: Unused) {}
+
     /// Writes `config.json` and `model.safetensors`, as transformers reads them. Adapters are merged in the file.
     ///
     /// [`Pretrained::save`] also keeps the tokenizer and the other settings of the model that this one came from.
     fn save_pretrained(&self, folder: impl AsRef<Path>) -> Result<()> {
-        save(self, Config::new(), folder.as_ref())
+        let unused = self.unused().cloned().unwrap_or_default();
+        save(self, unused.config.clone(), &unused, folder.as_ref())
     }
 }
 
@@ -74,6 +99,7 @@ pub struct Pretrained {
     /// Where the files that the folder lacks come from.
     repository: Option<Repository>,
     config: Config,
+    notes: Arc<Mutex<Vec<String>>>,
 }
 
 impl Pretrained {
@@ -83,7 +109,7 @@ impl Pretrained {
     }
 
     fn at(folder: PathBuf, repository: Option<Repository>) -> Result<Self> {
-        Ok(Self { config: Config::read(&folder.join(CONFIG))?, folder, repository })
+        Ok(Self { config: Config::read(&folder.join(CONFIG))?, folder, repository, notes: Arc::default() })
     }
 
     /// What `config.json` says.
@@ -91,16 +117,40 @@ impl Pretrained {
         &self.config
     }
 
+    /// What has been left out or taken to be absent so far, one sentence each.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn note(&self, text: String) {
+        note(&text);
+        let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
+        if !notes.contains(&text) {
+            notes.push(text);
+        }
+    }
+
     /// The path of one of the model's files, if it has that file.
     pub fn file(&self, name: &str) -> Result<Option<PathBuf>> {
+        self.look_up(name).unwrap_or_else(|| {
+            self.note(format!("{}; the model is taken to have none", self.lacks(name)));
+            Ok(None)
+        })
+    }
+
+    /// `None` if it takes a download to know, and downloads are off.
+    fn look_up(&self, name: &str) -> Option<Result<Option<PathBuf>>> {
         if !is_inside(name) {
-            return Err(Error::format(&self.folder, format!("`{name}` is not the name of a file in here")));
+            return Some(Err(Error::format(
+                &self.folder,
+                format!("`{name}` is not the name of a file in here"),
+            )));
         }
         let path = self.folder.join(name);
         match &self.repository {
-            _ if path.exists() => Ok(Some(path)),
+            _ if path.exists() => Some(Ok(Some(path))),
             Some(repository) => repository.fetch(name),
-            None => Ok(None),
+            None => Some(Ok(None)),
         }
     }
 
@@ -109,21 +159,21 @@ impl Pretrained {
         self.file(name)?.map_or_else(|| Ok(Config::new()), |path| Config::read(&path))
     }
 
-    /// The model's `tokenizer.json`.
+    /// The model's `tokenizer.json`, with its `tokenizer_config.json` and [for its context](Tokenizer::for_context).
     pub fn tokenizer(&self) -> Result<Tokenizer> {
-        Tokenizer::load(self.needed("tokenizer.json")?)
+        let path = self.needed("tokenizer.json")?;
+        // They must lie beside it before it is read.
+        if self.tokenizer_config()?.get::<serde_json::Value>("added_tokens_decoder")?.is_none() {
+            OLDER_TOKENIZER_CONFIGS.iter().try_for_each(|name| self.file(name).map(drop))?;
+        }
+        let context = self.config.get("max_position_embeddings")?.or(self.config.get("n_positions")?);
+        Ok(Tokenizer::load(path)?.for_context(context.unwrap_or(usize::MAX)))
     }
 
-    /// The tokens with which the model ends a text.
-    pub fn stop_tokens(&self) -> Result<Vec<u32>> {
-        const KEY: &str = "eos_token_id";
-        for config in [&self.other_config(GENERATION_CONFIG)?, &self.config] {
-            let one = config.get::<u32>(KEY).map(|id| id.map(|id| vec![id]));
-            if let Some(ids) = one.or_else(|_| config.get(KEY))? {
-                return Ok(ids);
-            }
-        }
-        Ok(Vec::new())
+    /// Nearly every model has one, so it is never taken to be absent because the cache lacks it.
+    pub(super) fn tokenizer_config(&self) -> Result<Config> {
+        let path = self.look_up(TOKENIZER_CONFIG).ok_or_else(|| self.lacks(TOKENIZER_CONFIG))??;
+        path.map_or_else(|| Ok(Config::new()), |path| Config::read(&path))
     }
 
     /// The names of the tensors in the weights' files.
@@ -152,34 +202,71 @@ impl Pretrained {
     ) -> Result<M> {
         const { M::PROBLEM.report() };
         self.check::<M>()?;
-        let model: M = init.blank().build_with(change(M::options_from(self)?))?;
-        self.fill(&M::names(), &|visitor| model.visit(&module::Path::ROOT, visitor))?;
+        let mut model: M = init.blank().build_with(change(M::options_from(self)?))?;
+        let unused = self.fill(&M::names(), &|visitor| model.visit(&module::Path::ROOT, visitor))?;
+        model.keep_unused(unused);
         Ok(model)
     }
 
-    /// [`Architecture::save_pretrained`] for a model that came from these files, with their tokenizer and settings.
-    pub fn save(&self, model: &impl Architecture, folder: impl AsRef<Path>) -> Result<()> {
+    /// [`Architecture::save_pretrained`] for a model that came from these files, with their tokenizer, their settings
+    /// and any [`Unused`] tensors.
+    pub fn save<M: Architecture>(&self, model: &M, folder: impl AsRef<Path>) -> Result<()> {
+        let unused = match model.unused().filter(|unused| !unused.is_empty()) {
+            Some(unused) => unused.clone(),
+            None => self.unused(&M::names(), &|visitor| model.visit(&module::Path::ROOT, visitor))?,
+        };
         // The weights come first, since they alone cannot be fetched again.
-        save(model, self.config.clone(), folder.as_ref())?;
+        save(model, self.config.clone(), &unused, folder.as_ref())?;
         self.copy_companions(folder.as_ref())
     }
 
-    fn fill(&self, names: &Names, walk: &Walk<'_>) -> Result<()> {
+    fn unused(&self, names: &Names, walk: &Walk<'_>) -> Result<Unused> {
+        match names.may_leave_unused() {
+            true => self.shards()?.1.unused(names, walk, &self.config),
+            false => Ok(Unused::default()),
+        }
+    }
+
+    fn fill(&self, names: &Names, walk: &Walk<'_>) -> Result<Unused> {
+        if self.folder.join("adapter_config.json").exists() {
+            return Err(Error::format(
+                &self.folder,
+                "there are PEFT adapters, which omega cannot apply; merge them first",
+            ));
+        }
         let (path, shards) = self.shards()?;
-        shards.fill(&path, names, walk)
+        shards.fill(&path, names, walk)?;
+        let unused = shards.unused(names, walk, &self.config)?;
+        if !unused.tensors.is_empty() {
+            let listed = io::weights::listed(unused.tensors.keys().map(|name| format!("`{name}`")).collect());
+            self.note(format!("{}: not used by this model, and kept for saving: {listed}", path.display()));
+        }
+        Ok(unused)
     }
 
     fn copy_companions(&self, folder: &Path) -> Result<()> {
-        for name in COMPANIONS {
-            if let Some(path) = self.file(name)? {
+        for name in COMPANIONS.map(String::from).into_iter().chain(self.module_files()?) {
+            if let Some(path) = self.file(&name)? {
                 io::write_file(folder.join(name), fs::read(&path).map_err(|cause| Error::io(&path, cause))?)?;
             }
         }
         Ok(())
     }
 
+    /// The settings and weights of what follows a sentence encoder.
+    fn module_files(&self) -> Result<Vec<String>> {
+        let Some(path) = self.file(MODULES)? else { return Ok(Vec::new()) };
+        let modules: Vec<serde_json::Value> = serde_json::from_str(&io::read_text(&path)?)
+            .map_err(|error| Error::format(&path, format!("not a list of modules: {error}")))?;
+        let folders =
+            modules.iter().filter_map(|module| module["path"].as_str()).filter(|folder| !folder.is_empty());
+        Ok(folders
+            .flat_map(|folder| [CONFIG, WEIGHTS, "pytorch_model.bin"].map(|name| format!("{folder}/{name}")))
+            .collect())
+    }
+
     fn needed(&self, name: &str) -> Result<PathBuf> {
-        self.file(name)?.ok_or_else(|| self.lacks(name))
+        self.look_up(name).transpose()?.flatten().ok_or_else(|| self.lacks(name))
     }
 
     fn lacks(&self, what: &str) -> Error {
@@ -193,10 +280,10 @@ impl Pretrained {
     fn shards(&self) -> Result<(PathBuf, Shards)> {
         let is_known_sharded =
             self.folder.join(WEIGHTS_INDEX).exists() && !self.folder.join(WEIGHTS).exists();
-        if !is_known_sharded && let Some(path) = self.file(WEIGHTS)? {
+        if !is_known_sharded && let Some(path) = self.look_up(WEIGHTS).transpose()?.flatten() {
             return Ok((path.clone(), Shards::open(vec![path])?));
         }
-        let Some(path) = self.file(WEIGHTS_INDEX)? else {
+        let Some(path) = self.look_up(WEIGHTS_INDEX).transpose()?.flatten() else {
             return Err(self.lacks(&format!("{WEIGHTS}, whole or sharded (omega reads no pickled weights)")));
         };
         let index = Config::read(&path)?;
@@ -214,9 +301,18 @@ fn is_inside(name: &str) -> bool {
     !name.is_empty() && Path::new(name).components().all(is_plain)
 }
 
-fn save<M: Architecture>(model: &M, earlier: Config, folder: &Path) -> Result<()> {
+fn save<M: Architecture>(model: &M, earlier: Config, unused: &Unused, folder: &Path) -> Result<()> {
     let types = Config::new().with("dtype", "float32").with("torch_dtype", "float32");
-    let config = earlier.updated(M::fixed()).updated(model.settings()).updated(types);
-    shards::save(&folder.join(WEIGHTS), &M::names(), &|visitor| model.visit(&module::Path::ROOT, visitor))?;
+    let mut config = earlier.updated(M::fixed()).updated(model.settings()).updated(types);
+    // The class that has the head.
+    if let Some(class) = unused.config.get::<serde_json::Value>("architectures")? {
+        config = config.with("architectures", class);
+    }
+    shards::save(
+        &folder.join(WEIGHTS),
+        &M::names(),
+        &|visitor| model.visit(&module::Path::ROOT, visitor),
+        unused,
+    )?;
     config.write(&folder.join(CONFIG))
 }

@@ -10,6 +10,7 @@ pub struct Names {
     prefix: String,
     former: Vec<(String, String)>,
     ignored: Vec<String>,
+    derived: Vec<String>,
 }
 
 /// One tensor of a file: some or all of the rows of a model's.
@@ -55,9 +56,16 @@ impl Names {
         self
     }
 
-    /// A file may hold tensors that the model lacks, if their names start or end with `part`.
+    /// A file may hold tensors that the model lacks, if their names start or end with `part`. They are
+    /// [`Unused`](super::Unused), and saving keeps them.
     pub fn ignore(mut self, part: &str) -> Self {
         self.ignored.push(part.into());
+        self
+    }
+
+    /// As [`ignore`](Self::ignore), for tensors that nobody trained, such as a mask. Saving leaves them out.
+    pub fn derived(mut self, part: &str) -> Self {
+        self.derived.push(part.into());
         self
     }
 
@@ -90,7 +98,18 @@ impl Names {
     }
 
     pub(super) fn ignores(&self, key: &str) -> bool {
-        key.ends_with("num_batches_tracked")
-            || self.ignored.iter().any(|part| key.starts_with(part) || key.ends_with(part))
+        has_any(key, &self.ignored) || self.is_derived(key)
     }
+
+    pub(super) fn may_leave_unused(&self) -> bool {
+        !self.ignored.is_empty()
+    }
+
+    pub(super) fn is_derived(&self, key: &str) -> bool {
+        key.ends_with("num_batches_tracked") || has_any(key, &self.derived)
+    }
+}
+
+fn has_any(key: &str, parts: &[String]) -> bool {
+    parts.iter().any(|part| key.starts_with(part) || key.ends_with(part))
 }

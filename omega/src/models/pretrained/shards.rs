@@ -10,6 +10,7 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
 use super::names::{Names, Piece};
+use super::{Config, Unused};
 use crate::io::tensors;
 use crate::io::weights::{Walk, misfit};
 use crate::module::State;
@@ -70,15 +71,42 @@ impl Shards {
         outcome
     }
 
-    /// Where each of the model's tensors comes from. A tied one may be there under several names.
+    /// The trained tensors that the model has no place for.
+    pub fn unused(&self, names: &Names, walk: &Walk<'_>, config: &Config) -> Result<Unused> {
+        let mut own = BTreeSet::new();
+        walk(&mut |path, state| {
+            let pieces = names.pieces(&path.to_string(), state.value().dims());
+            own.extend(pieces.iter().map(|piece| names.key(&piece.name)));
+        });
+        let keyed = self.tensors.iter().map(|stored| (names.key(&stored.name), stored));
+        let (used, others): (Vec<_>, Vec<_>) = keyed.partition(|(key, _)| own.contains(key));
+        let may_tie = config.get("tie_word_embeddings")? != Some(false);
+        let mut unused = Unused { config: config.clone(), ..Unused::default() };
+        for (_, stored) in others.iter().filter(|(key, _)| names.ignores(key) && !names.is_derived(key)) {
+            let is_twin =
+                |other: &Stored| other.dims == stored.dims && self.bytes(other) == self.bytes(stored);
+            match used.iter().find(|(_, other)| may_tie && stored.dims.len() == 2 && is_twin(other)) {
+                Some((key, _)) => _ = unused.tied.insert(stored.name.clone(), key.clone()),
+                None => _ = unused.tensors.insert(stored.name.clone(), self.read(stored)?),
+            }
+        }
+        if unused.is_empty() {
+            return Ok(Unused::default());
+        }
+        unused.spellings = used.into_iter().map(|(key, stored)| (key, stored.name.clone())).collect();
+        Ok(unused)
+    }
+
+    /// Where each of the model's tensors comes from. A tied one may be there under several names, and one name may
+    /// serve several.
     fn sources(
         &self,
         names: &Names,
         walk: &Walk<'_>,
     ) -> Result<BTreeMap<usize, Vec<Source<'_>>>, Vec<String>> {
-        let (mut unused, mut problems) = (BTreeMap::new(), Vec::new());
+        let (mut by_key, mut used, mut problems) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
         for stored in &self.tensors {
-            if let Some(twin) = unused.insert(names.key(&stored.name), stored) {
+            if let Some(twin) = by_key.insert(names.key(&stored.name), stored) {
                 problems.push(format!("`{}` is in the files twice", twin.name));
             }
         }
@@ -88,8 +116,9 @@ impl Shards {
             let pieces = names.pieces(&path.to_string(), value.dims());
             let is_split = pieces.len() > 1;
             for piece in pieces {
-                match unused.remove(&names.key(&piece.name)) {
-                    Some(stored) => {
+                match by_key.get(&names.key(&piece.name)) {
+                    Some(&stored) => {
+                        used.insert(&stored.name);
                         problems.extend(stored.problem(&piece, &value));
                         source.push((stored, piece));
                     }
@@ -102,7 +131,8 @@ impl Shards {
         });
         absent.retain(|(identity, _, is_split)| *is_split || !sources.contains_key(identity));
         problems.extend(absent.iter().map(|(_, name, _)| format!("`{name}` is missing from the file")));
-        let unknown = unused.iter().filter(|(key, _)| !names.ignores(key));
+        let unknown =
+            by_key.iter().filter(|(key, stored)| !used.contains(&stored.name) && !names.ignores(key));
         problems.extend(
             unknown.map(|(_, stored)| format!("`{}` is in the file but not in the model", stored.name)),
         );
@@ -126,7 +156,12 @@ impl Shards {
     fn joined(&self, source: &Source<'_>, dtype: DType) -> Result<DynTensor> {
         let mut parts = Vec::new();
         for (stored, piece) in source {
-            let part = DynTensor::from_array(self.read(stored)?.array.cast(dtype)?);
+            let part = self.read(stored)?;
+            if !tensors::converts(&part, dtype) {
+                let problem = format!("`{}` has values that the model's {dtype} cannot hold", stored.name);
+                return Err(misfit(&self.files[stored.file].0, vec![problem]));
+            }
+            let part = DynTensor::from_array(part.array.cast(dtype)?);
             parts.push(if piece.is_transposed { part.transpose() } else { part });
         }
         if parts.len() == 1 {
@@ -135,9 +170,13 @@ impl Shards {
         Ok(DynTensor::concat(&parts.iter().collect::<Vec<_>>(), 0))
     }
 
+    fn bytes(&self, stored: &Stored) -> &[u8] {
+        &self.files[stored.file].1[stored.bytes.clone()]
+    }
+
     fn read(&self, stored: &Stored) -> Result<DynTensor> {
         let (path, map) = &self.files[stored.file];
-        let view = TensorView::new(stored.dtype, stored.dims.clone(), &map[stored.bytes.clone()]);
+        let view = TensorView::new(stored.dtype, stored.dims.clone(), self.bytes(stored));
         let tensor =
             view.map_err(|error| Error::Invalid(error.to_string())).and_then(|view| tensors::decode(&view));
         map.release(stored.bytes.clone());
@@ -148,7 +187,7 @@ impl Shards {
 impl Stored {
     fn problem(&self, piece: &Piece, value: &DynTensor) -> Option<String> {
         let Self { name, dims, dtype, .. } = self;
-        let is_float = [Dtype::F32, Dtype::F16, Dtype::BF16, Dtype::F64].contains(dtype);
+        let is_float = *dtype == Dtype::BF16 || format!("{dtype:?}").starts_with('F');
         if *dims != piece.dims {
             Some(format!("`{name}` is {dims:?} in the file but {:?} in the model", piece.dims))
         } else {
@@ -159,8 +198,8 @@ impl Stored {
 }
 
 /// Writes a model as one file, with any adapters merged in. A tied tensor has only its first name.
-pub(super) fn save(path: &Path, names: &Names, walk: &Walk<'_>) -> Result<()> {
-    let (mut all, mut done, cx) = (Vec::new(), BTreeSet::new(), Ctx::eval().no_grad());
+pub(super) fn save(path: &Path, names: &Names, walk: &Walk<'_>, unused: &Unused) -> Result<()> {
+    let (mut parts, mut done, cx) = (Vec::new(), BTreeSet::new(), Ctx::eval().no_grad());
     walk(&mut |path, state| {
         if !done.insert(state.identity()) {
             return;
@@ -182,9 +221,21 @@ pub(super) fn save(path: &Path, names: &Names, walk: &Walk<'_>) -> Result<()> {
                 part = part.narrow(0, start, dims[usize::from(is_transposed)]);
                 start += part.size(0);
             }
-            all.push((name, if is_transposed { part.transpose() } else { part }));
+            parts.push((name, if is_transposed { part.transpose() } else { part }));
         }
     });
+    let mut all = unused.tensors.clone();
+    for (name, part) in parts {
+        let key = names.key(&name);
+        let copies = unused.tied.iter().filter(|(_, twin)| **twin == key);
+        all.extend(copies.map(|(copy, _)| (copy.clone(), part.clone())));
+        let name = unused.spellings.get(&key).unwrap_or(&name);
+        if all.insert(name.clone(), part.clone()).is_some_and(|other| tensors::differ(&other, &part)) {
+            let problem =
+                format!("cannot be written: two of the model's tensors differ, but both are named `{name}`");
+            return Err(Error::format(path, problem));
+        }
+    }
     // transformers reads this entry to tell whose layouts the file has.
-    tensors::save(path, all.iter().map(|(name, tensor)| (name, tensor)).collect(), Some(("format", "pt")))
+    tensors::save(path, all.iter().collect(), Some(("format", "pt")))
 }

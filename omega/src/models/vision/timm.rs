@@ -12,7 +12,7 @@ impl<D: Depth, const CLASSES: usize, const CHANNELS: usize> Architecture
     for ResNetOf<D, Const<CLASSES>, CHANNELS>
 {
     fn fixed() -> Config {
-        named(D::NAME, CLASSES)
+        named(D::NAME, CLASSES, CHANNELS, "avg").assumed("model_args.output_stride", 32)
     }
 }
 
@@ -20,7 +20,7 @@ impl<L: Layout, const CLASSES: usize, const CHANNELS: usize> Architecture
     for MobileNetV3Of<L, Const<CLASSES>, CHANNELS>
 {
     fn fixed() -> Config {
-        named(L::NAME, CLASSES)
+        named(L::NAME, CLASSES, CHANNELS, "avg")
     }
 }
 
@@ -43,7 +43,15 @@ impl<
             (1024, 16, 24) => "large".into(),
             _ => format!("width{D}_heads{HEADS}_depth{DEPTH}"),
         };
-        named(&format!("vit_{size}_patch{PATCH}_{SIZE}"), CLASSES)
+        named(&format!("vit_{size}_patch{PATCH}_{SIZE}"), CLASSES, CHANNELS, "token")
+            .assumed("model_args.img_size", SIZE)
+            .assumed("model_args.patch_size", PATCH)
+            .assumed("model_args.embed_dim", D)
+            .assumed("model_args.num_heads", HEADS)
+            .assumed("model_args.depth", DEPTH)
+            .assumed("model_args.mlp_ratio", 4)
+            .assumed("model_args.qkv_bias", true)
+            .assumed("model_args.class_token", true)
     }
 
     fn names() -> Names {
@@ -55,12 +63,22 @@ impl<
     }
 }
 
-fn named(architecture: &str, classes: usize) -> Config {
-    Config::new().required("architecture", architecture).required("num_classes", classes)
+/// timm passes `model_args` to the model's constructor, so any that is not known to change nothing is refused.
+fn named(architecture: &str, classes: usize, channels: usize, pooling: &str) -> Config {
+    Config::new()
+        .required("architecture", architecture)
+        .required("num_classes", classes)
+        .assumed("global_pool", pooling)
+        .closed("model_args")
+        .assumed("model_args.num_classes", classes)
+        .assumed("model_args.in_chans", channels)
+        .assumed("model_args.global_pool", pooling)
+        .assumed("model_args.drop_rate", 0)
+        .assumed("model_args.drop_path_rate", 0)
 }
 
 impl Pretrained {
-    /// What turns a picture into the input of a timm model: a resize, a crop of the middle, and normalisation.
+    /// What turns an image into the input of a timm model: a resize, a crop of the middle, and normalisation.
     pub fn image_transform(&self) -> Result<Transform> {
         let config = self.config();
         let key = |name: &str| format!("pretrained_cfg.{name}");

@@ -1,7 +1,7 @@
 //! Word2Vec's examples: a word, the words around it, and noise.
 
-use crate::data::Samples;
 use crate::data::text::{Corpus, Ids, Mask, Tokenizer};
+use crate::data::{Fingerprint, Samples};
 use crate::prelude::*;
 use crate::{Error, Random, Result};
 
@@ -137,6 +137,12 @@ impl Dataset for WordContexts {
     /// As many words as one pass over the thinned text would have.
     fn len(&self) -> usize {
         self.counts.iter().zip(&self.kept).map(|(count, kept)| count * kept).sum::<f64>().ceil() as usize
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        self.corpus.fingerprint(into);
+        into.floats(&self.kept.iter().map(|&chance| chance as f32).collect::<Vec<_>>());
+        [self.window, self.negatives].iter().chain(rows).for_each(|&count| into.count(count));
     }
 
     fn batch(&self, samples: &Samples) -> Result<WordBatch> {

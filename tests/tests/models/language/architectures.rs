@@ -68,6 +68,17 @@ fn bert_with_padding_and_segments() {
 }
 
 #[test]
+fn bert_gives_the_same_with_the_padding_on_the_left() {
+    let (model, cx) = (load::<TinyBert>("bert"), Ctx::eval());
+    let ids = Ids::from_vec(vec![3, 7, 1, 20, 9, 4, 4, 0, 0, 0, 11, 2, 23, 5], &[2, 7]).unwrap();
+    let real = Mask::from_vec((0..14).map(|at| !(7..10).contains(&at)).collect(), &[2, 7]).unwrap();
+    assert_close(&model.mean_features(ids.clone(), real.clone(), &cx).to_vec(), &expected("bert.means"));
+    let segments = Ids::from_vec(vec![0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 1], &[2, 7]).unwrap();
+    let features = model.forward_pairs(ids, segments, &real, &cx);
+    assert_close(&model.pooled(&features, &cx).to_vec(), &expected("bert.pooled"));
+}
+
+#[test]
 fn a_vocabulary_may_be_a_named_axis() {
     dims!(Letters);
     let files = Pretrained::open(stored("gpt2")).unwrap();

@@ -29,13 +29,67 @@ fn every_form_gives_the_same_conversation() {
 }
 
 #[test]
+fn alpaca_sharegpt_parts_and_history_are_read() {
+    let texts = |name: &str| {
+        let all = Instructions::read(stored("instructions").join(name)).unwrap();
+        assert_eq!(all.notes(), [""; 0]);
+        let turn = |message: &Message| format!("{:?}: {}", message.role, message.content);
+        all.conversations().map(|messages| messages.iter().map(turn).collect()).collect::<Vec<Vec<_>>>()
+    };
+    let tree = ["User: Name a tree.", "Assistant: Oak."];
+    assert_eq!(texts("alpaca.json"), [tree, ["User: Double it.\n\n4", "Assistant: 8"]]);
+    assert_eq!([texts("sharegpt.jsonl"), texts("content_parts.jsonl")], [[tree]; 2]);
+    let four =
+        ["User: Say hello in French", "Assistant: Bonjour", "User: And in German?", "Assistant: Hallo"];
+    assert_eq!(texts("history.jsonl"), [four]);
+
+    assert_error(
+        read("[{\"prompt\": \"a\", \"output\": \"b\"},\n{\"prompt\": \"a\"}]"),
+        &["record 2: there is no reply"],
+    );
+    assert_error(read("[\n{\"prompt\": }]"), &["line 2"]);
+    assert_eq!(read("{\n\"prompt\": \"a\",\n\"output\": 8\n}").unwrap().conversations().len(), 1);
+}
+
+#[test]
+fn an_encoding_is_followed_and_what_is_left_out_is_noted() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("old.jsonl");
+    fs::write(&path, b"{\"prompt\": \"caf\xe9\", \"output\": \"b\", \"topic\": 1}").unwrap();
+    let all = Instructions::read_as(&path, "windows-1252").unwrap();
+    assert_eq!(all.conversations().next().unwrap()[0].content, "café");
+    assert_eq!(all.notes(), [r#"the keys ["topic"] are not used"#]);
+}
+
+#[test]
+fn a_reply_of_weight_0_is_no_target() {
+    let turn = |text, weight| {
+        format!(
+            r#"{{"role": "user", "content": "q"}}, {{"role": "assistant", "content": "{text}", "weight": {weight}}}"#
+        )
+    };
+    let all = read(format!(r#"{{"messages": [{}, {}]}}"#, turn("bad", 0), turn("good", 1))).unwrap();
+    // What the tokenizer would add has no place between turns.
+    let (tokenizer, template) =
+        (letters().with_special_tokens().with_max_len(3), ChatTemplate::new("<", ">"));
+    let (ids, targets) = all.encode(&tokenizer, &template, 99).unwrap().batch(&Samples::eval([0])).unwrap();
+    let whole = "<user\nq>\n<assistant\nbad>\n<user\nq>\n<assistant\ngood";
+    assert_eq!(tokenizer.decode_with_special_tokens(&ids.to_vec()).unwrap(), whole);
+    let targets: Vec<_> = targets.to_vec().into_iter().filter(|&id| id != IGNORE).collect();
+    assert_eq!(tokenizer.decode(&targets).unwrap(), "good>");
+}
+
+#[test]
 fn a_bad_line_is_named() {
     for (line, problem) in [
         (r#"{"prompt": "a", "completion": "b""#, "one whole object on each line"),
         (r#"["a", "b"]"#, "does not start with `{`"),
         (r#"{"prompt": "a", "answer": "b"}"#, "there is no reply"),
         (r#"{"text": "a"}"#, "there is no prompt"),
-        (r#"{"prompt": "a", "completion": 4}"#, "expected a string at column 31"),
+        (r#"{"prompt": "a", "completion": true}"#, "expected a string"),
+        (r#"{"messages": [{"role": "user", "content": [{"type": "image"}]}]}"#, "message 1: only text"),
+        (r#"{"messages": [{"role": "assistant", "content": "a", "weight": 0.5}]}"#, "0 or 1"),
+        (r#"{"messages": [{"role": "assistant", "content": "", "tool_calls": [{}]}]}"#, "`tool_calls`"),
         (r#"{"prompt": "a", "output": "b", "response": "c"}"#, "duplicate field"),
         (r#"{"messages": [{"role": "robot", "content": "a"}]}"#, "`robot`"),
         (r#"{"messages": [{"role": "user", "content": "a"}]}"#, "nothing to learn"),

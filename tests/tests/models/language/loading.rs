@@ -1,5 +1,5 @@
 use omega::io::save_tensors;
-use omega::models::Hub;
+use omega::models::{Config, Hub, Names};
 use tempfile::TempDir;
 
 use super::*;
@@ -48,12 +48,17 @@ fn a_setting_that_the_model_cannot_follow_is_an_error() {
         ("1e-05", "\"small\"", "`layer_norm_epsilon`: invalid type"),
         ("\"attn_pdrop\": 0.1", "\"attn_pdrop\": 2", "`attn_pdrop` is 2 in the file but from 0 to 1"),
         ("\"tie_word_embeddings\": true", "\"tie_word_embeddings\": false", "`lm_head.weight` is missing"),
+        ("{", "{\"is_causal\": false,", "`is_causal` is false in the file but true"),
+        ("{", "{\"num_attention_heads\": 4,", "`num_attention_heads` is 4 in the file but 2"),
+        ("{", "{\"quantization_config\": {},", "the model has no such setting"),
         ("{", "[", "not a JSON object"),
     ] {
         assert_error(open::<TinyGpt2>(edited("gpt2", old, new)), &[problem]);
     }
     for (old, new, problem) in [
         ("\"silu\"", "\"gelu\"", r#"`hidden_act` is "gelu" in the file but "silu" in the model"#),
+        ("{", "{\"is_causal\": false,", "`is_causal` is false in the file but true"),
+        ("{", "{\"sliding_window\": 4,", "`sliding_window` is 4 in the file but at least 16"),
         ("\"llama3\"", "\"yarn\"", r#"`rope_parameters.rope_type` is "yarn" in the file"#),
         ("\"factor\"", "\"stretch\"", "`rope_parameters.factor` is missing"),
         ("\"head_dim\": 8", "\"head_dim\": 4", "`head_dim` is 4 in the file but 8"),
@@ -108,6 +113,60 @@ fn saving_keeps_the_other_settings_and_files() {
     assert!(saved.file("generation_config.json").unwrap().is_some());
     assert_eq!(saved.file("tokenizer.json").unwrap(), None);
     assert_close(&open::<TinyLlama>(&folder).unwrap().predict(tokens()).to_vec(), &expected("llama.logits"));
+}
+
+#[test]
+fn a_head_that_the_type_lacks_is_saved_again() {
+    let original = load_tensors(stored("bert/model.safetensors")).unwrap();
+    let words = "bert.embeddings.word_embeddings.weight";
+    let source =
+        renamed("bert", |name| Some(name.into()), &[("cls.decoder.weight", original[words].clone())]);
+    let files = Pretrained::open(&source).unwrap();
+    let model: TinyBert = files.load(Device::CPU).unwrap();
+    assert!(files.notes()[0].contains("`classifier.weight`"), "{:?}", files.notes());
+    model.words.weight.set(&model.words.weight.value().full_like(0.5)).unwrap();
+
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    files.save(&model, &folders[0]).unwrap();
+    model.clone().save_pretrained(&folders[1]).unwrap();
+    files.save(&model, &source).unwrap();
+    for folder in folders.iter().chain([&source]) {
+        let saved = load_tensors(folder.path().join("model.safetensors")).unwrap();
+        assert_eq!(saved.len(), original.len() + 1);
+        for (name, value) in original.iter().filter(|(name, _)| *name != words) {
+            assert_eq!(saved[name].to_vec::<f32>(), value.to_vec::<f32>(), "{name}");
+        }
+        // A tied copy follows the training.
+        assert_eq!([words, "cls.decoder.weight"].map(|name| saved[name].to_vec::<f32>()), [[0.5; 24 * 8]; 2]);
+        let class = Pretrained::open(folder).unwrap().config().get::<Vec<String>>("architectures").unwrap();
+        assert_eq!(class.unwrap(), ["BertForSequenceClassification"]);
+    }
+}
+
+#[test]
+fn two_parameters_load_from_one_name_and_your_own_type_keeps_a_head_too() {
+    network! { struct Twins { a: Linear<1, 1>(bias = false), b: Linear<1, 1>(bias = false) } }
+    impl Architecture for Twins {
+        fn fixed() -> Config {
+            Config::new()
+        }
+        fn names() -> Names {
+            Names::new().rename("a.", "shared.").rename("b.", "shared.").ignore("head.")
+        }
+    }
+    let number = |value| Tensor::<shape![1, 1]>::ones(&[]).full_like(value).into_dyn();
+    let folder = renamed("bert", |_| None, &[("shared.weight", number(3.0)), ("head.weight", number(4.0))]);
+    let files = Pretrained::open(&folder).unwrap();
+    let model: Twins = files.load(Device::CPU).unwrap();
+    assert_eq!([model.a.weight.value().to_vec(), model.b.weight.value().to_vec()], [[3.0]; 2]);
+
+    files.save(&model, &folder).unwrap();
+    assert_eq!(
+        load_tensors(folder.path().join("model.safetensors")).unwrap()["head.weight"].to_vec::<f32>(),
+        [4.0]
+    );
+    model.b.weight.as_dyn().set(&number(5.0)).unwrap();
+    assert_error(files.save(&model, &folder), &["differ", "`shared.weight`"]);
 }
 
 #[test]

@@ -6,8 +6,11 @@ mod fine_tuning;
 mod generation;
 mod instructions;
 mod loading;
+mod settings;
 #[cfg(feature = "hub")]
 mod with_hub;
+#[cfg(feature = "tokenizers")]
+mod with_tokenizers;
 
 use std::fmt::Debug;
 use std::fs;

@@ -26,6 +26,10 @@ enum Fault {
     CutOffWithNoLength,
     ErrorPage,
     Stall,
+    /// Each answer ends after 1000 bytes, and ranges are served.
+    InPieces,
+    /// The first answer is a 429 with this `Retry-After`.
+    Busy(&'static str),
 }
 
 #[derive(Default)]
@@ -33,6 +37,8 @@ struct Log {
     fault: Fault,
     requests: Vec<String>,
     stalled: Vec<TcpStream>,
+    /// Where each answer of [`Fault::InPieces`] started.
+    starts: Vec<usize>,
 }
 
 struct Mock {
@@ -87,6 +93,21 @@ fn answer(mut stream: TcpStream, log: &mut Log) {
         Fault::CutOff => send("200 OK", headers, &body[..1000]),
         Fault::CutOffWithNoLength => send("200 OK", String::new(), &body[..1000]),
         Fault::ErrorPage => send("403 Forbidden", String::new(), b"The link has expired"),
+        Fault::InPieces => {
+            let range = head.iter().find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-'));
+            let (start, len) = (range.map_or(0, |start| start.parse().unwrap()), body.len());
+            log.starts.push(start);
+            let headers = format!(
+                "Content-Range: bytes {start}-{}/{len}\r\nContent-Length: {}\r\n",
+                len - 1,
+                len - start
+            );
+            send("206 Partial Content", headers, &body[start..len.min(start + 1000)]);
+        }
+        Fault::Busy(pause) => {
+            log.fault = Fault::None;
+            send("429 Too Many Requests", format!("Retry-After: {pause}\r\n"), &[]);
+        }
         Fault::Stall => {
             send("200 OK", headers, &body[..1000]);
             log.stalled.push(stream);
@@ -139,7 +160,7 @@ fn a_failed_download_leaves_the_cache_sound() {
     for (fault, problem) in [
         (Fault::CutOff, "was cut off"),
         (Fault::CutOffWithNoLength, "was cut off (1000 of"),
-        (Fault::ErrorPage, "was cut off (20 of"),
+        (Fault::ErrorPage, "refuses"),
         (Fault::Stall, "sent nothing of"),
     ] {
         let mock = Mock::start();
@@ -154,4 +175,65 @@ fn a_failed_download_leaves_the_cache_sound() {
         *mock.log.lock().unwrap() = Log::default();
         assert_close(&logits(&mock.hub, "owner/tiny@v2").unwrap(), &expected("llama_options.logits"));
     }
+}
+
+#[test]
+fn a_cut_off_download_goes_on_where_it_stopped_even_in_another_run() {
+    let mock = Mock::start();
+    mock.log.lock().unwrap().fault = Fault::CutOff;
+    assert_error(logits(&mock.hub, "owner/tiny@v2"), &["was cut off"]);
+    mock.log.lock().unwrap().fault = Fault::InPieces;
+    assert_close(&logits(&mock.hub, "owner/tiny@v2").unwrap(), &expected("llama_options.logits"));
+    let len = fs::metadata(stored("llama_options/model.safetensors")).unwrap().len() as usize;
+    assert_eq!(mock.log.lock().unwrap().starts, Vec::from_iter((1000..len).step_by(1000)));
+}
+
+#[test]
+fn a_busy_hub_is_asked_again_unless_it_wants_too_long_a_pause() {
+    for pause in ["1", "Sun, 06 Nov 1994 08:49:37 GMT"] {
+        let mock = Mock::start();
+        mock.log.lock().unwrap().fault = Fault::Busy(pause);
+        assert_close(&logits(&mock.hub, "owner/tiny@v2").unwrap(), &expected("llama_options.logits"));
+    }
+    let mock = Mock::start();
+    mock.log.lock().unwrap().fault = Fault::Busy("7200");
+    assert_error(logits(&mock.hub, "owner/tiny@v2"), &["429", "try again in 7200 s"]);
+}
+
+#[test]
+fn a_file_that_another_program_is_fetching_is_waited_for_and_not_fetched_again() {
+    let (mock, etag) = (Mock::start(), "llama_options-model.safetensors");
+    let path = mock.cache.path().join(format!(".locks/models--owner--tiny/{etag}.lock"));
+    omega::io::write_file(&path, "").unwrap();
+    let lock = fs::File::open(path).unwrap();
+    lock.lock().unwrap();
+    // The wait is no silence of the hub's, so no timeout ends it.
+    let hub = mock.hub.clone();
+    let waiting = thread::spawn(move || logits(&hub, "owner/tiny@v2"));
+    while !waiting.is_finished() && !mock.requests().iter().any(|request| request.ends_with(".safetensors")) {
+        thread::sleep(Duration::from_millis(10));
+    }
+    fs::copy(
+        stored("llama_options/model.safetensors"),
+        mock.cache.path().join("models--owner--tiny/blobs").join(etag),
+    )
+    .unwrap();
+    drop(lock);
+    assert_close(&waiting.join().unwrap().unwrap(), &expected("llama_options.logits"));
+    assert_eq!(mock.requests(), [""; 0]);
+}
+
+#[cfg(feature = "tokenizers")]
+#[test]
+fn a_tokenizer_asks_for_its_config() {
+    let mock = Mock::start();
+    let files = mock.hub.open("owner/tiny").unwrap();
+    let path = files.file("config.json").unwrap().unwrap().with_file_name("tokenizer.json");
+    fs::copy(stored("../../../media/stored/word_piece.json"), path).unwrap();
+    let offline = || mock.hub.clone().offline(true).open("owner/tiny")?.tokenizer();
+    assert_error(offline(), &["has no tokenizer_config.json", "HF_HUB_OFFLINE"]);
+    files.tokenizer().unwrap();
+    assert!(mock.requests().iter().any(|request| request.ends_with("/tokenizer_config.json")));
+    // Now it is known that there is none.
+    assert_eq!(offline().unwrap().end(), Some(3));
 }
