@@ -33,6 +33,9 @@ fn spare_columns_do_not_move_the_header() {
         ("a,,\nx,y,z\nu\n", "a text: x|u; column_2 text: y|; column_3 text: z|"),
         ("a,b,\nx,y,z\nu,v,w\n", "a text: x|u; b text: y|v; column_3 text: z|w"),
         ("a,,\nx,1,2\ny,3,4\n", "a text: x|y; column_2 integer: 1|3; column_3 integer: 2|4"),
+        ("text,\ngood,a\nbad,b\nfine,a\n", "text text: good|bad|fine; column_2 text: a|b|a"),
+        ("text,\ngood,a\nbad,b\n", "text text: good|bad; column_2 text: a|b"),
+        ("Reviews,\ntext,label\ngood,a\nfine,a\n", "text text: good|fine; label text: a|a"),
         (",x\na,yes\nb,no\n", "column_1 text: a|b; x text: yes|no"),
     ]);
 }
@@ -81,7 +84,7 @@ fn numbers_can_be_names() {
         ("land,1/22/20\nx,5\ny,7\n", "land text: x|y; 1/22/20 integer: 5|7"),
         (",0.5,0.25\na,1,2\nb,3,4\n", "column_1 text: a|b; 0.5 integer: 1|3; 0.25 integer: 2|4"),
     ]);
-    for unclear in ["north,2021\nsouth,1500\n", "name,10,20\nash,1.5,2.5\n"] {
+    for unclear in ["north,2021\nsouth,1500\n", "name,10,20\nash,1.5,2.5\n", "gene,1,2\na,0.5,3\n"] {
         assert_refused(unclear, &["line 1", "`names`", "`header_line`"]);
     }
 }
@@ -117,6 +120,7 @@ fn a_file_without_a_header_loses_no_row() {
             "ok\thello\njunk\twin\nok\tlate\nok\tsoon\n",
             "column_1 text: ok|junk|ok|ok; column_2 text: hello|win|late|soon",
         ),
+        ("1,2,3\n4,5,6\n", "column_1 integer: 1|4; column_2 integer: 2|5; column_3 integer: 3|6"),
         ("ash,1990\nelm,1985\n", "column_1 text: ash|elm; column_2 integer: 1990|1985"),
         ("?,3,x\n1,2,y\n", "column_1 integer: |1; column_2 integer: 3|2; column_3 text: x|y"),
     ]);

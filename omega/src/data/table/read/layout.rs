@@ -203,11 +203,8 @@ fn is_table(sample: &Sample) -> bool {
     let is_named =
         sample.fits(at) || (sample.omits_row_names(at) && (sample.is_quoted(at) || !is_spaced_value()));
     // Rows of nothing but numbers are a table even if the rest is amiss, which the error will then name.
-    let is_numbers = || {
-        !body.is_empty()
-            && body.iter().all(|row| row.cells.iter().all(|cell| is_value(cell)))
-            && !is_spaced_value()
-    };
+    let is_numeric = |row: &&Row| row.cells.len() > 1 && row.cells.iter().all(|cell| is_value(cell));
+    let is_numbers = || 2 * body.iter().filter(is_numeric).count() > body.len() && !is_spaced_value();
     (is_even && is_named && (sample.has_values() || sample.is_quoted(at))) || is_numbers()
 }
 

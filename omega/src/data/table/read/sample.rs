@@ -182,6 +182,8 @@ impl Sample {
             } else if is_full(at) {
                 return match self.role(at) {
                     Role::Header => at,
+                    // A padded title looks just like a header that lacks names.
+                    Role::Words if fits && at > self.comments && !self.stands_apart(at) => 0,
                     Role::Words | Role::Numbered if !needs_proof => at,
                     _ if at == self.comments && !fits => at,
                     _ => 0,
@@ -190,6 +192,17 @@ impl Sample {
         }
         // A header that itself lacks names still comes below the comments.
         if self.comments > 0 && !self.fits(0) { self.comments } else { 0 }
+    }
+
+    /// Whether a row of words follows an empty line, or heads categories that it is not one of.
+    fn stands_apart(&self, at: usize) -> bool {
+        let (row, columns) = (&self.rows[at], 0..self.width);
+        let repeats = |column| {
+            self.column(at + 1, column).collect::<HashSet<_>>().len() < self.column(at + 1, column).count()
+        };
+        let recurs = |column| self.column(at + 1, column).any(|cell| cell == row.cell(column));
+        row.line > self.rows[at - 1].line + 1
+            || (columns.clone().any(repeats) && !columns.clone().any(recurs))
     }
 
     pub fn role(&self, at: usize) -> Role {
@@ -234,9 +247,9 @@ impl Sample {
             self.is_mostly(below, column, |cell| whole(cell).is_some_and(|year| is_year(&year)))
         };
         let is_years = !rising.is_empty() && rising.iter().all(is_year) && !valued.iter().any(holds_years);
-        let counts_up = rising.len() > 2
-            && matches!(rising[0], 0 | 1)
-            && rising.windows(2).all(|pair| pair[1] == pair[0] + 1);
+        let counts_up = rising.first().is_some_and(|&first| {
+            (0..2).contains(&first) && rising.iter().copied().eq((first..).take(rising.len()))
+        });
         let holds =
             |test: &dyn Fn(&str) -> bool| valued.iter().any(|&column| self.column(below, column).any(test));
         let is_dates = |&column: &usize| {
@@ -249,9 +262,18 @@ impl Sample {
             && (row.is_quoted || !rising.is_empty() || !self.is_mostly(below, 0, is_value));
         let is_year_alike = |cell: &str| whole(cell).is_some_and(|number| (1000..4000).contains(&number));
         let is_clearly_years = is_years && (rising.len() > 1 || !holds(&is_year_alike));
-        if has_index || counts_up || is_clearly_years || valued.iter().any(is_dates) {
+        let heads_fractions = holds(&|cell| whole(cell).is_none());
+        // pandas counts from 0 and R quotes. Otherwise a short count may well be a row of small numbers.
+        let is_count = counts_up
+            && rising.len() > 2
+            && (rising[0] == 0 || row.is_quoted || heads_fractions || rising.len() > 4);
+        let has_label = valued.len() < row.filled() && valued[0] > 0;
+        if has_index || is_count || is_clearly_years || valued.iter().any(is_dates) {
             Role::Numbered
-        } else if is_years || (rising.len() > 1 && !is_alone && !holds(&|cell| whole(cell).is_some())) {
+        } else if is_years
+            || (counts_up && has_label && heads_fractions)
+            || (rising.len() > 1 && !is_alone && !holds(&|cell| whole(cell).is_some()))
+        {
             Role::Unclear
         } else {
             Role::Data
