@@ -18,6 +18,7 @@ mod error;
 mod mapped;
 pub mod notes;
 pub mod ops;
+mod signals;
 
 pub use array::{Array, DType, Dims, Element, Scalar, bf16};
 pub use cpu::{cpu_level, cpu_peak_flops, cpu_threads};
@@ -26,3 +27,4 @@ pub use cuda::{Communicator, Recording};
 pub use device::{Device, Memory, Precision};
 pub use error::{Error, Result};
 pub use mapped::Mapped;
+pub use signals::SignalWatch;

@@ -1,5 +1,8 @@
 //! What can go wrong outside the program.
 
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -60,6 +63,15 @@ impl Error {
     pub(crate) fn format(path: &Path, problem: impl Into<String>) -> Self {
         Self::Format { path: path.into(), problem: problem.into() }
     }
+
+    /// Puts `place` in front of a message that has none of its own.
+    pub(crate) fn during(self, place: &str) -> Self {
+        match self {
+            Self::Invalid(text) => Self::Invalid(format!("{place}: {text}")),
+            Self::Device(text) => Self::Device(format!("{place}: {text}")),
+            other => other,
+        }
+    }
 }
 
 impl fmt::Display for Error {
@@ -69,10 +81,13 @@ impl fmt::Display for Error {
             Self::Io { path, cause } => write!(f, "{}: {cause}", path.display()),
             Self::Format { path, problem } => write!(f, "{}: {problem}", path.display()),
             Self::Hub { model, problem } => write!(f, "{model}: {problem}"),
+            Self::NotFinite { step, what } if what.ends_with("of the data is not finite") => {
+                write!(f, "training stopped at step {step}: {what}")
+            }
             Self::NotFinite { step, what } => write!(
                 f,
-                "training stopped at step {step}: {what}; try a lower learning rate or clipping, or look for the \
-                 cause with `Ctx::with_nan_check`"
+                "training stopped at step {step}: {what}; look for huge values in the data, try a lower learning rate \
+                 or clipping, or find the op with `Ctx::with_nan_check`"
             ),
             Self::Interrupted { step } => {
                 write!(f, "interrupted after step {step}; the run can be resumed from its checkpoint")
@@ -100,24 +115,73 @@ impl From<omega_kernels::Error> for Error {
     }
 }
 
-/// Turns a refusal into a panic at the caller's line.
+thread_local! {
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, in which ops meet data or sizes from outside. If one [refuses](refuse) them, that is an error.
+pub(crate) fn catching<T>(work: impl FnOnce() -> T) -> Result<T> {
+    let outer = IS_CATCHING.replace(cfg!(panic = "unwind"));
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    IS_CATCHING.set(outer);
+    outcome.map_err(|panic| panic.downcast().map_or_else(|other| resume_unwind(other), |error| *error))
+}
+
+/// Ends an op that cannot return an error: with that error under [`catching`], and else by a panic at the caller's line.
+#[cold]
+#[track_caller]
+pub(crate) fn refuse(error: Error) -> ! {
+    if !IS_CATCHING.get() {
+        panic!("{error}");
+    }
+    let caller = Location::caller();
+    let error = match error {
+        // A function that was passed as a value is called from the standard library.
+        Error::Invalid(text) if !caller.file().starts_with("/rustc/") => {
+            Error::Invalid(format!("{text}, at {caller}"))
+        }
+        other => other,
+    };
+    // Unlike a panic, this prints nothing.
+    resume_unwind(Box::new(error))
+}
+
+/// As `assert!`, for what data or run-time sizes can get wrong. See [`refuse`].
+macro_rules! require {
+    ($holds:expr, $($message:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            $crate::error::refuse($crate::Error::Invalid(format!($($message)+)))
+        }
+    };
+}
+pub(crate) use require;
+
+/// [Refuses](refuse) in the name of `op`.
 pub(crate) trait OrPanic<T> {
     fn or_panic(self, op: &str) -> T;
 }
 
-impl<T, E: fmt::Display> OrPanic<T> for Result<T, E> {
+impl<T, E: fmt::Display + Any> OrPanic<T> for Result<T, E> {
     #[track_caller]
     #[inline]
     fn or_panic(self, op: &str) -> T {
         match self {
             Ok(value) => value,
-            Err(error) => panic!("{op}: {error}"),
+            Err(error) => refuse(in_op(op, &error, &error)),
         }
     }
 }
 
+#[cold]
+fn in_op(op: &str, text: &dyn fmt::Display, error: &dyn Any) -> Error {
+    let is_device = matches!(error.downcast_ref(), Some(omega_kernels::Error::Device(_)))
+        || matches!(error.downcast_ref(), Some(Error::Device(_)));
+    (if is_device { Error::Device } else { Error::Invalid })(format!("{op}: {text}"))
+}
+
 /// The message of a panic that was caught.
-pub(crate) fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
+pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> &str {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }

@@ -146,9 +146,6 @@ impl Task for Job<'_> {
         let mut trainer = args
             .training
             .apply(Trainer::custom(&mut model, AdamW::new(lr).weight_decay(0.0), objective))
-            .weight_by(|(_, targets)| {
-                targets.to_vec().iter().filter(|&&id| id != loss::IGNORE).count() as f64
-            })
             .steps(steps)
             .schedule(LinearLr::new(lr, 0.0, steps))
             .clip_norm(1.0)

@@ -60,6 +60,11 @@ impl Array {
         Self { storage: self.storage.clone(), layout, dtype: self.dtype }
     }
 
+    /// Where the first element lies. Two arrays that are both alive start at the same one only if this is equal.
+    pub fn origin(&self) -> [usize; 2] {
+        [Arc::as_ptr(&self.storage).addr(), self.layout.offset]
+    }
+
     /// The size of each axis.
     #[inline]
     pub fn dims(&self) -> &[usize] {

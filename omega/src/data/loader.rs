@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::prefetch::Prefetch;
-use super::{Dataset, Samples};
+use super::{Dataset, Fingerprint, Samples};
 use crate::debug::partial_debug;
+use crate::error::catching;
 use crate::{Device, DynTensor, Key, Random, Result, Tensors};
 
 /// Apart from the streams of plain seeds and of splits, so that one seed can serve them all.
@@ -28,6 +29,7 @@ pub struct Loader<B> {
 #[derive(Clone)]
 pub(crate) struct Feed {
     fetch: Arc<Fetch>,
+    fingerprint: Arc<dyn Fn(&mut Fingerprint) + Send + Sync>,
     pub examples: usize,
     /// See [`Dataset::class_names`].
     pub classes: Option<Arc<[String]>>,
@@ -46,9 +48,12 @@ impl<B: Tensors> Loader<B> {
         assert!(size > 0, "batches: a batch must hold at least one example");
         let examples = data.len();
         let classes = data.class_names().map(Arc::from);
-        let fetch = Arc::new(move |samples: &Samples| data.batch(samples).map(|batch| batch.to_list()));
+        let (data, rows) = (Arc::new(data), move || Vec::from_iter(0..examples));
+        let source = Arc::clone(&data);
+        let fetch = Arc::new(move |samples: &Samples| source.batch(samples).map(|batch| batch.to_list()));
         let feed = Feed {
             fetch,
+            fingerprint: Arc::new(move |into| data.fingerprint(&rows(), into)),
             examples,
             classes,
             size,
@@ -200,22 +205,51 @@ impl Feed {
         start + (len * rank).div_ceil(count)..start + (len * (rank + 1)).div_ceil(count)
     }
 
-    /// The batches of an epoch, from the one numbered `first`.
-    pub fn epoch(&self, epoch: usize, first: usize) -> Epoch {
+    /// The order of an epoch's rows, and what is asked of the data set in it.
+    fn order(&self, epoch: usize) -> (Vec<usize>, Samples) {
         let mut order: Vec<usize> = (0..self.examples).collect();
         let request = self.seed.map_or(Samples::eval([]), |seed| {
             Random::new(Key { seed, stream: SHUFFLE_STREAM }).fork(epoch as u64).shuffle(&mut order);
             Samples::train([], seed, epoch)
         });
+        (order, request)
+    }
+
+    /// The rows of this shard's part of a batch.
+    pub fn rows(&self, place: Place) -> Vec<usize> {
+        self.order(place.epoch).0[self.positions(place.batch)].into()
+    }
+
+    /// A batch of one row, with no augmentation.
+    pub fn example(&self, row: usize) -> Result<Vec<DynTensor>> {
+        catching(|| (self.fetch)(&Samples::eval([row])))?
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        let mut all = Fingerprint::default();
+        (self.fingerprint)(&mut all);
+        all
+    }
+
+    /// The batches of an epoch, from the one numbered `first`.
+    pub fn epoch(&self, epoch: usize, first: usize) -> Epoch {
+        let (order, request) = self.order(epoch);
         let feed = self.clone();
-        let make = move |batch| feed.make(&request.with_rows(order[feed.positions(batch)].iter().copied()));
+        let make = move |batch| {
+            let rows = &order[feed.positions(batch)];
+            catching(|| feed.make(&request.with_rows(rows.iter().copied()))).unwrap_or_else(|error| {
+                let alone =
+                    |&row: &usize| Some(feed.example(row).err()?.during(&format!("row {row} of the data")));
+                Err(rows.iter().find_map(alone).unwrap_or(error))
+            })
+        };
         Epoch { make: Arc::new(make), left: first..self.len(), workers: self.workers, ahead: None }
     }
 
     /// A batch of evenly spaced examples, with no augmentation.
     pub fn spread_batch(&self) -> Result<Vec<DynTensor>> {
         let count = self.size.min(self.examples);
-        (self.fetch)(&Samples::eval((0..count).map(|index| index * (self.examples / count))))
+        catching(|| (self.fetch)(&Samples::eval((0..count).map(|index| index * (self.examples / count)))))?
     }
 
     fn make(&self, samples: &Samples) -> Result<Vec<DynTensor>> {
@@ -230,6 +264,13 @@ impl Feed {
             None => tensors,
         })
     }
+}
+
+/// A batch's epoch, and its number in that.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub epoch: usize,
+    pub batch: usize,
 }
 
 /// [`Batches`] without their type.

@@ -30,6 +30,6 @@ pub use dataset::{Dataset, split_rows};
 pub use fingerprint::Fingerprint;
 pub use in_memory::{InMemory, Rows};
 pub use loader::{Batches, Loader};
-pub(crate) use loader::{Epoch, Feed};
+pub(crate) use loader::{Epoch, Feed, Place};
 pub use samples::Samples;
 pub use views::{Map, Subset, Zip};

@@ -8,7 +8,7 @@ use crate::tensor::{DynTensor, Float, Tensor};
 
 /// The label that omega's data sets give to padding and to other places that do not count.
 ///
-/// Metrics and the trainer's weighting pass over it. A loss does once told to: `CrossEntropy::new().ignore(IGNORE)`.
+/// Metrics pass over it. A loss does once told to: `CrossEntropy::new().ignore(IGNORE)`.
 pub const IGNORE: u32 = u32::MAX;
 
 /// The mean cross-entropy of `[.., classes]` logits with their labels. [`CrossEntropy`] has options.

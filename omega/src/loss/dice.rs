@@ -1,6 +1,8 @@
 //! A loss for regions that should cover others.
 
-use super::Losses;
+use std::sync::Arc;
+
+use super::{Losses, Totals};
 use crate::shape::{HasLast, LogitsFor, Shape};
 use crate::tensor::{DynTensor, Float, Tensor};
 
@@ -56,11 +58,11 @@ impl Dice {
         logits: &Tensor<S, E>,
         labels: &Tensor<L, u32>,
     ) -> Losses<(S::Last,), E> {
-        Losses::wrap(self.per_class(&logits.inner, &labels.inner))
+        Losses::of_totals(self.per_class(&logits.inner, &labels.inner))
     }
 
     #[track_caller]
-    fn per_class(&self, logits: &DynTensor, labels: &DynTensor) -> DynTensor {
+    fn per_class(&self, logits: &DynTensor, labels: &DynTensor) -> Totals {
         assert!(
             logits.dims().starts_with(labels.dims()),
             "dice: logits of {:?} do not fit labels of {:?}",
@@ -79,7 +81,10 @@ impl Dice {
             let kept = ignored.not().cast(logits.dtype()).unsqueeze(1);
             (chosen, labelled) = (chosen * &kept, labelled * &kept);
         }
-        let hits = (&chosen * &labelled).sum(0);
-        1.0 - (hits * 2.0 + self.smoothing) / (chosen.sum(0) + labelled.sum(0) + self.smoothing)
+        let smoothing = self.smoothing;
+        Totals {
+            values: vec![(&chosen * &labelled).sum(0), chosen.sum(0) + labelled.sum(0)],
+            formula: Arc::new(move |totals| 1.0 - (&totals[0] * 2.0 + smoothing) / (&totals[1] + smoothing)),
+        }
     }
 }

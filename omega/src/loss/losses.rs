@@ -1,8 +1,12 @@
 //! From one loss per item to one number.
 
 use std::marker::PhantomData;
+use std::panic::Location;
 
+use super::{Reduced, Totals};
+use crate::DType;
 use crate::shape::{Shape, StretchTo, check_broadcast};
+use crate::tape::watch;
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// One loss for each item of the shape `S`.
@@ -10,6 +14,8 @@ use crate::tensor::{DynTensor, Float, Tensor};
 #[must_use]
 pub struct Losses<S, E = f32> {
     items: Items,
+    /// What the items are made from, if each depends on the whole batch.
+    totals: Option<Totals<Items>>,
     kind: PhantomData<fn() -> (S, E)>,
 }
 
@@ -38,19 +44,37 @@ impl Items {
     }
 
     #[track_caller]
+    fn times(self, factors: &DynTensor) -> Self {
+        Self { values: self.values * factors, ..self }
+    }
+
+    #[track_caller]
     fn mean(&self) -> DynTensor {
-        if self.values.raw_len() == 0 {
-            return self.values.sum_all();
+        if self.shares.is_none() && self.values.raw_len() > 0 {
+            return self.values.mean_all();
         }
-        let Some(shares) = &self.shares else { return self.values.mean_all() };
-        let divisor = shares.sum_all();
-        self.values.sum_all() / divisor.masked_fill(&divisor.eq(0.0), 1.0)
+        // A count in bf16 would be off.
+        let dtype = self.values.dtype();
+        let count = self.shares.as_ref().unwrap_or(&self.values);
+        let count = if dtype == DType::Bf16 { count.cast(DType::F32).sum_all() } else { count.sum_all() };
+        let loss = self.values.sum_all() / count.masked_fill(&count.eq(0.0), 1.0).cast(dtype);
+        watch::tell(&Reduced::Mean { loss: loss.clone(), count, caller: Location::caller() });
+        loss
     }
 }
 
 impl<S: Shape, E: Float> Losses<S, E> {
     pub(super) fn wrap(items: impl Into<Items>) -> Self {
-        Self { items: items.into(), kind: PhantomData }
+        Self { items: items.into(), totals: None, kind: PhantomData }
+    }
+
+    pub(super) fn of_totals(totals: Totals) -> Self {
+        let totals = totals.then(Items::from);
+        Self { items: totals.result(), totals: Some(totals), kind: PhantomData }
+    }
+
+    fn changed(self, items: Items, again: impl Fn(Items) -> Items + Send + Sync + 'static) -> Self {
+        Self { items, totals: self.totals.map(|totals| totals.then(again)), kind: PhantomData }
     }
 
     /// Keeps only the items where `keep` is true. The others are 0, and the mean does not count them.
@@ -59,26 +83,34 @@ impl<S: Shape, E: Float> Losses<S, E> {
     #[track_caller]
     pub fn mask<M: StretchTo<S>>(self, keep: &Tensor<M, bool>) -> Self {
         check_broadcast::<S, M>("mask", self.items.values.dims(), keep.dims());
-        Self::wrap(self.items.masked(&keep.inner))
+        let (items, keep) = (self.items.clone().masked(&keep.inner), keep.inner.clone());
+        self.changed(items, move |items| items.masked(&keep))
     }
 
     /// Multiplies each item by its factor. The mean's divisor stays as it was.
     #[track_caller]
     pub fn weight<W: StretchTo<S>>(self, factors: &Tensor<W, E>) -> Self {
         check_broadcast::<S, W>("weight", self.items.values.dims(), factors.dims());
-        Self::wrap(Items { values: self.items.values * &factors.inner, ..self.items })
+        let (items, factors) = (self.items.clone().times(&factors.inner), factors.inner.clone());
+        self.changed(items, move |items| items.times(&factors))
     }
 
     /// The mean of the items that count, or 0 if none does.
     #[track_caller]
     pub fn mean(&self) -> Tensor<(), E> {
-        Tensor::wrap(self.items.mean())
+        Tensor::wrap(match &self.totals {
+            Some(totals) => totals.then(|items| items.mean()).loss(),
+            None => self.items.mean(),
+        })
     }
 
     /// The sum.
     #[track_caller]
     pub fn sum(&self) -> Tensor<(), E> {
-        Tensor::wrap(self.items.values.sum_all())
+        Tensor::wrap(match &self.totals {
+            Some(totals) => totals.then(|items| items.values.sum_all()).loss(),
+            None => self.items.values.sum_all(),
+        })
     }
 
     /// Each item's loss.

@@ -21,6 +21,7 @@ mod dice;
 mod distance;
 mod losses;
 mod scores;
+mod totals;
 
 pub use boxes::Overlap;
 pub use classes::{ClassWeights, CrossEntropy, IGNORE, Nll, cross_entropy, nll};
@@ -28,6 +29,8 @@ pub use dice::{Dice, dice};
 pub use distance::{Cosine, Huber, KlDiv, L1, Mse, cosine, huber, kl_div, l1, mse};
 pub use losses::Losses;
 pub use scores::{BceWithLogits, Hinge, bce_with_logits, hinge};
+pub use totals::from_totals;
+pub(crate) use totals::{Reduced, Totals};
 
 use crate::shape::Shape;
 use crate::tensor::{DynTensor, Float, Tensor};

@@ -113,4 +113,8 @@ impl<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const
     fn context(&self) -> usize {
         CONTEXT
     }
+
+    fn is_cacheable(&self) -> bool {
+        true
+    }
 }

@@ -112,4 +112,8 @@ impl<
     fn context(&self) -> usize {
         CONTEXT
     }
+
+    fn is_cacheable(&self) -> bool {
+        true
+    }
 }

@@ -51,4 +51,8 @@ impl<Vocab: Dim, const D: usize, const HIDDEN: usize, const LAYERS: usize> Langu
     fn context(&self) -> usize {
         usize::MAX
     }
+
+    fn is_cacheable(&self) -> bool {
+        true
+    }
 }

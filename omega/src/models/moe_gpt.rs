@@ -79,4 +79,8 @@ impl<
     fn context(&self) -> usize {
         CONTEXT
     }
+
+    fn is_cacheable(&self) -> bool {
+        true
+    }
 }

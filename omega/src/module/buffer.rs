@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, RwLockWriteGuard};
 
 use omega_kernels::Element;
 
 use super::slot::{Slot, bare};
-use super::{Copies, Ctx, Init, Module, ParamOptions, Path, State, Visitor};
+use super::{Copies, Ctx, Init, Module, ParamOptions, Path, State, Visitor, is_finite};
 use crate::shape::Shape;
-use crate::{DynTensor, Result, Tensor};
+use crate::{Device, DynTensor, Result, Tensor};
 
 /// A tensor that is saved and moved with its model but not trained, such as a running average.
 ///
@@ -20,6 +21,13 @@ pub struct Buffer<S, E = f32>(DynBuffer, PhantomData<fn() -> (S, E)>);
 pub struct DynBuffer(pub(super) Arc<Slot>);
 
 impl DynBuffer {
+    fn new(value: DynTensor, options: ParamOptions) -> Self {
+        let starts_infinite = !is_finite(&value.to(Device::CPU));
+        let slot = Slot::new(value, options.is_channels_last, options.is_frozen);
+        slot.starts_infinite.store(starts_infinite, Relaxed);
+        Self(slot)
+    }
+
     /// The tensor as it is now.
     pub fn value(&self) -> DynTensor {
         self.0.value()
@@ -33,6 +41,7 @@ impl DynBuffer {
 
     /// Locks the value for a change in place, which must keep its sizes and memory order.
     pub(crate) fn write(&self) -> RwLockWriteGuard<'_, DynTensor> {
+        self.0.is_updated.store(true, Relaxed);
         self.0.write()
     }
 
@@ -64,12 +73,13 @@ impl<S: Shape, E: Element> Buffer<S, E> {
         self.0.set(value.as_dyn())
     }
 
-    /// Replaces the value with `next(value)`, unless the pass is a [replay](Ctx::replay).
+    /// Replaces the value with `next(value)`, unless it is [frozen](Module::freeze) or the pass is a
+    /// [replay](Ctx::replay).
     ///
     /// Updates take turns, so passes on several threads lose none. Reading meanwhile gives the old value.
     #[track_caller]
     pub fn update(&self, cx: &Ctx, next: impl FnOnce(Tensor<S, E>) -> Tensor<S, E>) {
-        if !self.0.changes_in(cx) {
+        if !self.0.changes_in(cx) || State::Buffer(&self.0).is_frozen() {
             return;
         }
         let _turn = self.0.0.take_turn();
@@ -97,7 +107,7 @@ impl<S: Shape, E: Element> Buffer<S, E> {
 
 impl<S: Shape, E: Element> From<Tensor<S, E>> for Buffer<S, E> {
     fn from(value: Tensor<S, E>) -> Self {
-        Self(DynBuffer(Slot::new(bare(value.as_dyn()), false, true)), PhantomData)
+        Self(DynBuffer::new(bare(value.as_dyn()), ParamOptions::default()), PhantomData)
     }
 }
 
@@ -130,7 +140,7 @@ impl<S: Shape, E: Element> Module for Buffer<S, E> {
     #[track_caller]
     fn init_with(init: &mut Init, options: ParamOptions) -> Self {
         let value = init.draw::<S>(&options).cast(E::DTYPE);
-        Self(DynBuffer(Slot::new(value, options.is_channels_last, true)), PhantomData)
+        Self(DynBuffer::new(value, options), PhantomData)
     }
 
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {

@@ -21,6 +21,7 @@ pub struct Ctx {
     is_train: bool,
     is_recording: bool,
     updates_buffers: bool,
+    tracks_params: bool,
     mode: Mode,
     pass: Arc<Pass>,
     reports: Option<Arc<Reports>>,
@@ -61,6 +62,7 @@ impl Ctx {
             is_train,
             is_recording: true,
             updates_buffers: true,
+            tracks_params: true,
             mode: Mode::default(),
             pass,
             reports: None,
@@ -74,6 +76,16 @@ impl Ctx {
     /// `Ctx`, and still record on a tracked input, unless [`predict`](crate::Layer::predict) calls them.
     pub fn no_grad(&self) -> Self {
         Self { is_recording: false, ..self.clone() }
+    }
+
+    /// The same pass, in which gradients go through the layers to their input but reach no parameter, and no buffer
+    /// changes. A GAN's generator is trained through its discriminator so.
+    pub fn detach_params(&self) -> Self {
+        Self { tracks_params: false, updates_buffers: false, ..self.clone() }
+    }
+
+    pub(super) fn tracks_params(&self) -> bool {
+        self.is_recording && self.tracks_params
     }
 
     /// The same pass in evaluation mode, as for a frozen backbone inside a model that trains.
@@ -139,6 +151,10 @@ impl Ctx {
         self.past.is_some()
     }
 
+    pub(crate) fn note_stateless_attention(&self) {
+        self.past.iter().for_each(|past| past.note_stateless_attention());
+    }
+
     /// Where in its sequence this pass's input starts: the length of the [`Past`](super::Past) that it
     /// continues, or else 0.
     pub fn position(&self) -> usize {
@@ -193,11 +209,21 @@ impl Ctx {
 impl Ctx {
     /// All that a pass depends on, but for the seed. `None` if it collects reports or continues a past, which
     /// a replay would lose.
-    pub(crate) fn settings(&self) -> Option<[u64; 6]> {
-        let Self { is_train, is_recording, updates_buffers, mode, ref reports, ref past, pass: _ } = *self;
+    pub(crate) fn settings(&self) -> Option<[u64; 7]> {
+        let Self {
+            is_train,
+            is_recording,
+            updates_buffers,
+            tracks_params,
+            mode,
+            ref reports,
+            ref past,
+            pass: _,
+        } = *self;
         let Mode { precision, checks_nan, mark: _ } = mode;
-        let [a, b, c, d] = [is_train, is_recording, updates_buffers, checks_nan].map(u64::from);
-        (reports.is_none() && past.is_none()).then(|| [a, b, c, d, precision as u64, self.keys_taken()])
+        let [a, b, c, d, e] =
+            [is_train, is_recording, updates_buffers, tracks_params, checks_nan].map(u64::from);
+        (reports.is_none() && past.is_none()).then(|| [a, b, c, d, e, precision as u64, self.keys_taken()])
     }
 
     /// A separate pass that draws the same streams from another seed.

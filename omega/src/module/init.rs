@@ -4,6 +4,7 @@ use super::check::problem_between_layers;
 use super::initializer::Fans;
 use super::slot::placed;
 use super::{Module, ParamOptions};
+use crate::error::{catching, refuse};
 use crate::shape::{Dims, Named, Shape};
 use crate::{DType, Device, DynTensor, Error, Key, Result};
 
@@ -55,7 +56,9 @@ impl Init {
         Self { is_blank: true, ..self }
     }
 
-    /// Builds a model. A second call continues the random stream, and so gives other weights.
+    /// Builds a model. A size that is missing or does not suit a layer is an error.
+    ///
+    /// A second call continues the random stream, and so gives other weights.
     #[track_caller]
     pub fn build<M: Module>(&mut self) -> Result<M> {
         const { M::PROBLEM.report() };
@@ -73,7 +76,7 @@ impl Init {
 
     #[track_caller]
     fn assemble<M: Module>(&mut self, options: M::Options) -> Result<M> {
-        let model = M::init_with(self, options);
+        let model = catching(|| M::init_with(self, options))?;
         // This also moves what the model's own expressions made on the CPU.
         self.failure.take().map_or_else(|| model.to(self.device), Err)
     }
@@ -99,11 +102,11 @@ impl Init {
     fn resolved(&self, resolve: Resolver, describe: fn() -> String) -> Dims {
         match resolve(&|wanted| self.sizes.iter().find(|&&(name, _)| name == wanted).map(|&(_, size)| size)) {
             Ok(dims) => dims,
-            Err(name) => panic!(
+            Err(name) => refuse(Error::Invalid(format!(
                 "a parameter of shape {} needs a size for `{name}`: build the model with \
                  `Init::seed(0).size({name}, ..).build()`",
                 describe()
-            ),
+            ))),
         }
     }
 

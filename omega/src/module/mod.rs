@@ -19,6 +19,7 @@ mod path;
 mod pullback;
 pub(crate) mod run;
 mod slot;
+mod snapshot;
 mod tuples;
 
 pub(crate) use adapter::Adapter;
@@ -29,9 +30,11 @@ pub use initializer::{Fan, Initializer};
 pub use layer::Layer;
 pub use param::{DynParam, Param, ParamOptions};
 pub use past::{Carried, Past};
+pub(crate) use past::{Stateful, StatefulScope};
 pub use path::{Path, State, Visitor};
 pub use pullback::Differentiable;
 pub use slot::Copies;
+pub(crate) use snapshot::{BufferSnapshot, is_finite};
 pub use tuples::Chain;
 
 use self::check::{Rule, problem_between_layers};
@@ -152,13 +155,15 @@ pub trait Module: Send + Sync + Sized {
         active::count(self)
     }
 
-    /// Stops every parameter from getting gradients, and so from being trained. Buffers still change.
+    /// Stops every parameter from getting gradients, and every buffer from being updated.
+    ///
+    /// A frozen batch norm keeps its running statistics, and normalises by them in training too.
     fn freeze(&self) {
-        self.for_each_param(|_, param| param.set_frozen(true));
+        self.visit(&Path::ROOT, &mut |_, state| state.set_frozen(true));
     }
 
-    /// Lets every parameter get gradients again.
+    /// Lets every parameter get gradients again, and every buffer change.
     fn unfreeze(&self) {
-        self.for_each_param(|_, param| param.set_frozen(false));
+        self.visit(&Path::ROOT, &mut |_, state| state.set_frozen(false));
     }
 }

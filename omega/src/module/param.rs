@@ -32,7 +32,7 @@ impl DynParam {
 
     pub(super) fn unadapted(&self, cx: &Ctx) -> DynTensor {
         let value = cx.stamp(self.value());
-        if !cx.is_recording() || self.is_frozen() {
+        if !cx.tracks_params() || self.is_frozen() {
             return value;
         }
         Cut::lift();
@@ -211,7 +211,7 @@ pub struct ParamOptions {
     pub(super) initializer: Initializer,
     pub(super) fan_in: Option<fn(&Init) -> usize>,
     pub(super) is_channels_last: bool,
-    is_frozen: bool,
+    pub(super) is_frozen: bool,
 }
 
 impl ParamOptions {

@@ -3,10 +3,12 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Ctx;
 use crate::debug::partial_debug;
+use crate::tape::watch;
 
 type AnyState = Box<dyn Any + Send>;
 
@@ -19,6 +21,7 @@ type AnyState = Box<dyn Any + Send>;
 pub struct Past {
     len: usize,
     states: Vec<Option<AnyState>>,
+    has_stateless_attention: bool,
 }
 
 /// A [`Past`] during one pass. Layers are told apart by the order in which they ask.
@@ -26,13 +29,37 @@ pub(super) struct Continuation {
     position: usize,
     /// The states, and how many of them have been asked for.
     states: Mutex<(Vec<Option<AnyState>>, usize)>,
+    has_stateless_attention: AtomicBool,
 }
 
-/// A layer's state in a [`Past`], to which it returns when this is dropped.
+/// A layer's state in a [`Past`], to which it returns when this is dropped. Hold it while the layer mixes positions.
 pub struct Carried<'a, T: Any + Send> {
     state: Option<Box<T>>,
     index: usize,
     owner: &'a Continuation,
+    _scope: StatefulScope,
+}
+
+/// Tells a watcher where code answers for the order of the positions that it mixes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stateful {
+    Begins,
+    Ends,
+}
+
+pub(crate) struct StatefulScope(());
+
+impl StatefulScope {
+    pub fn enter() -> Self {
+        watch::tell(&Stateful::Begins);
+        Self(())
+    }
+}
+
+impl Drop for StatefulScope {
+    fn drop(&mut self) {
+        watch::tell(&Stateful::Ends);
+    }
 }
 
 partial_debug!([T: Any + Send] Carried<'_, T> {});
@@ -56,10 +83,16 @@ impl Past {
     /// Runs `pass` on the next `count` positions. Each pass must run the same layers in the same order.
     pub fn advance<T>(&mut self, count: usize, cx: &Ctx, pass: impl FnOnce(&Ctx) -> T) -> T {
         // A pass that panics leaves an empty past behind, rather than a length with no states.
-        let Self { len, states } = std::mem::take(self);
-        let continuation = Arc::new(Continuation { position: len, states: Mutex::new((states, 0)) });
+        let Self { len, states, .. } = std::mem::take(self);
+        let continuation = Arc::new(Continuation {
+            position: len,
+            states: Mutex::new((states, 0)),
+            has_stateless_attention: false.into(),
+        });
         let output = pass(&cx.continuing(Arc::clone(&continuation)));
-        *self = Self { len: len + count, states: std::mem::take(&mut continuation.lock().0) };
+        let (states, has_stateless_attention) =
+            (std::mem::take(&mut continuation.lock().0), continuation.has_stateless_attention.load(Relaxed));
+        *self = Self { len: len + count, states, has_stateless_attention };
         output
     }
 
@@ -72,9 +105,18 @@ impl Past {
     pub(crate) fn has_states(&self) -> bool {
         !self.states.is_empty()
     }
+
+    /// Whether the last pass ran self-attention that is not causal.
+    pub(crate) fn has_stateless_attention(&self) -> bool {
+        self.has_stateless_attention
+    }
 }
 
 impl Continuation {
+    pub(super) fn note_stateless_attention(&self) {
+        self.has_stateless_attention.store(true, Relaxed);
+    }
+
     pub(super) fn position(&self) -> usize {
         self.position
     }
@@ -88,7 +130,7 @@ impl Continuation {
         }
         let state = states.get_mut(index).and_then(|state| state.take()?.downcast().ok());
         assert!(state.is_some(), "Past: this pass runs other layers than the first did; use a new `Past`");
-        Carried { state, index, owner: self }
+        Carried { state, index, owner: self, _scope: StatefulScope::enter() }
     }
 
     fn lock(&self) -> MutexGuard<'_, (Vec<Option<AnyState>>, usize)> {

@@ -25,6 +25,9 @@ pub(crate) struct Slot {
     adapter: RwLock<Option<Arc<Adapter>>>,
     pub(super) leaf: Leaf,
     pub(super) is_frozen: AtomicBool,
+    /// Whether a pass has made this buffer's values, and whether it started with an infinity, as a running minimum does.
+    pub(super) is_updated: AtomicBool,
+    pub(super) starts_infinite: AtomicBool,
 }
 
 /// The sole right to replace a slot's value. It holds up no reader.
@@ -55,6 +58,8 @@ impl Slot {
             adapter: RwLock::default(),
             leaf: Leaf::new(),
             is_frozen: is_frozen.into(),
+            is_updated: false.into(),
+            starts_infinite: false.into(),
         }
     }
 
@@ -164,6 +169,26 @@ impl<'a> State<'a> {
         self.slot().set(value)
     }
 
+    /// Whether training leaves it alone. See [`Module::freeze`](super::Module::freeze).
+    pub fn is_frozen(self) -> bool {
+        self.slot().is_frozen.load(Relaxed)
+    }
+
+    /// Whether training has a hand in its values, which an infinity then spoils. A mask may hold one on purpose.
+    pub(crate) fn is_trained(self) -> bool {
+        match self {
+            State::Param(param) => !param.is_frozen(),
+            State::Buffer(buffer) => {
+                buffer.0.is_updated.load(Relaxed) && !buffer.0.starts_infinite.load(Relaxed)
+            }
+        }
+    }
+
+    /// Makes training leave it alone, or change it again.
+    pub fn set_frozen(self, frozen: bool) {
+        self.slot().is_frozen.store(frozen, Relaxed);
+    }
+
     /// A number that is the same for tied tensors, and differs for others that are alive.
     pub fn identity(self) -> usize {
         Arc::as_ptr(self.slot()).addr()
@@ -193,6 +218,7 @@ impl Copies {
             let mut copy =
                 Slot::unshared(slot.read().clone(), slot.is_channels_last, slot.is_frozen.load(Relaxed));
             copy.changes_in_replay = self.replayed.as_ref().is_some_and(|cx| slot.changes_in(cx));
+            copy.starts_infinite = slot.starts_infinite.load(Relaxed).into();
             copy.set_adapter(slot.adapter().map(|adapter| adapter.duplicate(self)));
             self.made.insert(identity, Arc::new(copy));
         }

@@ -17,7 +17,8 @@ pub type BatchNorm3d<const C: usize> = BatchNormOf<Const<C>, 3>;
 
 /// Gives each channel mean 0 and variance 1, then scales and shifts it. `AXES` counts those after the channels.
 ///
-/// Training uses the batch's statistics and keeps their running averages, which evaluation then uses.
+/// Training uses the batch's statistics and keeps their running averages, which evaluation then uses. Once it is
+/// frozen it always uses those, and they stay as they are.
 ///
 /// Options: `eps = 1e-5` and `momentum = 0.1`.
 #[model]
@@ -92,7 +93,7 @@ impl<Channels: Dim, const AXES: usize> BatchNormOf<Channels, AXES> {
         let (weight, bias) = (self.weight.as_dyn().get(cx), self.bias.as_dyn().get(cx));
         let params = BatchNormParams { weight: Some(&weight), bias: Some(&bias), eps: self.eps };
         let (mean, variance) = (self.running_mean.as_dyn(), self.running_var.as_dyn());
-        if !cx.is_train() {
+        if !cx.is_train() || self.weight.is_frozen() && self.bias.is_frozen() {
             return x.batch_norm_with(&mean.value(), &variance.value(), params, fused);
         }
         if !mean.changes_in(cx) {

@@ -24,7 +24,7 @@ impl<Max: Dim, Width: Dim> LearnedPositionsOf<Max, Width> {
     #[track_caller]
     fn placed(&self, x: DynTensor, start: usize, cx: &Ctx) -> DynTensor {
         let (weight, len) = (self.weight.as_dyn().get(cx), x.raw_size(1));
-        assert!(
+        crate::error::require!(
             start.saturating_add(len) <= weight.raw_size(0) && x.raw_size(2) == weight.raw_size(1),
             "LearnedPositions: the table is {:?}, but the input is {:?} and starts at position {start}",
             weight.raw_dims(),

@@ -245,7 +245,7 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
 {
     /// `forward` with masks for the target and the memory, or for the positions that follow those in a cache.
     ///
-    /// A cache keeps the keys and values of the first memory that it meets, so each memory needs a new one.
+    /// A cache also keeps the memory's keys and values, for as long as it is given the same tensor.
     #[track_caller]
     pub fn forward_with<B: Extent, T: Extent, M: Extent>(
         &self,
@@ -264,12 +264,17 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
         let call = Call::of(self, &x);
         let mask = AttentionMask::for_self(mask, &x, cache.as_deref(), cx);
         let memory_mask = AttentionMask::checked(memory_mask, &x, memory.raw_size(1));
-        let memory = match cache.as_ref().and_then(|cache| cache.memory.clone()) {
-            Some(kept) => kept,
-            None => self.multihead_attn.keys_and_values(memory, cx),
+        let is_same = |source: &DynTensor| {
+            source.identity() == memory.identity()
+                && (source.raw_dims(), source.array.strides()) == (memory.raw_dims(), memory.array.strides())
+        };
+        let kept = cache.as_ref().filter(|cache| cache.source.as_ref().is_some_and(is_same));
+        let (source, memory) = match kept.and_then(|cache| cache.memory.clone()) {
+            Some(kept) => (memory, kept),
+            None => (memory, self.multihead_attn.keys_and_values(memory, cx)),
         };
         if let Some(cache) = &mut cache {
-            cache.memory = Some(memory.clone());
+            (cache.source, cache.memory) = (Some(source.clone()), Some(memory.clone()));
         }
 
         let input = wiring.enter(&x, &self.norm1);

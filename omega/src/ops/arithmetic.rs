@@ -18,7 +18,7 @@ struct Arithmetic {
 }
 
 #[track_caller]
-pub(super) fn binary<'a>(
+pub(crate) fn binary<'a>(
     function: Binary,
     a: impl Into<DynOperand<'a>>,
     b: impl Into<DynOperand<'a>>,

@@ -8,7 +8,7 @@ use crate::shape::{
     AgreesBeside, Chunks, Concat, ConcatAs, Const, Dim, Insert, Length, Named, Resize, Select, Shape,
     Transpose, assert_concat,
 };
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, observer, trace};
+use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, observer, trace, watch};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -295,8 +295,10 @@ impl DynTensor {
 
     #[track_caller]
     fn write(&mut self, write: Write, source: &Self) {
-        let is_watched =
-            self.mode.joined(source.mode).checks_nan || observer::splits_fused() || trace::is_on();
+        let is_watched = self.mode.joined(source.mode).checks_nan
+            || observer::splits_fused()
+            || trace::is_on()
+            || watch::sees_writes();
         if self.is_tracked() || source.is_tracked() || is_watched {
             *self = apply(write, &[Some(self), Some(source)]);
         } else {

@@ -29,6 +29,7 @@ mod softmax;
 mod unary;
 mod views;
 
+pub(crate) use arithmetic::binary;
 pub use attention::AttentionOptions;
 pub use batch_norm::{BatchNormParams, RunningStats};
 pub use conv::ConvOptions;

@@ -214,7 +214,7 @@ impl DynTensor {
         let positions = Self::arange(steps + 1, DType::U32, self.device());
         if self.device() == Device::CPU {
             let longest = trace::paused(|| self.to_vec::<u32>()).into_iter().max().unwrap_or(0);
-            assert!(
+            crate::error::require!(
                 longest as usize <= steps,
                 "a length of {longest} is more than the input's {steps} steps"
             );

@@ -52,15 +52,21 @@ pub fn grad_norm(model: &impl Module, grads: &Gradients) -> Tensor<()> {
 #[track_caller]
 pub fn clip_grad_norm(model: &impl Module, grads: &mut Gradients, limit: f64) -> Tensor<()> {
     let norm = grad_norm(model, grads);
+    scale_to_norm(model, grads, &norm, limit);
+    norm
+}
+
+/// [`clip_grad_norm`] for gradients whose norm is known.
+#[track_caller]
+pub(crate) fn scale_to_norm(model: &impl Module, grads: &mut Gradients, norm: &Tensor<()>, limit: f64) {
     if limit == f64::INFINITY {
-        return norm;
+        return;
     }
     let factor = (checked("limit", limit, 0.0..) / (norm.as_dyn() + 1e-6)).minimum(1.0);
     match on_host(model, grads) {
         Some((leaves, arrays)) => scale_in_place(grads, &leaves, arrays, factor.to_vec::<f32>()[0]),
         None => for_each_grad(model, grads, |grad| &grad * factor.to(grad.device())),
     }
-    norm
 }
 
 #[track_caller]

@@ -36,6 +36,7 @@ use std::collections::BTreeMap;
 pub use adam::{Adam, AdamW};
 pub use adaptive::{Adagrad, RmsProp};
 pub use average::WeightAverage;
+pub(crate) use gradients::scale_to_norm;
 pub use gradients::{clip_grad_norm, clip_grad_value, grad_norm, params_without_grad};
 pub use group::Group;
 pub use muon::Muon;

@@ -1,5 +1,6 @@
 //! TensorBoard's event files: protocol buffers in TFRecord frames.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ const BETWEEN_FLUSHES: Duration = Duration::from_secs(1);
 
 /// Writes a run's numbers where `tensorboard --logdir FOLDER` shows them.
 ///
-/// A folder holds one run, so give each run its own.
+/// A run that finds another's curves in its folder leaves them alone, and writes to `run-2`, `run-3` and so on inside it.
 pub struct TensorBoard {
     path: PathBuf,
     file: BufWriter<File>,
@@ -26,14 +27,16 @@ pub struct TensorBoard {
 partial_debug!(TensorBoard { path });
 
 impl TensorBoard {
-    /// Starts an event file that holds `so_far`, and then removes those that omega wrote to `folder` before.
+    /// Starts an event file that holds `so_far`.
     ///
-    /// A resumed run passes the history of its checkpoint, and so shows each step once.
+    /// A resumed run passes the history of its checkpoint. The new file then replaces the one that this history was
+    /// written to, and so shows each step once.
     pub fn create(folder: impl AsRef<Path>, so_far: &History) -> Result<Self> {
         Self::create_in(folder.as_ref(), so_far)
     }
 
-    fn create_in(folder: &Path, so_far: &History) -> Result<Self> {
+    fn create_in(root: &Path, so_far: &History) -> Result<Self> {
+        let (folder, own) = &place(root, so_far);
         let mut records = framed(&event(0, FILE_VERSION, b"brain.Event:2"));
         // This makes a TensorBoard that is already running forget what the older files told it.
         records.extend(framed(&event(0, SESSION_LOG, &SESSION_START)));
@@ -41,11 +44,10 @@ impl TensorBoard {
             records.extend(so_far.series(name).iter().flat_map(|&(step, value)| scalar(name, step, value)));
         }
         // It also reads only files whose names sort after the last that it has seen.
-        let older = event_files(folder);
-        let number = older.iter().map(|(number, _)| number.saturating_add(1)).fold(now().as_secs(), u64::max);
+        let number = own.iter().map(|(number, _)| number.saturating_add(1)).fold(now().as_secs(), u64::max);
         let path = folder.join(format!("{PREFIX}{number}{SUFFIX}"));
         write_file(&path, records)?;
-        for (_, old) in older.iter().filter(|(_, old)| *old != path) {
+        for (_, old) in own.iter().filter(|(_, old)| *old != path) {
             fs::remove_file(old).map_err(|cause| Error::io(old, cause))?;
         }
         let file = File::options().append(true).open(&path).map_err(|cause| Error::io(&path, cause))?;
@@ -65,13 +67,55 @@ impl TensorBoard {
     }
 }
 
-/// omega's own event files in `folder`, with the numbers in their names.
-fn event_files(folder: &Path) -> Vec<(u64, PathBuf)> {
-    let numbered = |entry: fs::DirEntry| {
-        let number = entry.file_name().to_str()?.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?.parse().ok()?;
-        Some((number, entry.path()))
+/// The folder for a run with this history, and the files there that it has written before, with their numbers.
+fn place(root: &Path, so_far: &History) -> (PathBuf, Vec<(u64, PathBuf)>) {
+    let folder = |run: usize| if run == 1 { root.into() } else { root.join(format!("run-{run}")) };
+    let list = |run| fs::read_dir(folder(run)).into_iter().flatten().flatten().map(|entry| entry.path());
+    let events = |run| {
+        list(run)
+            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("tfevents")))
     };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(numbered).collect()
+    let free = (1..).find(|&run| events(run).next().is_none()).expect("the numbers do not end");
+    let numbered = |path: PathBuf| {
+        let number = path.file_name()?.to_str()?.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?.parse().ok()?;
+        Some((number, path))
+    };
+    let resumed = (1..free).rev().find_map(|run| {
+        let files: Vec<_> = events(run).filter_map(numbered).collect();
+        let is_own = !files.is_empty() && files.iter().all(|(_, path)| continues(path, so_far));
+        is_own.then(|| (folder(run), files))
+    });
+    resumed.unwrap_or_else(|| (folder(free), Vec::new()))
+}
+
+/// Whether the event file at `path` is of the run that `history` is the start of.
+fn continues(path: &Path, history: &History) -> bool {
+    // A record without its frame and its clock time.
+    let content = |record: &[u8]| record.get(21..record.len() - 4).map(<[u8]>::to_vec);
+    let points =
+        || history.names().flat_map(|name| history.series(name).iter().map(move |point| (name, point)));
+    let known: HashSet<_> =
+        points().filter_map(|(name, &(step, value))| content(&scalar(name, step, value))).collect();
+    let Some(end) = points().map(|(_, &(step, _))| step).max() else { return false };
+
+    let (bytes, mut shared) = (fs::read(path).unwrap_or_default(), 0);
+    let mut rest = &bytes[..];
+    while let Some(record) = rest
+        .first_chunk()
+        .and_then(|&len| rest.split_off(..usize::try_from(u64::from_le_bytes(len)).ok()?.checked_add(16)?))
+    {
+        let Some(point) = record.get(22..) else { continue };
+        let digits = point.iter().take_while(|&&byte| byte >= 0x80).count() + 1;
+        let step =
+            point.iter().take(digits).rev().fold(0, |step: u64, byte| step << 7 | u64::from(byte & 0x7f));
+        if point.get(digits) == Some(&SUMMARY) && step <= end {
+            if !content(record).is_some_and(|point| known.contains(&point)) {
+                return false;
+            }
+            shared += 1;
+        }
+    }
+    shared > 0
 }
 
 fn now() -> Duration {

@@ -83,6 +83,7 @@ impl Step {
             State::Buffer(buffer) if !seen.contains(&state.identity()) => {
                 seen.push(state.identity());
                 describe(&mut step.settings, &buffer.value());
+                step.settings.push(state.is_frozen().into());
                 step.buffers.push(buffer.share());
             }
             State::Buffer(_) => {}

@@ -5,9 +5,12 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use omega_kernels::ops::moves;
+
 use super::node::{Kept, Node, Origin};
 use super::observer::{Span, Work};
-use crate::tensor::DynTensor;
+use crate::error::OrPanic;
+use crate::{DType, DynTensor};
 
 /// Runs a block once more, and gives its outputs.
 pub(crate) type Rerun = Box<dyn FnOnce() -> Vec<DynTensor> + Send>;
@@ -24,7 +27,12 @@ impl BlockStart {
     /// Drops what the block's ops saved on their way to `outputs`. `rerun` must record the same ops.
     pub(crate) fn defer(self, outputs: &[DynTensor], rerun: Rerun) {
         let ops = self.ops(outputs);
-        let state = State { rerun: Some(rerun), values: Vec::new() };
+        let state = State {
+            rerun: Some(rerun),
+            samples: outputs.iter().map(sample).collect(),
+            is_same: true,
+            values: Vec::new(),
+        };
         let block = Arc::new(Deferred { op_count: ops.len(), state: Mutex::new(state) });
         for (position, op) in ops.into_iter().enumerate() {
             let mut kept = op.kept();
@@ -56,6 +64,9 @@ pub(crate) struct Deferred {
 
 struct State {
     rerun: Option<Rerun>,
+    /// A little of each output, which the second run must give again.
+    samples: Vec<DynTensor>,
+    is_same: bool,
     /// Each op's outline and saved values, once the block has run again.
     values: Vec<(Outline, Kept)>,
 }
@@ -67,6 +78,38 @@ fn outline(op: &Origin) -> Outline {
     (op.op.name(), op.inputs.iter().map(|input| input.dims.clone()).collect())
 }
 
+/// A copy of the last few thousand values.
+fn sample(output: &DynTensor) -> DynTensor {
+    const MOST: usize = 4096;
+    // Arrays, so that no profile counts it.
+    let copy = || {
+        let mut part = output.array.clone();
+        for axis in 0..part.rank() {
+            let (size, len) = (part.dims()[axis], part.len());
+            if len > MOST {
+                let kept = (MOST / (len / size)).max(1);
+                part = part.slice(axis, size - kept, kept, 1)?;
+            }
+        }
+        moves::concat(&[&part.cast(DType::F32)?.reshape(&[part.len()])?], 0)
+    };
+    DynTensor::from_array(copy().or_panic("recompute"))
+}
+
+/// Whether the two differ by no more than rounding.
+fn is_same(second: &DynTensor, first: &DynTensor) -> bool {
+    if second.dims() != first.dims() || first.is_empty() {
+        return second.dims() == first.dims();
+    }
+    let differs = (second - first).abs().max_all().gt(&(first.abs().max_all() * 1e-3));
+    if first.device().is_cpu() {
+        return !differs.item::<bool>();
+    }
+    // A lookup out of range makes a GPU report it with no wait.
+    let _ = first.max_all().reshape(&[1]).index_select(0, &differs.cast(DType::U32).reshape(&[1]));
+    true
+}
+
 impl Deferred {
     /// Hands over what `op`, the block's op at `position`, saved. The first call runs the block again.
     #[track_caller]
@@ -76,12 +119,21 @@ impl Deferred {
             let _span = Span::begin(Work::Backward("(recompute)"));
             let start = BlockStart::here();
             let outputs = rerun();
+            state.is_same =
+                outputs.iter().zip(&state.samples).all(|(output, first)| is_same(&sample(output), first));
             let values = |op: &Origin| (outline(op), std::mem::replace(&mut *op.kept(), Kept::Freed));
             state.values = start.ops(&outputs).into_iter().map(values).collect();
         }
         assert!(
             state.values.len() == self.op_count && state.values[position].0 == outline(op),
             "recompute: the block around `{}`, called at {}, ran other ops the second time; it must depend only on \
+             its module, its inputs and its `Ctx`",
+            op.op.name(),
+            op.caller
+        );
+        assert!(
+            state.is_same,
+            "recompute: the block around `{}`, called at {}, gave other values the second time; it must depend only on \
              its module, its inputs and its `Ctx`",
             op.op.name(),
             op.caller

@@ -24,6 +24,7 @@ mod node;
 pub(crate) mod observer;
 mod op;
 pub(crate) mod trace;
+pub(crate) mod watch;
 
 pub use backprop::Backprop;
 pub use check::GradientCheck;

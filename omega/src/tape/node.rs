@@ -167,6 +167,12 @@ impl DynTensor {
         self.node.is_some()
     }
 
+    /// Tells a tensor from the others that are alive, but not from its clones.
+    pub(crate) fn identity(&self) -> [usize; 3] {
+        let [storage, offset] = self.array.origin();
+        [storage, offset, self.node.as_ref().map_or(0, |node| Arc::as_ptr(node).addr())]
+    }
+
     /// The key of this tensor's gradient, if it is a leaf.
     pub fn leaf_id(&self) -> Option<LeafId> {
         self.node.as_ref().filter(|node| node.origin.is_none()).map(|node| LeafId(node.order))

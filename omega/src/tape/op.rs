@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::node::{Edge, Kept, Node, Origin, Role, Saved};
 use super::observer::{Span, Work};
-use super::{Backprop, Form, nan, trace};
+use super::{Backprop, Form, nan, trace, watch};
 use crate::error::OrPanic;
 use crate::tensor::{DynTensor, Mode};
 
@@ -58,10 +58,22 @@ pub(crate) fn apply_with_state<'a>(
     if trace::is_on() {
         trace::record(op.name(), op.form(), inputs, &mut output);
     }
+    let mut unrecorded = Some(op);
     if let Some(saved) = saved {
+        let op = unrecorded.take().expect("it was just put there");
         output.node = Some(record(Box::new(op), inputs, saved, output.mode));
     }
+    if watch::is_on() {
+        show(unrecorded.as_ref().map(|op| op as _), inputs, &output);
+    }
     output
+}
+
+#[track_caller]
+fn show(unrecorded: Option<&dyn Op>, inputs: &[Option<&DynTensor>], output: &DynTensor) {
+    let recorded = || Some(&*output.node.as_ref()?.origin.as_ref()?.op);
+    let op = unrecorded.or_else(recorded).expect("the tape has taken it");
+    watch::show(&watch::Seen { op, inputs, output, caller: Location::caller() });
 }
 
 /// The output and, if the op is to be recorded, what it saved.

@@ -36,12 +36,14 @@ pub struct Checkpoint {
     pub(super) tensors: BTreeMap<String, DynTensor>,
     /// What errors call it.
     pub(super) path: PathBuf,
+    /// The tensors of models that training changes, and that must therefore be finite.
+    pub(super) trained: Vec<String>,
 }
 
 impl Checkpoint {
     /// An empty checkpoint of a run that has done this many steps.
     pub fn new(step: u64) -> Self {
-        Self { step, tensors: BTreeMap::new(), path: "checkpoint".into() }
+        Self { step, tensors: BTreeMap::new(), path: "checkpoint".into(), trained: Vec::new() }
     }
 
     /// Reads a file, and checks its version and its checksum.
@@ -95,7 +97,24 @@ impl Checkpoint {
     /// Adds a model's parameters and buffers.
     #[track_caller]
     pub fn put_model(&mut self, part: &str, model: &impl Module) -> &mut Self {
-        self.put(part, weights::state_of(&|visitor| model.visit(&module::Path::ROOT, visitor)))
+        self.put_state(part, &|visitor| model.visit(&module::Path::ROOT, visitor))
+    }
+
+    #[track_caller]
+    fn put_state(&mut self, part: &str, walk: &weights::Walk<'_>) -> &mut Self {
+        walk(&mut |path, state| {
+            self.trained.extend(state.is_trained().then(|| format!("{part}{SEPARATOR}{path}")))
+        });
+        self.put(part, weights::state_of(walk))
+    }
+
+    pub(super) fn check_finite(&self) -> Result<()> {
+        let is_spoilt =
+            |name: &&String| self.tensors.get(*name).is_some_and(|tensor| !module::is_finite(tensor));
+        let spoilt = self.trained.iter().find(is_spoilt);
+        spoilt.map_or(Ok(()), |name| {
+            Err(Error::NotFinite { step: self.step, what: format!("`{name}` is no longer finite") })
+        })
     }
 
     /// Gives a model the saved parameters and buffers. On an error it is as it was.

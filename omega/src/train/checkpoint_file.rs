@@ -63,7 +63,7 @@ pub(super) fn decode(path: &Path, bytes: &[u8]) -> Result<Checkpoint> {
         format!("{:08x}", checksum.finalize()).as_bytes() == &bytes[place]
     };
     match number("step").filter(|_| field(bytes, "crc32").is_some_and(is_sound)) {
-        Some(step) => Ok(Checkpoint { step, tensors, path: path.into() }),
+        Some(step) => Ok(Checkpoint { step, tensors, path: path.into(), trained: Vec::new() }),
         None => Err(refuse("is damaged: its contents do not match its checksum")),
     }
 }

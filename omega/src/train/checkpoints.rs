@@ -1,15 +1,20 @@
 //! A folder that holds a run's latest checkpoints.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use super::Checkpoint;
+use super::lock::FolderLock;
+use crate::notes::note;
 use crate::{Error, Result};
 
 /// Where a run's checkpoints go, how often, and whether it carries on from them.
 ///
 /// Files are named `step-00000120.safetensors`. Only the run's own older ones are ever deleted: those of an earlier
 /// run, and those that were refused, move to a folder `set-aside-N` inside this one.
+///
+/// From its first use until it is dropped or a trainer's `fit` returns, it locks the folder against other runs.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Checkpoints {
@@ -19,12 +24,13 @@ pub struct Checkpoints {
     resumes: bool,
     /// Whether all that is in the folder belongs to this run.
     owns_files: bool,
+    lock: Option<Arc<FolderLock>>,
 }
 
 impl Checkpoints {
     /// Checkpoints in `folder`, which is made when needed. A trainer saves after each epoch, at the end and on Ctrl-C.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), interval: None, kept: 2, resumes: false, owns_files: false }
+        Self { folder: folder.into(), interval: None, kept: 2, resumes: false, owns_files: false, lock: None }
     }
 
     /// Saves after every so many steps, in place of after each epoch.
@@ -62,7 +68,11 @@ impl Checkpoints {
     }
 
     /// Writes a checkpoint, and only then deletes those that are too old. It gives the file's path.
+    ///
+    /// A model that training has left with a NaN or an infinity is refused, so it displaces no sound one.
     pub fn save(&mut self, checkpoint: &Checkpoint) -> Result<PathBuf> {
+        checkpoint.check_finite()?;
+        self.lock()?;
         let mut foreign = self.files()?;
         foreign.retain(|&(step, _)| !self.owns_files || step > checkpoint.step());
         self.set_aside(&foreign)?;
@@ -87,7 +97,7 @@ impl Checkpoints {
     fn restore_newest(&mut self, apply: &mut dyn FnMut(&Checkpoint) -> Result<()>) -> Result<()> {
         self.owns_files = false;
         // Now, so that a folder that cannot be made costs no training.
-        fs::create_dir_all(&self.folder).map_err(|cause| Error::io(&self.folder, cause))?;
+        self.lock()?;
         let (files, mut refusals) = (self.files()?, Vec::new());
         if !self.resumes {
             // Now too, or a run that is killed before its first checkpoint would resume from the earlier run's.
@@ -113,6 +123,17 @@ impl Checkpoints {
             }
             _ => Ok(()),
         }
+    }
+
+    fn lock(&mut self) -> Result<()> {
+        if self.lock.is_none() {
+            self.lock = Some(FolderLock::take(&self.folder)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn unlock(&mut self) {
+        self.lock = None;
     }
 
     /// The checkpoints in the folder with their steps, oldest first.
@@ -144,10 +165,22 @@ impl Checkpoints {
         let mut names = (1..).map(|number| self.folder.join(format!("set-aside-{number}")));
         let aside = names.find(|name| !name.exists()).expect("the numbers do not end");
         fs::create_dir(&aside).map_err(|cause| Error::io(&aside, cause))?;
-        eprintln!("note: moving checkpoints that this run does not use to {}", aside.display());
-        files.iter().try_for_each(|(_, path)| {
+        for (_, path) in files {
             fs::rename(path, aside.join(path.file_name().unwrap_or_default()))
-                .map_err(|cause| Error::io(path, cause))
-        })
+                .map_err(|cause| Error::io(path, cause))?;
+        }
+        let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let folders = list(self.folder.clone())
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with("set-aside-"));
+        let sizes: Vec<_> =
+            folders.flat_map(|folder| list(folder.path())).filter_map(|file| file.metadata().ok()).collect();
+        note(format!(
+            "moved the checkpoints that this run does not use to {}; {} files of {:.1} MB in all are set aside, and stay \
+             until you delete them",
+            aside.display(),
+            sizes.len(),
+            sizes.iter().map(|file| file.len() as f64 / 1e6).sum::<f64>()
+        ));
+        Ok(())
     }
 }

@@ -3,11 +3,14 @@
 use std::fmt;
 use std::ops::Index;
 
-use super::learner::{Learner, rows};
+use super::blame::blame_refusal;
+use super::learner::Learner;
+use super::pool::Pool;
 use super::settings::Settings;
-use crate::data::Feed;
+use crate::data::{Feed, Place};
+use crate::error::catching;
 use crate::tape::Cut;
-use crate::{Ctx, DType, Device, DynTensor, Error, Result};
+use crate::{Ctx, Device, DynTensor, Error, Result};
 
 /// The mean loss and each metric over a data set: `scores["loss"]`, `scores["accuracy"]`.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,29 +65,30 @@ pub(super) fn moved(batch: &[DynTensor], device: Device) -> Vec<DynTensor> {
     batch.iter().map(|tensor| tensor.to(device)).collect()
 }
 
-/// The value of a loss. This waits for the device.
-pub(super) fn read(loss: &DynTensor) -> f64 {
-    if loss.dtype() == DType::F32 { loss.item::<f32>().into() } else { loss.cast(DType::F64).item() }
-}
-
 /// Each replica measures its part of every batch, and all get the same scores.
 pub(super) fn evaluate(learner: &dyn Learner, settings: &mut Settings<'_>, feed: &Feed) -> Result<Scores> {
     if feed.len() == 0 {
         return Err(Error::Invalid(format!("there is no batch to evaluate: {}", feed.why_empty())));
     }
-    let (cx, device, mut totals) = (settings.apply(Ctx::eval().no_grad()), learner.device(), [0.0; 2]);
+    settings.check_classes(feed)?;
+    let (cx, device, own) = (settings.apply(Ctx::eval().no_grad()), learner.device(), settings.shard(feed));
+    let (mut pool, mut last) = (Pool::default(), None);
     settings.metrics.iter_mut().for_each(|metric| metric.reset());
-    for batch in settings.shard(feed).epoch(0, 0) {
-        let batch = batch?;
-        let weight = if rows(&batch) == 0.0 { 0.0 } else { learner.weight(&batch) };
-        if weight == 0.0 {
+    for (number, batch) in own.epoch(0, 0).enumerate() {
+        let (batch, examples) = (batch?, own.positions(number).len());
+        if examples == 0 {
             continue;
         }
-        let results = {
+        let measured = catching(|| {
             let _cut = Cut::here();
-            learner.pass(&moved(&batch, device), &cx)
-        };
-        totals = [totals[0] + read(&results[0]) * weight, totals[1] + weight];
+            let (part, results) =
+                learner.measure(&moved(&batch, device), examples, learner.count(&batch), &cx);
+            pool.add(&part);
+            (part, results)
+        });
+        let place = Place { epoch: 0, batch: number };
+        let (part, results) = measured.map_err(|error| blame_refusal(error, learner, &own, place))?;
+        last = Some(part);
         for metric in &mut settings.metrics {
             let [_, output, target] = &results[..] else {
                 panic!(
@@ -92,17 +96,24 @@ pub(super) fn evaluate(learner: &dyn Learner, settings: &mut Settings<'_>, feed:
                     metric.name()
                 );
             };
-            metric.update(output, target);
+            catching(|| metric.update(output, target))?;
         }
     }
+    let pool = pool.over(&settings.replica)?;
+    // Replica 0 has a part of every batch.
+    let whole = last.filter(|_| settings.replica.rank() == 0).map(|part| pool.loss(&part));
+    let mut loss = [whole.unwrap_or(0.0)];
     if settings.replica.count() > 1 {
-        settings.replica.sum(&mut totals)?;
+        settings.replica.sum(&mut loss)?;
         for metric in &mut settings.metrics {
             let tallies = settings.replica.gather(bytemuck::cast_slice(&metric.tally()))?;
             metric.reset();
             tallies.iter().for_each(|tally| metric.merge(&bytemuck::pod_collect_to_vec(tally)));
         }
     }
+    if pool.counts_nothing() {
+        return Err(Error::Invalid("every target is ignored or masked, so there is nothing to score".into()));
+    }
     let metrics = settings.metrics.iter().map(|metric| (metric.name(), metric.value()));
-    Ok(Scores([("loss".into(), totals[0] / totals[1])].into_iter().chain(metrics).collect()))
+    Ok(Scores([("loss".into(), loss[0])].into_iter().chain(metrics).collect()))
 }

@@ -16,17 +16,21 @@
 //! # Ok::<(), omega::Error>(())
 //! ```
 
+mod blame;
 mod callback;
 mod checkpoint;
 mod checkpoint_file;
 mod checkpoints;
 mod evaluate;
-mod fingerprint;
 mod interrupt;
 mod learner;
+mod lock;
+mod pool;
+mod provenance;
 mod run;
 mod settings;
 mod standing;
+mod terms;
 mod trainer;
 
 pub use callback::{Callback, Event};

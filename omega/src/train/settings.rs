@@ -1,13 +1,14 @@
 //! What a trainer's options decide.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::Checkpoints;
 use crate::data::Feed;
 use crate::metrics::Metric;
 use crate::optim::{Plateau, Schedule};
 use crate::parallel::Replica;
-use crate::{Ctx, Precision};
+use crate::{Ctx, Error, Precision, Result};
 
 pub(super) struct Settings<'a> {
     pub length: Length,
@@ -31,6 +32,8 @@ pub(super) struct Settings<'a> {
     pub log_interval: u64,
     pub tensorboard: Option<PathBuf>,
     pub is_quiet: bool,
+    /// The names of the classes that the model has been trained on.
+    pub classes: Option<Arc<[String]>>,
 }
 
 #[derive(Clone, Copy)]
@@ -75,6 +78,7 @@ impl Default for Settings<'_> {
             log_interval: 10,
             tensorboard: None,
             is_quiet: false,
+            classes: None,
         }
     }
 }
@@ -84,6 +88,20 @@ impl Settings<'_> {
     pub fn apply(&self, cx: Ctx) -> Ctx {
         let cx = cx.with_precision(self.precision);
         if self.checks_nan { cx.with_nan_check() } else { cx }
+    }
+
+    /// Refuses data in which a number stands for another class than in the training data.
+    pub fn check_classes(&self, data: &Feed) -> Result<()> {
+        let (Some(trained), Some(given)) = (&self.classes, &data.classes) else { return Ok(()) };
+        let Some(at) = (0..given.len()).find(|&at| trained.get(at) != Some(&given[at])) else {
+            return Ok(());
+        };
+        let known = trained.get(at).map_or("no class".into(), |name| format!("`{name}`"));
+        Err(Error::Invalid(format!(
+            "class {at} is `{}` in these data, but {known} in the training data; number them alike with \
+             `with_classes(train.classes())`",
+            given[at]
+        )))
     }
 
     /// This replica's part of `feed`.

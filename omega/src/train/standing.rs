@@ -23,7 +23,7 @@ pub(super) struct Standing {
     pub plateau: Option<Plateau>,
     pub is_stopped: bool,
     /// The settings that must stay the same for a step to mean the same batches and random numbers.
-    plan: Value,
+    pub plan: Value,
 }
 
 /// A weighted mean.
@@ -34,6 +34,11 @@ pub(super) struct Mean {
 }
 
 impl Mean {
+    /// A value that is not finite stays so, whatever its weight.
+    pub fn of(value: f64, weight: f64) -> Self {
+        Self { sum: value * weight, weight }
+    }
+
     pub fn add(&mut self, other: Self) {
         *self = Self { sum: self.sum + other.sum, weight: self.weight + other.weight };
     }

@@ -5,18 +5,18 @@ use std::rc::Rc;
 
 use super::callback::{OnEpoch, OnStep};
 use super::evaluate::{evaluate, moved};
-use super::learner::{Learner, Parts, rows, typed};
+use super::learner::{Learner, Parts, typed};
 use super::settings::{Length, Rate, Settings};
 use super::{Callback, Checkpoints, Event, Scores, run};
 use crate::data::Loader;
 use crate::debug::partial_debug;
-use crate::loss::IGNORE;
+use crate::error::catching;
 use crate::metrics::Metric;
 use crate::optim::{Optimizer, Plateau, Schedule};
 use crate::parallel::Replica;
 use crate::report::History;
 use crate::tape::Cut;
-use crate::{Ctx, DType, DynTensor, Layer, Module, Precision, Result, Tensor, Tensors};
+use crate::{Ctx, DynTensor, Layer, Module, Precision, Result, Tensor, Tensors};
 
 /// Trains a model `M` on batches of type `B`. See the [module](super) for an example.
 ///
@@ -40,24 +40,15 @@ impl<'a, M: Module, X: Tensors + Clone + 'a, Y: Tensors + 'a> Trainer<'a, M, (X,
     where
         M: Layer<X, Out: Tensors>,
     {
-        let mut trainer = Self::custom(model, optimizer, move |model, (input, target): &(X, Y), cx| {
+        Self::custom(model, optimizer, move |model, (input, target): &(X, Y), cx| {
             let output = model.forward(input.clone(), cx);
             (loss(&output, target), first(&output), first(target))
-        });
-        trainer.parts.weigh = Box::new(|batch| targets_in(first(&typed::<(X, Y)>(batch).1)));
-        trainer
+        })
     }
 }
 
 fn first(tensors: &impl Tensors) -> DynTensor {
     tensors.to_list().swap_remove(0)
-}
-
-fn targets_in(target: DynTensor) -> f64 {
-    if target.dtype() != DType::U32 {
-        return rows(&[target]);
-    }
-    target.to_vec::<u32>().iter().filter(|&&label| label != IGNORE).count() as f64
 }
 
 impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
@@ -75,11 +66,14 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
     /// Trains, and gives the history: `loss` and `lr` every few steps, and `train_loss`, `val_loss` and each
     /// `val_` metric after each epoch.
     ///
-    /// A loss that is not finite gives [`Error::NotFinite`](crate::Error::NotFinite). With
+    /// A loss, gradient or buffer that is not finite gives [`Error::NotFinite`](crate::Error::NotFinite), and data that an
+    /// op refuses give an error with their row. The model and the optimizer are then as they were before that step. With
     /// [checkpoints](Self::checkpoints), Ctrl-C saves and gives [`Error::Interrupted`](crate::Error::Interrupted).
     #[track_caller]
     pub fn fit(&mut self, train: &Loader<B>) -> Result<History> {
-        run::fit(&mut self.parts, &mut self.settings, &train.feed)
+        let history = run::fit(&mut self.parts, &mut self.settings, &train.feed);
+        self.settings.checkpoints.iter_mut().for_each(Checkpoints::unlock);
+        history
     }
 
     /// The mean loss and the metrics over `data`, in evaluation mode. Every replica must call it.
@@ -97,7 +91,12 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
             let _cut = Cut::here();
             self.parts.model.forward(typed(&moved(&batch, device)), &cx)
         };
-        inputs.feed.epoch(0, 0).map(|batch| batch.map(predict)).collect()
+        let in_batch = |(number, batch): (usize, Result<_>)| {
+            let (batch, first) = (batch?, inputs.feed.positions(number).start);
+            catching(|| predict(batch))
+                .map_err(|error| error.during(&format!("the batch from position {first} on")))
+        };
+        inputs.feed.epoch(0, 0).enumerate().map(in_batch).collect()
     }
 
     /// The model.
@@ -144,12 +143,9 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
     }
 
     /// Says how many things a batch's loss is the mean of, which is its weight among accumulated batches, replicas'
-    /// shards and the batches of an evaluation.
-    ///
-    /// Unless set, it is the number of rows; or, for [`new`](Trainer::new) with class labels, of labels that are not
-    /// [`IGNORE`].
+    /// shards and the batches of an evaluation. Unless set, that is what the loss itself divided by.
     pub fn weight_by(mut self, count: impl Fn(&B) -> f64 + 'a) -> Self {
-        self.parts.weigh = Box::new(move |batch| count(&typed(batch)));
+        self.parts.weigh = Some(Box::new(move |batch| count(&typed(batch))));
         self
     }
 

@@ -245,3 +245,12 @@ fn a_long_chain_of_blocks_is_dropped_on_a_small_stack() {
     };
     assert!(std::thread::Builder::new().stack_size(1 << 17).spawn(chain).unwrap().join().unwrap());
 }
+
+#[test]
+#[should_panic(expected = "gave other values the second time")]
+fn a_block_with_random_numbers_of_its_own_is_refused() {
+    let (x, runs) = (sample::<shape![6]>(&[], 0).requires_grad(), AtomicUsize::new(0));
+    let fickle =
+        move |_: &Relu, x: Tensor<shape![6]>, _: &Ctx| &x * x.normal_like(runs.fetch_add(1, Relaxed) as u64);
+    recompute(&Relu::new(), x, &Ctx::train(0), fickle).sum_all().backward();
+}

@@ -69,15 +69,30 @@ fn an_event_has_the_bytes_that_tensorboard_writes() {
 }
 
 #[test]
-fn a_resumed_run_shows_each_step_once_and_leaves_other_files_alone() {
+fn a_resumed_run_shows_each_step_once() {
     let folder = tempfile::tempdir().unwrap();
-    let foreign = folder.path().join("events.out.tfevents.1.host");
-    fs::write(&foreign, "").unwrap();
     for _ in 0..3 {
         let mut board = TensorBoard::create(folder.path(), &sample()).unwrap();
         board.scalar("loss", 301, 0.0).unwrap();
         board.flush().unwrap();
         assert_eq!(records(folder.path()).len(), 2 + 5 + 1);
     }
-    assert!(foreign.exists());
+}
+
+#[test]
+fn other_runs_keep_their_curves() {
+    let folder = tempfile::tempdir().unwrap();
+    let (second, third) = (folder.path().join("run-2"), folder.path().join("run-3"));
+    TensorBoard::create(folder.path(), &sample()).unwrap();
+    let first = records(folder.path());
+
+    let mut fresh = History::new();
+    TensorBoard::create(folder.path(), &fresh).unwrap().scalar("loss", 1, 9.0).unwrap();
+    fresh.record("loss", 1, 9.0);
+    TensorBoard::create(folder.path(), &fresh).unwrap().scalar("loss", 2, 8.0).unwrap();
+    assert_eq!(records(&second).len(), 2 + 2);
+
+    fresh.record("loss", 2, 7.0);
+    TensorBoard::create(folder.path(), &fresh).unwrap();
+    assert_eq!((records(folder.path()), records(&second).len(), records(&third).len()), (first, 4, 4));
 }

@@ -1,6 +1,8 @@
 //! Data feeding, the trainer and checkpoints.
 
 mod checkpoints;
+mod cutting;
+mod failures;
 mod feeding;
 mod fit;
 mod processes;

@@ -134,3 +134,69 @@ fn memory_stays_flat_over_ten_thousand_steps() -> Result<()> {
     assert!(memory[9].1 - memory[0].1 < 200.0, "{memory:?}");
     Ok(())
 }
+
+#[test]
+fn a_second_process_is_refused_a_folder_that_is_in_use() -> Result<()> {
+    if let Some(folder) = child_folder() {
+        assert_says(short_run(&mut Noisy::new(), &folder).fit(&data()).unwrap_err(), &["another run"]);
+        return Ok(());
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let intrude = |_: &Noisy, event: &mut omega::train::Event<'_>| {
+        if event.step() == 4 {
+            let before = contents(folder.path());
+            assert_passed(run_child_with(this_program(), folder.path()));
+            assert_eq!(contents(folder.path()), before);
+        }
+        Ok(())
+    };
+    short_run(&mut Noisy::new(), folder.path()).on_step(intrude).fit(&data()).map(drop)
+}
+
+#[test]
+fn resuming_on_other_threads_goes_on_and_says_so() -> Result<()> {
+    let run = |folder: &Path, threads: &str| {
+        let mut program = this_program();
+        program.env("RAYON_NUM_THREADS", threads).env_remove("OMEGA_NOTES");
+        let output = run_child_with(program, folder);
+        assert_passed(output.clone());
+        String::from_utf8(output.stderr).unwrap()
+    };
+    if let Some(folder) = child_folder() {
+        return short_run(&mut Noisy::new(), &folder).fit(&data()).map(drop);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!([run(folder.path(), "2"), run(folder.path(), "2")], ["", ""]);
+    let said = run(folder.path(), "3");
+    assert!(said.contains("saved on 2 threads") && said.contains("resumes on 3 threads"), "{said}");
+    Ok(())
+}
+
+#[cfg(unix)]
+#[test]
+fn a_programs_own_handler_decides_after_a_run() -> Result<()> {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    use signal_hook::consts::{SIGINT, SIGTERM};
+
+    let Some(folder) = child_folder() else {
+        assert_passed(run_child_with(this_program(), tempfile::tempdir().unwrap().path()));
+        return Ok(());
+    };
+    let heard = Arc::new(AtomicBool::new(false));
+    let hears = |signal| {
+        signal_hook::low_level::raise(signal).unwrap();
+        heard.swap(false, SeqCst)
+    };
+    signal_hook::flag::register(SIGTERM, Arc::clone(&heard)).unwrap();
+    let terminate = |_: &Noisy, _: &mut omega::train::Event<'_>| {
+        assert!(hears(SIGTERM) && hears(SIGTERM));
+        Ok(())
+    };
+    let outcome = short_run(&mut Noisy::new(), &folder).on_step(terminate).fit(&data());
+    assert!(matches!(outcome, Err(Error::Interrupted { step: 1 })));
+    signal_hook::flag::register(SIGINT, Arc::clone(&heard)).unwrap();
+    assert!([SIGTERM, SIGTERM, SIGINT, SIGINT].into_iter().all(hears));
+    Ok(())
+}

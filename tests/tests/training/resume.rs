@@ -208,7 +208,7 @@ fn weights_that_are_not_finite_never_displace_a_checkpoint() -> Result<()> {
     let checkpoints = Checkpoints::new(folder.path()).every(2).keep(1);
     let error =
         Trainer::custom(&mut model, Sgd::new(0.01), objective).checkpoints(checkpoints).quiet().fit(&data());
-    assert_says(error.unwrap_err(), &["step 4", "`hidden.weight` is no longer finite"]);
+    assert_says(error.unwrap_err(), &["step 4", "the gradient of `hidden.weight` is not finite"]);
     assert_eq!(names(folder.path()), ["step-00000002.safetensors"]);
     Checkpoint::load(folder.path().join("step-00000002.safetensors"))?.restore_model("model", &mut model)?;
     assert!(crate::values(&model).iter().all(|value| value.is_finite()));

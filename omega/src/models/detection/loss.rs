@@ -1,7 +1,7 @@
 //! What a detector is trained on.
 
 use omega::data::image::{Detection, DetectionBatch, ObjectBatch};
-use omega::loss::{BceWithLogits, CrossEntropy, Overlap};
+use omega::loss::{BceWithLogits, CrossEntropy, Overlap, from_totals};
 use omega::prelude::*;
 
 use super::{Assignment, Proposals, Suppression, assign};
@@ -54,8 +54,11 @@ impl YoloLoss {
         let total = self.overlap.of(&proposals.boxes, &boxes).mask(&has_object).sum() * self.box_weight
             + CrossEntropy::new().of(&proposals.classes, &classes).mask(&has_object).sum()
             + BceWithLogits::new().of(&proposals.objectness, &quality).sum();
-        // At least one for each picture, or else a batch with no objects would take the largest steps.
-        total / has_object.cast::<f32>().sum_all().maximum(objects.size(Batch) as f32)
+        let images = total.full_like(objects.size(Batch) as f32).detach();
+        // At least one for each image, or else a batch with no objects would take the largest steps.
+        from_totals((total, has_object.cast::<f32>().sum_all(), images), |(total, matched, images)| {
+            total / matched.maximum(&images)
+        })
     }
 
     /// The loss, the detections and the objects of a batch, as [`Trainer::custom`] and its metrics take them.

@@ -1,5 +1,6 @@
 //! Continuing a sequence, one token at a time.
 
+mod cache_check;
 mod penalties;
 mod sampling;
 
@@ -9,14 +10,15 @@ use self::penalties::Penalties;
 use self::sampling::Sampling;
 use crate::data::text::{Ids, Tokenizer};
 use crate::loss::{IGNORE, cross_entropy};
-use crate::module::Past;
+use crate::module::{Past, Path, Visitor};
 use crate::nn::LinearOf;
 use crate::{At, Batch, Ctx, Device, Dim, Dyn, DynTensor, Error, Layer, Module, Random, Result, Seq, Tensor};
 
 /// A model that scores the token after each position, from that position and those before it.
 ///
 /// It needs no code for a cache: generation hands [`features`](Self::features) only the new tokens, in a pass that
-/// continues a [`Past`]. If none of its layers keeps a state there, it is given all the tokens each time.
+/// continues a [`Past`]. Where that would change the result, as with a convolution along the sequence
+/// that keeps no state, it is given all the tokens each time.
 pub trait LanguageModel: Module {
     /// The size of a position's features.
     type Width: Dim;
@@ -32,6 +34,12 @@ pub trait LanguageModel: Module {
     /// The most positions that the model takes, or `usize::MAX`.
     fn context(&self) -> usize;
 
+    /// Whether the model is known to give the same results with a cache as without. Unless it is, each generation first
+    /// finds that out, with three passes over a dozen tokens.
+    fn is_cacheable(&self) -> bool {
+        false
+    }
+
     /// The mean cross-entropy of each position's prediction of its target. Positions whose target is [`IGNORE`]
     /// do not count, and the head does not run for them.
     #[track_caller]
@@ -46,16 +54,13 @@ pub trait LanguageModel: Module {
     /// It is an error if the prompt is empty, holds an id outside the vocabulary, or is longer than the context,
     /// unless the generation is [`sliding`](Generation::sliding).
     fn generate(&self, prompt: &[u32], settings: &Generation) -> Result<Generated<'_>> {
-        let last_logits = |tokens: Ids, cx: &Ctx| {
-            let (_cut, last) = (cx.cut(), tokens.size(Seq) - 1);
-            self.head().forward(self.features(tokens, cx).select(Seq, last), cx).into_dyn()
-        };
         let head = self.head().weight.as_dyn();
         let model = Predictor {
-            last_logits: Box::new(last_logits),
+            model: self,
             vocab: head.dims()[0],
             context: self.context(),
             device: head.device(),
+            is_cacheable: self.is_cacheable(),
         };
         Generated::new(model, prompt, settings)
     }
@@ -158,11 +163,42 @@ pub enum Finish {
 
 /// A [`LanguageModel`] without its type.
 struct Predictor<'a> {
-    #[expect(clippy::type_complexity, reason = "it is named once")]
-    last_logits: Box<dyn Fn(Ids, &Ctx) -> DynTensor + Send + 'a>,
+    model: &'a (dyn Untyped + 'a),
     vocab: usize,
     context: usize,
     device: Device,
+    is_cacheable: bool,
+}
+
+trait Untyped: Sync {
+    fn untyped_features(&self, tokens: Ids, cx: &Ctx) -> DynTensor;
+    fn logits(&self, features: DynTensor, cx: &Ctx) -> DynTensor;
+    fn visit_state(&self, visitor: &mut Visitor<'_>);
+}
+
+impl<M: LanguageModel> Untyped for M {
+    fn untyped_features(&self, tokens: Ids, cx: &Ctx) -> DynTensor {
+        let _cut = cx.cut();
+        self.features(tokens, cx).into_dyn()
+    }
+
+    fn logits(&self, features: DynTensor, cx: &Ctx) -> DynTensor {
+        self.head().forward(Tensor::<(Batch, M::Width)>::wrap(features), cx).into_dyn()
+    }
+
+    fn visit_state(&self, visitor: &mut Visitor<'_>) {
+        self.visit(&Path::ROOT, visitor);
+    }
+}
+
+impl Predictor<'_> {
+    fn input(&self, tokens: &[u32]) -> Ids {
+        Ids::from_slice(tokens, &[1, tokens.len()], self.device).expect("the tokens fit on the device")
+    }
+
+    fn features(&self, tokens: &[u32], cx: &Ctx) -> DynTensor {
+        self.model.untyped_features(self.input(tokens), cx)
+    }
 }
 
 /// The tokens of one [`generate`](LanguageModel::generate).
@@ -177,6 +213,8 @@ pub struct Generated<'a> {
     /// The first of `tokens` that the model still sees.
     window_start: usize,
     past: Past,
+    /// Whether the cache is used, once a second token is asked for.
+    caches: Option<bool>,
 }
 
 impl<'a> Generated<'a> {
@@ -207,6 +245,7 @@ impl<'a> Generated<'a> {
             prompt_len: prompt.len(),
             window_start: prompt.len().saturating_sub(context),
             past: Past::new(),
+            caches: None,
         })
     }
 
@@ -249,14 +288,21 @@ impl<'a> Generated<'a> {
             // What is cached depends on its position, so the half that stays must be run again.
             self.window_start = self.tokens.len() - self.model.context.div_ceil(2);
             self.past = Past::new();
-        } else if !self.past.has_states() {
+        } else if !self.past.is_empty() && !self.caches() {
             self.past = Past::new();
         }
         let unseen = &self.tokens[self.window_start + self.past.len()..];
-        let input = Ids::from_slice(unseen, &[1, unseen.len()], self.model.device)
-            .expect("the tokens fit on the device");
-        let pass = |cx: &Ctx| (self.model.last_logits)(input, cx);
+        let pass = |cx: &Ctx| {
+            self.model.model.logits(self.model.features(unseen, cx).select(1, unseen.len() - 1), cx)
+        };
         self.past.advance(unseen.len(), &Ctx::eval().no_grad(), pass).to_vec()
+    }
+
+    fn caches(&mut self) -> bool {
+        *self.caches.get_or_insert_with(|| {
+            let is_known = self.model.is_cacheable && !self.past.has_stateless_attention();
+            self.past.has_states() && (is_known || cache_check::cache_is_exact(&self.model))
+        })
     }
 }
 

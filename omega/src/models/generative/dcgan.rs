@@ -128,10 +128,8 @@ impl<
         let fake_scores = self.discriminator.forward((fake.detach(), labels.clone()), cx);
         let telling = (-real_scores).softplus().mean_all() + fake_scores.softplus().mean_all();
 
-        // Gradients pass through this copy to the images, and stop at none of its weights.
-        let fixed = self.discriminator.clone();
-        fixed.freeze();
-        let fooling = (-fixed.forward((fake, labels.clone()), cx)).softplus().mean_all();
+        let scores = self.discriminator.forward((fake, labels.clone()), &cx.detach_params());
+        let fooling = (-scores).softplus().mean_all();
         (fooling, telling)
     }
 

@@ -12,8 +12,10 @@ pub struct KvCache {
     /// The keys and the values, each `[batch, heads, room, width]`.
     stored: Option<[DynTensor; 2]>,
     len: usize,
-    /// Those of a decoder's memory, which stay as they are.
+    /// Those of a decoder's memory.
     pub(in crate::nn) memory: Option<[DynTensor; 2]>,
+    /// The memory that they were made from.
+    pub(in crate::nn) source: Option<DynTensor>,
     pub(super) waves: Option<Waves>,
 }
 

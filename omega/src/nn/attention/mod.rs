@@ -108,7 +108,8 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
     #[track_caller]
     fn projected_width(init: &Init) -> usize {
         let width = init.count::<(Width,)>();
-        heads_problem(Form::of(width), HEADS, KEY_HEADS).report();
+        let problem = heads_problem(Form::of(width), HEADS, KEY_HEADS);
+        crate::error::require!(problem.is_empty(), "{}", problem.as_str());
         width / HEADS * (HEADS + 2 * KEY_HEADS)
     }
 
@@ -139,6 +140,9 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
     ) -> DynTensor {
         let call = Call::of(self, x);
         let mut carried = if cache.is_none() && self.causal { cx.carried::<KvCache>() } else { None };
+        if !self.causal {
+            cx.note_stateless_attention();
+        }
         let bias = optional(&self.in_proj_bias, cx);
         let projected = self.in_proj_weight.as_dyn().linear(x, bias.as_ref(), Fused::NONE, cx);
         let heads = SelfAttention {

@@ -165,6 +165,8 @@ impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize>
 
     #[track_caller]
     fn route(&self, x: &DynTensor, cx: &Ctx) -> (DynTensor, Routing) {
+        // Rows are sorted by expert and put back, but each is on its own.
+        let _scope = crate::module::StatefulScope::enter();
         let rows = x.to_rows();
         let mut scores = self.router.call(rows.clone(), cx, Tail::NONE);
         if let Some(noise) = self.noise.as_ref().filter(|_| cx.is_train()) {

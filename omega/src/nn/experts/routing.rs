@@ -1,6 +1,7 @@
 //! Which experts each row goes to.
 
 use crate::error::OrPanic;
+use crate::loss::from_totals;
 use crate::tape::trace;
 use crate::{DynTensor, Tensor};
 
@@ -42,11 +43,14 @@ impl Routing {
     #[track_caller]
     pub fn load_balance(&self) -> Tensor<()> {
         let [rows, experts] = self.probabilities.ranked("load_balance");
-        let scale = experts as f64 / (rows as f64 * self.choices.len() as f64).max(1.0);
-        let factors: Vec<_> = self.usage.iter().map(|&count| (count as f64 * scale) as f32).collect();
-        let factors =
-            DynTensor::from_slice(&factors, &[experts], self.gates.device()).or_panic("load_balance");
-        Tensor::wrap((self.probabilities.sum(0) * factors).sum_all())
+        let counts: Vec<_> = self.usage.iter().map(|&count| count as f32).chain([rows as f32]).collect();
+        let counts =
+            DynTensor::from_slice(&counts, &[experts + 1], self.gates.device()).or_panic("load_balance");
+        let top = self.gates.size(1) as f64;
+        from_totals((self.probabilities.sum(0), counts), move |(probabilities, counts)| {
+            let (usage, rows) = (counts.narrow(0, 0, experts), counts.select(0, experts).maximum(1.0));
+            Tensor::wrap((probabilities / &rows * (usage / &rows)).sum_all() * (experts as f64 / top))
+        })
     }
 
     /// Runs each expert once, on the rows that chose it, and adds up each row's gated outputs.

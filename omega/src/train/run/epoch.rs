@@ -1,18 +1,22 @@
 //! What follows an epoch: validation, the best model, and early stopping.
 
 use super::Run;
-use crate::Result;
+use crate::data::Place;
+use crate::train::blame::not_finite_row;
 use crate::train::evaluate::{brief, evaluate};
 use crate::train::learner::Moment;
 use crate::train::settings::Length;
 use crate::train::standing::Best;
+use crate::{Error, Result};
 
 impl Run<'_, '_> {
     pub(super) fn end_epoch(&mut self) -> Result<()> {
         let loss = std::mem::take(&mut self.standing.epoch).value();
         let mut scores = vec![("train_loss".to_owned(), loss)];
         if let Some(validation) = self.settings.validation.clone() {
-            let measured = evaluate(self.learner, self.settings, &validation)?;
+            let measured = evaluate(self.learner, self.settings, &validation).map_err(|error| {
+                error.during(&format!("the validation after step {}", self.standing.step))
+            })?;
             scores.extend(measured.iter().map(|(name, value)| (format!("val_{name}"), value)));
         }
         self.record("epoch", self.standing.step as f64 / self.steps_per_epoch as f64)?;
@@ -31,6 +35,28 @@ impl Run<'_, '_> {
         self.call_back(Moment::Epoch, loss)
     }
 
+    /// A run that chose by a score must have had one to choose by.
+    pub(super) fn check_scores(&self) -> Result<()> {
+        let (settings, watched) = (&*self.settings, self.settings.watched_series().0);
+        let scores = self.standing.history.series(&watched);
+        let chooses = settings.patience.is_some() || settings.keeps_best || self.standing.plateau.is_some();
+        let Some((_, last)) =
+            scores.last().filter(|_| chooses && scores.iter().all(|(_, score)| !score.is_finite()))
+        else {
+            return Ok(());
+        };
+        let in_data = |data: &crate::data::Feed| {
+            let mut whole = data.clone();
+            whole.size = whole.examples;
+            not_finite_row(&whole, Place { epoch: 0, batch: 0 })
+        };
+        let row = settings.validation.as_ref().and_then(in_data).unwrap_or_default();
+        Err(Error::NotFinite {
+            step: self.standing.step,
+            what: format!("`{watched}` is {last}, and was never finite{row}"),
+        })
+    }
+
     fn judge(&mut self) {
         let (watched, direction) = self.settings.watched_series();
         let score = self.standing.history.last(&watched).expect("the epoch recorded it");
@@ -38,7 +64,7 @@ impl Run<'_, '_> {
             plateau.observe(score);
         }
         let best = &mut self.standing.best;
-        if direction * score < best.score - self.settings.min_improvement {
+        if score.is_finite() && direction * score < best.score - self.settings.min_improvement {
             let weights = if self.settings.keeps_best { self.learner.weights() } else { Default::default() };
             *best = Best { score: direction * score, step: self.standing.step, stalled_for: 0, weights };
             return;

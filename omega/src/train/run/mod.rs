@@ -1,12 +1,13 @@
 //! The training loop.
 
 mod epoch;
+mod gradients;
 mod resume;
 mod step;
 
 use super::evaluate::brief;
-use super::fingerprint::Fingerprint;
 use super::learner::{Learner, Moment};
+use super::provenance::Provenance;
 use super::settings::{Length, Settings};
 use super::standing::{Mean, Standing};
 use super::{Event, Interrupt};
@@ -20,8 +21,8 @@ struct Run<'r, 'a> {
     settings: &'r mut Settings<'a>,
     /// This replica's part of the training data.
     train: Feed,
-    /// Empty unless this replica keeps checkpoints.
-    fingerprint: Fingerprint,
+    /// Known if this replica keeps checkpoints.
+    provenance: Option<Provenance>,
     seed: u64,
     device: Device,
     steps_per_epoch: u64,
@@ -29,9 +30,7 @@ struct Run<'r, 'a> {
     standing: Standing,
     /// What is left of this epoch.
     batches: Option<Epoch>,
-    /// Losses that have not been read from the device yet.
-    unread: Vec<step::Unread>,
-    /// The loss of the last step that was read.
+    /// The loss of the last step.
     latest: Mean,
     reducer: Option<Reducer>,
     progress: Progress,
@@ -50,12 +49,16 @@ pub(super) fn fit<'a>(
     if let Some(empty) = settings.validation.as_ref().filter(|validation| validation.len() == 0) {
         return Err(Error::Invalid(format!("there is no batch to validate on: {}", empty.why_empty())));
     }
+    settings.classes = train.classes.clone();
+    settings.validation.iter().try_for_each(|validation| settings.check_classes(validation))?;
     let steps_per_epoch = train.len().div_ceil(settings.accumulated) as u64;
     let seed = settings.seed.or(train.seed).unwrap_or(0);
     let keeps_checkpoints = settings.checkpoints.is_some() && settings.replica.rank() == 0;
     let mut run = Run {
         train: settings.shard(train),
-        fingerprint: if keeps_checkpoints { Fingerprint::of(train) } else { Fingerprint::default() },
+        provenance: keeps_checkpoints.then(|| {
+            Provenance::of(train, settings.validation.as_ref(), learner.device(), settings.replica.count())
+        }),
         seed,
         device: learner.device(),
         steps_per_epoch,
@@ -65,7 +68,6 @@ pub(super) fn fit<'a>(
         },
         standing: Standing::start(settings, train, seed),
         batches: None,
-        unread: Vec::new(),
         latest: Mean::default(),
         reducer: (settings.replica.count() > 1).then(|| learner.reducer(&settings.replica)),
         progress: Progress::hidden(),
@@ -93,6 +95,7 @@ impl Run<'_, '_> {
     }
 
     fn start(&mut self) -> Result<()> {
+        self.check_replicas()?;
         self.resume()?;
         if self.reducer.is_some() {
             self.learner.broadcast_params(&self.settings.replica)?;
@@ -114,6 +117,19 @@ impl Run<'_, '_> {
         let create = |folder| TensorBoard::create(folder, history);
         self.tensorboard = self.settings.tensorboard.as_ref().map(create).transpose()?;
         Ok(())
+    }
+
+    /// Replicas that cut other batches would train on some examples twice, and on others never.
+    fn check_replicas(&self) -> Result<()> {
+        if self.reducer.is_none() {
+            return Ok(());
+        }
+        let plans = self.settings.replica.gather(self.standing.plan.to_string().as_bytes())?;
+        let Some(rank) = plans.iter().position(|plan| *plan != plans[0]) else { return Ok(()) };
+        let [first, other] = [0, rank].map(|rank| String::from_utf8_lossy(&plans[rank]));
+        Err(Error::Replica(format!(
+            "the replicas' runs differ: replica 0 has {first} where replica {rank} has {other}"
+        )))
     }
 
     fn train(&mut self) -> Result<()> {
@@ -174,7 +190,6 @@ impl Run<'_, '_> {
     }
 
     fn log(&mut self) -> Result<()> {
-        self.read_losses()?;
         let (loss, lr) = (std::mem::take(&mut self.standing.window).value(), self.learner.lr(None));
         self.record("loss", loss)?;
         self.record("lr", lr)
@@ -190,6 +205,7 @@ impl Run<'_, '_> {
     }
 
     fn finish(mut self) -> Result<History> {
+        self.check_scores()?;
         let best = &mut self.standing.best;
         if self.settings.keeps_best && !best.weights.is_empty() && best.step != self.standing.step {
             self.learner.set_weights(std::mem::take(&mut best.weights))?;

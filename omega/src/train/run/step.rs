@@ -1,76 +1,66 @@
-//! One step of the optimizer, over accumulated batches and replicas.
+//! One step of the optimizer. A step that fails changes nothing.
 
 use super::Run;
+use super::gradients::Batch;
+use crate::data::Place;
+use crate::error::catching;
+use crate::module::BufferSnapshot;
 use crate::optim::Schedule;
-use crate::tape::Backprop;
-use crate::train::evaluate::{moved, read};
-use crate::train::learner::rows;
+use crate::train::blame::not_finite_row;
 use crate::train::settings::Rate;
 use crate::train::standing::Mean;
-use crate::{Ctx, DynTensor, Error, Gradients, Random, Result};
-
-/// The losses of one step, each with its weight.
-pub(super) struct Unread {
-    step: u64,
-    losses: Vec<(DynTensor, f64)>,
-}
+use crate::{Error, Result};
 
 impl Run<'_, '_> {
     pub(super) fn step(&mut self) -> Result<()> {
-        let batches = self.next_batches()?;
-        let is_whole = self.reducer.is_none() && batches.len() == 1;
-        // A lone batch's weight only shapes the history's means, which is not worth a wait for its device.
-        let weigh = |batch: &Vec<_>| {
-            if is_whole || rows(batch) == 0.0 { rows(batch) } else { self.learner.weight(batch) }
-        };
-        let weights: Vec<f64> = batches.iter().map(weigh).collect();
-        let mut total = [weights.iter().sum()];
-        if self.reducer.is_some() {
-            self.settings.replica.sum(&mut total)?;
-        }
+        let step = self.standing.step + 1;
+        let in_step = |error: Error| error.during(&format!("training stopped at step {step}"));
+        let batches = self.next_batches().map_err(in_step)?;
+        let buffers = BufferSnapshot::of(&|visitor| self.learner.visit(visitor));
+        let (loss, mut grads) = self.gradients(&batches).map_err(in_step)?;
 
-        let (mut grads, mut losses) = (Gradients::new(), Vec::new());
-        for (part, (batch, &weight)) in batches.into_iter().zip(&weights).enumerate() {
-            let share = if weight == 0.0 { 0.0 } else { (weight / total[0]) as f32 };
-            let mut pending = None;
-            if weight > 0.0 {
-                let (batch, cx) = (moved(&batch, self.device), self.context(part));
-                let loss = if self.settings.replays_graphs {
-                    let (loss, mut more) = self.learner.replay(&batch, &cx);
-                    if share != 1.0 {
-                        more.scale(share);
-                    }
-                    grads += more;
-                    loss
-                } else {
-                    pending.insert(self.learner.pass(&batch, &cx).swap_remove(0)).detach()
-                };
-                losses.push((loss, weight));
-            }
-            match (&mut self.reducer, pending) {
-                (Some(reducer), loss) if part + 1 == weights.len() => {
-                    grads = reducer.backward(loss.as_ref(), share, grads)?
-                }
-                (_, Some(loss)) if is_whole => grads = Backprop::new().run(&loss),
-                (_, Some(loss)) => grads += (loss * share).backward(),
-                (_, None) => {}
-            }
-        }
-
-        self.unread.push(Unread { step: self.standing.step + 1, losses });
-        // A lone GPU is left to run ahead until the next entry in the history.
-        if self.device.is_cpu() || self.reducer.is_some() || self.learner.has_callbacks() {
-            self.read_losses()?;
-        }
+        // Every replica has the same gradients, but buffers of its own.
+        let spoilt = catching(|| buffers.spoilt()).map_err(in_step)?;
+        let mut shared = [loss.sum, loss.weight, f64::from(spoilt.is_some())];
+        self.settings.replica.sum(&mut shared)?;
+        let loss = Mean { sum: shared[0], weight: shared[1] };
         let lr = match (&self.settings.rate, &self.standing.plateau) {
             (Rate::Scheduled(schedule), _) => Some(schedule.lr(self.standing.step as usize)),
             (_, plateau) => plateau.as_ref().map(|plateau| plateau.lr(0)),
         };
-        self.learner.lr(lr);
-        let norm = self.learner.update(grads, self.settings.clip);
-        self.standing.step += 1;
-        if let Some(norm) = norm.filter(|_| self.standing.step.is_multiple_of(self.settings.log_interval)) {
-            self.record("grad_norm", read(&norm))?;
+        let lr = self.learner.lr(lr);
+        let norm = catching(|| self.learner.clip(&mut grads, self.settings.clip)).map_err(in_step)?;
+        let clipped = self
+            .settings
+            .clip
+            .norm
+            .map_or(norm, |limit| if norm.is_finite() { norm.min(limit) } else { norm });
+        let problem = if !loss.sum.is_finite() {
+            Some(format!("the loss is {}", loss.sum))
+        } else if shared[2] > 0.0 {
+            Some(
+                spoilt.map_or("a buffer of another replica".into(), |name| format!("the buffer `{name}`"))
+                    + " would no longer be finite",
+            )
+        } else if !((clipped * clipped) as f32).is_finite() || !((clipped * lr) as f32).is_finite() {
+            // Optimizers keep squares of gradients, and one that overflows would stop a weight for good.
+            Some(self.learner.describe_bad_gradient(&grads, lr))
+        } else {
+            None
+        };
+        if let Some(problem) = problem {
+            let row = batches.iter().find_map(|batch| not_finite_row(&self.train, batch.place));
+            return Err(Error::NotFinite { step, what: problem + &row.unwrap_or_default() });
+        }
+
+        catching(|| self.learner.update(&grads)).map_err(in_step)?;
+        buffers.keep();
+        self.standing.step = step;
+        self.latest = loss;
+        self.standing.window.add(loss);
+        self.standing.epoch.add(loss);
+        if self.settings.clip.norm.is_some() && step.is_multiple_of(self.settings.log_interval) {
+            self.record("grad_norm", norm)?;
         }
         if self.reducer.is_some() {
             // Only rank 0's buffers are saved, so no replica may train with any others.
@@ -80,44 +70,21 @@ impl Run<'_, '_> {
     }
 
     /// The batches of the next step, which are fewer than usual at an epoch's end.
-    fn next_batches(&mut self) -> Result<Vec<Vec<DynTensor>>> {
+    fn next_batches(&mut self) -> Result<Vec<Batch>> {
         let (step, count) = (self.standing.step, self.settings.accumulated);
-        let (epoch, within) =
-            ((step / self.steps_per_epoch) as usize, (step % self.steps_per_epoch) as usize);
-        if within == 0 {
+        let (epoch, first) =
+            ((step / self.steps_per_epoch) as usize, (step % self.steps_per_epoch) as usize * count);
+        if first == 0 {
             self.batches = None;
         }
-        self.batches.get_or_insert_with(|| self.train.epoch(epoch, within * count)).take(count).collect()
-    }
-
-    /// Each batch of a step on each replica draws its own random numbers. The first draws a hand-written loop's.
-    fn context(&self, part: usize) -> Ctx {
-        let replica = &self.settings.replica;
-        let seed = match part * replica.count() + replica.rank() {
-            0 => self.seed,
-            other => Random::new(self.seed).fork(other as u64).bits(),
+        let batches = self.batches.get_or_insert_with(|| self.train.epoch(epoch, first));
+        let placed = |(batch, tensors): (usize, Result<_>)| {
+            Ok(Batch {
+                tensors: tensors?,
+                place: Place { epoch, batch },
+                examples: self.train.positions(batch).len(),
+            })
         };
-        self.settings.apply(Ctx::train_step(seed, self.standing.step as usize))
-    }
-
-    /// Adds the unread losses to the means, or stops at the first that is not finite.
-    pub(super) fn read_losses(&mut self) -> Result<()> {
-        for Unread { step, losses } in self.unread.drain(..) {
-            let add = |[sum, total]: [f64; 2], (loss, weight): &(_, f64)| {
-                [sum + read(loss) * weight, total + weight]
-            };
-            let mut totals = losses.iter().fold([0.0; 2], add);
-            if self.reducer.is_some() {
-                self.settings.replica.sum(&mut totals)?;
-            }
-            let [sum, weight] = totals;
-            if !sum.is_finite() {
-                return Err(Error::NotFinite { step, what: format!("the loss is {sum}") });
-            }
-            self.latest = Mean { sum, weight };
-            self.standing.window.add(self.latest);
-            self.standing.epoch.add(self.latest);
-        }
-        Ok(())
+        (first..first + count).zip(batches).map(placed).collect()
     }
 }

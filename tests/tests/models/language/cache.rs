@@ -57,3 +57,13 @@ fn a_past_belongs_to_one_model() {
     past.advance(1, &cx, |cx| Gru::<8, 8>::new().forward(x.clone(), cx));
     past.advance(1, &cx, |cx| Mixed::new().forward(x, cx));
 }
+
+#[test]
+fn a_cache_follows_a_new_memory() {
+    let (layer, cx, mut cache) = (TransformerDecoderLayer::<8, 2, 12>::new(), Ctx::eval(), KvCache::new());
+    let [x, old, new] = [0, 1, 2].map(|seed| Features::normal(&[2, 3], seed));
+    layer.forward_with(x.clone(), &old, None, None, Some(&mut cache), &cx);
+    cache.truncate(0);
+    let found = layer.forward_with(x.clone(), &new, None, None, Some(&mut cache), &cx);
+    assert_close(&found.to_vec(), &layer.forward((x, new), &cx).to_vec());
+}

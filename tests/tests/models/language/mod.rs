@@ -1,5 +1,6 @@
 //! GPT-2, Llama and BERT. `tools/tiny_transformers.py` makes the stored models and values.
 
+mod any_model;
 mod architectures;
 mod cache;
 mod fine_tuning;

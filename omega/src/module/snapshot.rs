@@ -1,0 +1,66 @@
+//! Undoing what a failed pass did to a model's buffers.
+
+use super::{DynBuffer, State, Visitor};
+use crate::DynTensor;
+
+/// Whether `tensor` holds no NaN and no infinity. This waits for the device.
+pub(crate) fn is_finite(tensor: &DynTensor) -> bool {
+    !tensor.dtype().is_float() || !(tensor.detach() * 0.0).sum_all().is_nan().item::<bool>()
+}
+
+/// A model's buffers as they were. Unless it is [kept](Self::keep), dropping it puts them back.
+///
+/// Values are copied only when they are written to.
+pub(crate) struct BufferSnapshot(Vec<Saved>);
+
+struct Saved {
+    name: String,
+    buffer: DynBuffer,
+    value: DynTensor,
+    version: u64,
+}
+
+impl BufferSnapshot {
+    pub fn of(walk: &dyn Fn(&mut Visitor<'_>)) -> Self {
+        let mut all = Vec::new();
+        walk(&mut |path, state| {
+            if let State::Buffer(buffer) = state {
+                let (value, version) = (state.value(), buffer.version());
+                all.push(Saved { name: path.to_string(), buffer: buffer.share(), value, version });
+            }
+        });
+        Self(all)
+    }
+
+    fn changed(&self) -> impl Iterator<Item = &Saved> {
+        self.0.iter().filter(|saved| saved.buffer.version() != saved.version)
+    }
+
+    /// The name of a buffer that was finite, and is no longer.
+    pub fn spoilt(&self) -> Option<&str> {
+        // One wait for the device serves them all.
+        let floats =
+            self.changed().map(|saved| saved.buffer.value()).filter(|value| value.dtype().is_float());
+        let flat: Vec<_> = floats.map(|value| value.reshape(&[value.len()])).collect();
+        let is_alike =
+            |value: &DynTensor| (value.dtype(), value.device()) == (flat[0].dtype(), flat[0].device());
+        if flat.is_empty()
+            || flat.iter().all(is_alike) && is_finite(&DynTensor::concat(&Vec::from_iter(&flat), 0))
+        {
+            return None;
+        }
+        let is_spoilt = |saved: &&Saved| !is_finite(&saved.buffer.value()) && is_finite(&saved.value);
+        self.changed().find(is_spoilt).map(|saved| &*saved.name)
+    }
+
+    /// Lets the changes stand.
+    pub fn keep(mut self) {
+        self.0.clear();
+    }
+}
+
+impl Drop for BufferSnapshot {
+    fn drop(&mut self) {
+        self.changed().for_each(|saved| *saved.buffer.write() = saved.value.clone());
+    }
+}

@@ -1,0 +1,32 @@
+//! Finds the example that a batch failed on.
+
+use super::evaluate::moved;
+use super::learner::Learner;
+use crate::data::{Feed, Place};
+use crate::error::catching;
+use crate::module::is_finite;
+use crate::{Ctx, Error};
+
+/// Adds the first row that fails alone to an error about a batch, unless all do and the fault is not one row's.
+pub(super) fn blame_refusal(error: Error, learner: &dyn Learner, data: &Feed, place: Place) -> Error {
+    if !matches!(error, Error::Invalid(_)) {
+        return error;
+    }
+    let (rows, cx) = (data.rows(place), Ctx::eval().replay());
+    let fails = |row: usize| {
+        let passes = |batch: Vec<_>| {
+            catching(|| learner.measure(&moved(&batch, learner.device()), 1, None, &cx).0.read())
+        };
+        data.example(row).and_then(passes).err()
+    };
+    match rows.iter().find_map(|&row| Some((row, fails(row)?))) {
+        Some((row, own)) => own.during(&format!("row {row} of the data")),
+        None => error.during(&format!("a batch of {} from row {} on", rows.len(), rows[0])),
+    }
+}
+
+/// A clause that names the first row of a batch with a NaN or an infinity, if there is one.
+pub(super) fn not_finite_row(data: &Feed, place: Place) -> Option<String> {
+    let is_bad = |&row: &usize| data.example(row).is_ok_and(|tensors| !tensors.iter().all(is_finite));
+    data.rows(place).into_iter().find(is_bad).map(|row| format!(", and row {row} of the data is not finite"))
+}

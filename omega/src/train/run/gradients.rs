@@ -1,0 +1,109 @@
+//! The loss and the gradients of one step, which are those of one batch however it is cut.
+
+use super::Run;
+use crate::data::Place;
+use crate::error::catching;
+use crate::tape::Backprop;
+use crate::train::blame::blame_refusal;
+use crate::train::evaluate::moved;
+use crate::train::pool::{Part, Pool, read};
+use crate::train::standing::Mean;
+use crate::{Ctx, DynTensor, Gradients, Random, Result};
+
+/// This replica's share of one batch.
+pub(super) struct Batch {
+    pub tensors: Vec<DynTensor>,
+    pub place: Place,
+    pub examples: usize,
+}
+
+impl Run<'_, '_> {
+    /// The loss is that of all replicas on replica 0, and 0 on the others.
+    pub(super) fn gradients(&mut self, batches: &[Batch]) -> Result<(Mean, Gradients)> {
+        if let ([batch], None) = (batches, &self.reducer) {
+            let (part, replayed) = self.pass(batch, &self.context(0), self.settings.replays_graphs)?;
+            let grads = replayed.map_or_else(|| catching(|| Backprop::new().run(&part.loss)), Ok)?;
+            return Ok((Mean::of(read(&part.loss), part.weight()), grads));
+        }
+
+        // Gradients times their counts, for as long as each loss is one mean and so needs no other's count.
+        let (mut pool, mut counted, mut last) = (Pool::default(), Some(Gradients::new()), None);
+        let own: Vec<_> = batches.iter().enumerate().filter(|(_, batch)| batch.examples > 0).collect();
+        for (done, &(index, batch)) in own.iter().enumerate() {
+            let replays = self.settings.replays_graphs && self.learner.is_one_mean();
+            let (mut part, mut replayed) = self.pass(batch, &self.context(index), replays)?;
+            if replayed.is_some() && !self.learner.is_one_mean() {
+                (part, replayed) = self.pass(batch, &self.context(index).replay(), false)?;
+            }
+            assert!(
+                replayed.is_some() || part.loss.is_tracked(),
+                "fit: the loss depends on no parameter that trains"
+            );
+            pool.add(&part);
+            // The last keeps its tape until the counts are known, and so overlaps with the exchange of gradients.
+            let waits = done + 1 == own.len() && replayed.is_none();
+            counted.take_if(|_| !waits && !part.is_one_mean());
+            if let Some(sum) = counted.as_mut().filter(|_| !waits && part.weight() > 0.0) {
+                let weight = part.weight() as f32;
+                *sum += catching(|| match replayed {
+                    Some(mut grads) => {
+                        grads.scale(weight);
+                        grads
+                    }
+                    None => Backprop::new().run_weighted(&part.loss, weight),
+                })?;
+            }
+            last = (done + 1 == own.len()).then_some((part, waits));
+        }
+        let pool = pool.over(&self.settings.replica)?;
+
+        let waiting = last.as_ref().filter(|(_, waits)| *waits).map(|(part, _)| part);
+        let mut grads = Gradients::new();
+        match counted.filter(|_| pool.is_alike()) {
+            Some(sum) => {
+                grads = sum;
+                grads.scale(pool.weight().recip() as f32);
+            }
+            // Terms with counts of their own: the earlier batches run again, now that all are known.
+            None => {
+                for &(index, batch) in &own[..own.len() - usize::from(waiting.is_some())] {
+                    let (part, _) = self.pass(batch, &self.context(index).replay(), false)?;
+                    grads +=
+                        catching(|| pool.share_of(&part).map(|share| share.backward()))?.unwrap_or_default();
+                }
+            }
+        }
+        let grads = catching(|| match (&mut self.reducer, waiting.and_then(|part| pool.share_of(part))) {
+            (Some(reducer), share) => reducer.backward(share.as_ref(), 1.0, grads),
+            (None, share) => Ok(grads + share.map(|share| share.backward()).unwrap_or_default()),
+        })??;
+        // Replica 0 has a part of every batch.
+        let loss =
+            last.filter(|_| self.is_first()).map(|(part, _)| Mean::of(pool.loss(&part), pool.weight()));
+        Ok((loss.unwrap_or_default(), grads))
+    }
+
+    /// The loss of one batch, and its gradients too if it `replays` a graph.
+    fn pass(&mut self, batch: &Batch, cx: &Ctx, replays: bool) -> Result<(Part, Option<Gradients>)> {
+        let outcome = catching(|| {
+            let tensors = moved(&batch.tensors, self.device);
+            let count = self.learner.count(&batch.tensors);
+            if replays {
+                let (part, grads) = self.learner.replay(&tensors, batch.examples, count, cx);
+                return (part, Some(grads));
+            }
+            (self.learner.measure(&tensors, batch.examples, count, cx).0, None)
+        });
+        outcome.map_err(|error| blame_refusal(error, self.learner, &self.train, batch.place))
+    }
+
+    /// Each batch of a step on each replica draws its own random numbers. The first draws a hand-written loop's.
+    fn context(&self, part: usize) -> Ctx {
+        let replica = &self.settings.replica;
+        let seed = match part * replica.count() + replica.rank() {
+            0 => self.seed,
+            other => Random::new(self.seed).fork(other as u64).bits(),
+        };
+        self.settings.apply(Ctx::train_step(seed, self.standing.step as usize))
+    }
+}
