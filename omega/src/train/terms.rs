@@ -221,11 +221,20 @@ fn combined(function: Binary, a: Operand<'_>, b: Operand<'_>, output: &DynTensor
         _ => None,
     };
     let is_terms = |operand: &Operand<'_>| matches!(operand.known(), Some(Terms(_)));
-    let (a, b) = if matches!(function, Add | Mul) && a.known().is_none() || function == Mul && is_terms(&b) {
-        (b, a)
-    } else {
-        (a, b)
+    // Of two factors, the one that says more about the batch is the loss, and the other scales it.
+    let rank = |operand: &Operand<'_>| match operand.known() {
+        None => 0,
+        Some(Sum(..)) => 1,
+        Some(Terms(terms)) => {
+            2 + terms.iter().filter(|term| matches!(&term.weight, Weight::Count(..))).count()
+                + terms
+                    .iter()
+                    .filter(|term| matches!(&term.weight, Weight::Count(count, _) if count.tensor.is_some()))
+                    .count()
+        }
     };
+    let swaps = function == Add && a.known().is_none() || function == Mul && rank(&b) > rank(&a);
+    let (a, b) = if swaps { (b, a) } else { (a, b) };
     match (function, a.known(), &b) {
         (Add | Sub, Some(&Sum(_, line)), _) if matches!(b.known(), Some(Sum(..))) => Some(Sum(1.0, line)),
         (Mul, Some(&Sum(count, line)), &Operand::Number(by)) if by != 0.0 => {
@@ -234,9 +243,10 @@ fn combined(function: Binary, a: Operand<'_>, b: Operand<'_>, output: &DynTensor
         (Div, Some(&Sum(count, line)), _) if !is_terms(&b) => {
             Some(one(output, Weight::Count(Count::of(count).divided_by(&b), line)))
         }
-        (Mul | Div, Some(Terms(terms)), _) if !is_terms(&b) => Some(match (count_of(terms), &b) {
+        (Mul | Div, Some(Terms(terms)), _) => Some(match (count_of(terms), &b) {
             (Some((count, line)), _) => {
-                let divides = function == Div && (matches!(b, Operand::Number(_)) || b.known().is_some());
+                let divides = function == Div
+                    && (matches!(b, Operand::Number(_)) || matches!(b.known(), Some(Sum(..))));
                 one(output, Weight::Count(if divides { count.divided_by(&b) } else { count }, line))
             }
             (None, &Operand::Number(by)) => Terms(scaled(terms, if function == Mul { by } else { 1.0 / by })),
