@@ -67,10 +67,10 @@ where
 pub(super) fn check_weights(loss: &str, scores: &DynTensor, weights: Option<&DynTensor>) {
     if let Some(weights) = weights {
         assert!(
-            scores.dims().last() == Some(&weights.len()),
+            scores.raw_dims().last() == Some(&weights.raw_len()),
             "{loss}: there are {} class weights, but the scores are {:?}",
-            weights.len(),
-            scores.dims()
+            weights.raw_len(),
+            scores.raw_dims()
         );
     }
 }
@@ -216,7 +216,7 @@ impl Settings<'_> {
         check_weights("cross_entropy", logits, self.weights);
         let (last, mut target) = (logits.rank() - 1, probabilities.clone());
         if self.smoothing != 0.0 {
-            target = target * (1.0 - self.smoothing) + self.smoothing / logits.size(last) as f64;
+            target = target * (1.0 - self.smoothing) + self.smoothing / logits.raw_size(last) as f64;
         }
         -times_logs(&target.affine(self.weights, None), &logits.log_softmax(last)).sum(last)
     }
@@ -228,7 +228,7 @@ impl Settings<'_> {
             Some(ignore) => labels.masked_fill(&labels.eq(ignore), 0),
             None => labels.clone(),
         };
-        let shares = classes.embedding(&weights.unsqueeze(1)).reshape(labels.dims());
+        let shares = classes.embedding(&weights.unsqueeze(1)).reshape(labels.raw_dims());
         Items { values: values * &shares, shares: Some(shares) }
     }
 

@@ -64,12 +64,12 @@ impl Dice {
     #[track_caller]
     fn per_class(&self, logits: &DynTensor, labels: &DynTensor) -> Totals {
         assert!(
-            logits.dims().starts_with(labels.dims()),
+            logits.raw_dims().starts_with(labels.raw_dims()),
             "dice: logits of {:?} do not fit labels of {:?}",
-            logits.dims(),
-            labels.dims()
+            logits.raw_dims(),
+            labels.raw_dims()
         );
-        let (classes, items) = (logits.size(labels.rank()), labels.len());
+        let (classes, items) = (logits.raw_size(labels.rank()), labels.raw_len());
         let (mut chosen, mut labels) =
             (logits.reshape(&[items, classes]).softmax(1), labels.reshape(&[items]));
         let ignored = self.ignore.map(|label| labels.eq(label));

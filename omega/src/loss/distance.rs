@@ -171,7 +171,7 @@ impl Cosine {
         alike: &Tensor<L, bool>,
     ) -> Losses<L, E> {
         let cosines = cosines(paired("cosine", rows, others));
-        crate::shape::check_broadcast::<L, L>("cosine", cosines.dims(), alike.dims());
+        crate::shape::check_broadcast::<L, L>("cosine", cosines.raw_dims(), alike.raw_dims());
         Losses::wrap(alike.inner.where_(&(1.0 - &cosines), &(&cosines - self.margin).relu()))
     }
 }

@@ -35,7 +35,7 @@ impl From<DynTensor> for Items {
 impl Items {
     #[track_caller]
     pub fn masked(self, keep: &DynTensor) -> Self {
-        let keep = keep.broadcast_to(self.values.dims());
+        let keep = keep.broadcast_to(self.values.raw_dims());
         let shares = match self.shares {
             Some(shares) => keep.where_(&shares, 0.0),
             None => keep.cast(self.values.dtype()),
@@ -82,7 +82,7 @@ impl<S: Shape, E: Float> Losses<S, E> {
     /// Their targets must still be valid: a label in range, or a finite number.
     #[track_caller]
     pub fn mask<M: StretchTo<S>>(self, keep: &Tensor<M, bool>) -> Self {
-        check_broadcast::<S, M>("mask", self.items.values.dims(), keep.dims());
+        check_broadcast::<S, M>("mask", self.items.values.raw_dims(), keep.raw_dims());
         let (items, keep) = (self.items.clone().masked(&keep.inner), keep.inner.clone());
         self.changed(items, move |items| items.masked(&keep))
     }
@@ -90,7 +90,7 @@ impl<S: Shape, E: Float> Losses<S, E> {
     /// Multiplies each item by its factor. The mean's divisor stays as it was.
     #[track_caller]
     pub fn weight<W: StretchTo<S>>(self, factors: &Tensor<W, E>) -> Self {
-        check_broadcast::<S, W>("weight", self.items.values.dims(), factors.dims());
+        check_broadcast::<S, W>("weight", self.items.values.raw_dims(), factors.raw_dims());
         let (items, factors) = (self.items.clone().times(&factors.inner), factors.inner.clone());
         self.changed(items, move |items| items.times(&factors))
     }

@@ -42,6 +42,6 @@ fn paired<'a, S: Shape, T: Shape, E: Float>(
     prediction: &'a Tensor<S, E>,
     target: &'a Tensor<T, E>,
 ) -> (&'a DynTensor, &'a DynTensor) {
-    crate::shape::check_broadcast::<S, T>(loss, prediction.dims(), target.dims());
+    crate::shape::check_broadcast::<S, T>(loss, prediction.raw_dims(), target.raw_dims());
     (&prediction.inner, &target.inner)
 }

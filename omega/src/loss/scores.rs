@@ -96,7 +96,7 @@ impl Hinge {
     ) -> Losses<L, E> {
         let (scores, labels, last) = (&scores.inner, &labels.inner, L::RANK);
         let shortfalls = (scores + (scores.row_nll(labels, None) + self.margin).unsqueeze(last)).relu();
-        let classes = DynTensor::arange(scores.size(last), labels.dtype(), labels.device());
+        let classes = DynTensor::arange(scores.raw_size(last), labels.dtype(), labels.device());
         Losses::wrap(shortfalls.masked_fill(&classes.eq(&labels.unsqueeze(last)), 0.0).mean(last))
     }
 }

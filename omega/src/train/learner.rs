@@ -153,7 +153,7 @@ impl InGraph {
     fn counted(&self, pass: &dyn Fn() -> Vec<DynTensor>) -> Counted {
         let (mut results, terms) = with_terms(self.examples.get(), pass);
         let (loss, examples) = (results.swap_remove(0), Count::of(self.examples.get() as f64));
-        if !matches!(terms[..], [Term { weight: Weight::Count(..) | Weight::Examples, .. }]) {
+        if !matches!(terms[..], [Term { weight: Weight::Count(..), .. }]) {
             self.has_other_terms.set(true);
         }
         let count =
