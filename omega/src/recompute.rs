@@ -1,7 +1,7 @@
 //! Trades time for memory: a block's activations are made again in the backward pass.
 
 use crate::module::Copies;
-use crate::module::run::{Epilogue, Run, Tail};
+use crate::module::run::{Epilogue, EpilogueOp, Run};
 use crate::tape::{BlockStart, Cut};
 use crate::{Ctx, DynTensor, Module, Tensors};
 
@@ -79,26 +79,28 @@ impl SecondRun {
 /// `recompute { .. }` in `network`: `layers` runs the block's layers of that network, or of a copy of it.
 pub fn recomputed<M: Module + 'static>(
     network: &M,
-    layers: fn(&M, DynTensor, &Ctx, Tail<'_>) -> DynTensor,
+    layers: fn(&M, DynTensor, &Ctx, Epilogue<'_>) -> DynTensor,
 ) -> impl Run {
     Recomputed { network, layers }
 }
 
 struct Recomputed<'a, M> {
     network: &'a M,
-    layers: fn(&M, DynTensor, &Ctx, Tail<'_>) -> DynTensor,
+    layers: fn(&M, DynTensor, &Ctx, Epilogue<'_>) -> DynTensor,
 }
 
 impl<M: Module + 'static> Run for Recomputed<'_, M> {
-    fn run(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+    fn run(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
         let layers = self.layers;
         if !cx.is_recording() {
-            return layers(self.network, x, cx, tail);
+            return layers(self.network, x, cx, epilogue);
         }
-        tail.apply(recompute(self.network, x, cx, move |network, x, cx| layers(network, x, cx, Tail::NONE)))
+        epilogue.apply(recompute(self.network, x, cx, move |network, x, cx| {
+            layers(network, x, cx, Epilogue::NONE)
+        }))
     }
 
-    fn epilogue(&self, _: &Ctx) -> Option<Epilogue<'_>> {
+    fn as_epilogue(&self, _: &Ctx) -> Option<EpilogueOp<'_>> {
         None
     }
 }

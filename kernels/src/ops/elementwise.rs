@@ -69,7 +69,7 @@ impl<'a> Operand<'a> {
     }
 }
 
-/// The sizes that two shapes broadcast to: matched from the right, with missing axes and 1s stretched.
+/// The sizes that two shapes broadcast to: matched from the right, with missing axes and 1s broadcast.
 pub fn broadcast_dims(a: &[usize], b: &[usize]) -> Result<Dims> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut dims = Dims::from_slice(long);

@@ -20,7 +20,7 @@ pub(crate) fn out_of_range(index: u32, len: usize) -> crate::Error {
     crate::Error::Invalid(format!("the index {index} is out of range for an axis of {len}"))
 }
 
-/// Stretches `index` over the other axes of `like`, and folds it as `around` folds the values.
+/// Broadcasts `index` over the other axes of `like`, and folds it as `around` folds the values.
 fn folded_index(around: &Around, index: &Array, like: &Array) -> Result<Array> {
     holds(index, DType::U32, "index")?;
     same_device(like, index)?;

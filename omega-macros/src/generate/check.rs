@@ -79,7 +79,7 @@ impl<'a> Checker<'a> {
             model,
             declared: quote!(<#(const #sizes: usize),*>),
             passed: quote!(<#(#sizes),*>),
-            stood_in: quote!(<#({ #private::Form::symbol(#positions) }),*>),
+            stood_in: quote!(<#({ #private::DimExpr::symbol(#positions) }),*>),
             parameters,
             candidates: format_ident!("__{}Axes", model.header.name, span = Span::call_site()),
             count: 0,
@@ -116,22 +116,22 @@ impl<'a> Checker<'a> {
 
     fn wire(&mut self, span: Span, flow: TokenStream) -> Wire {
         let private = private();
-        let flow = self.constant("Flow", quote!(#private::Flow), flow);
+        let flow = self.constant("ShapeCheck", quote!(#private::ShapeCheck), flow);
         self.reports.extend(report_statement(span, &quote!(#flow.problem())));
         Wire { flow, span }
     }
 
-    fn outline(&mut self, tensor: &TensorType) -> TokenStream {
+    fn pattern(&mut self, tensor: &TensorType) -> TokenStream {
         let (private, others) = (private(), &self.parameters.others);
         let known =
             |ty: &TokenStream| if mentions(ty, others) { quote!(#private::AnyAxis) } else { ty.clone() };
         let axes: Vec<_> = tensor.axes.0.iter().map(known).collect();
         let element = tensor.element.as_ref().map_or(quote!(f32), ToTokens::to_token_stream);
         if mentions(&element, others) {
-            return quote!(#private::Outline::UNKNOWN);
+            return quote!(#private::ShapePattern::UNKNOWN);
         }
         let ty = self.stand_in(quote!(::omega::Tensor<(#(#axes,)*), #element>));
-        quote!(<#ty as #private::SingleTensor>::OUTLINE)
+        quote!(<#ty as #private::SingleTensor>::PATTERN)
     }
 
     pub fn start(&mut self) -> Wire {
@@ -156,26 +156,29 @@ impl<'a> Checker<'a> {
         let stood_in: Vec<_> = candidates.iter().map(|candidate| self.stand_in(candidate)).collect();
         let symbols: Vec<_> = self.parameters.sizes.iter().map(ToString::to_string).collect();
         let input = match (&model.signature, layers.first()) {
-            (Some(signature), _) => self.outline(&signature.input),
+            (Some(signature), _) => self.pattern(&signature.input),
             (None, Some(first)) if holes(first).is_empty() && !mentions(first, &self.parameters.others) => {
                 let first = self.stand_in(first);
                 quote!(#private::facts!(#first).rule.input())
             }
-            (None, _) => quote!(#private::Outline::UNKNOWN),
+            (None, _) => quote!(#private::ShapePattern::UNKNOWN),
         };
         let flow = quote!({
             use #private::Fallback as _;
-            const CANDIDATES: &[#private::Form] = &[#(#private::Probe::<#stood_in>::FORM),*];
-            #private::Flow::new(#input, &[#(#symbols),*], CANDIDATES)
+            const CANDIDATES: &[#private::DimExpr] = &[#(#private::Probe::<#stood_in>::EXPR),*];
+            #private::ShapeCheck::new(#input, &[#(#symbols),*], CANDIDATES)
         });
-        Wire { flow: self.constant("Flow", quote!(#private::Flow), flow), span: model.header.name.span() }
+        Wire {
+            flow: self.constant("ShapeCheck", quote!(#private::ShapeCheck), flow),
+            span: model.header.name.span(),
+        }
     }
 
     /// Compares the last wire with the signature, and reports the first mistake.
     pub fn finish(&mut self, last: &Wire) -> Verdict {
         let mut flow = last.flow.clone();
         if let Some(signature) = &self.model.signature {
-            let (output, name) = (self.outline(&signature.output), self.model.header.name.to_string());
+            let (output, name) = (self.pattern(&signature.output), self.model.header.name.to_string());
             flow = self.wire(last.span, quote!(#flow.declared_as(&#output, #name))).flow;
         }
         let failed = self.constant("Failed", quote!(bool), quote!(#flow.failed()));
@@ -241,8 +244,8 @@ impl<'a> Checker<'a> {
     fn infer(&mut self, ty: &Type, label: &str, span: Span, wire: &mut Wire) -> TokenStream {
         let (private, kinds, flow) = (private(), holes(ty), wire.flow.clone());
         let probed = self.stand_in(fill_holes(ty, |n, kind| match kind {
-            Hole::Size => quote!({ #private::Form::hole(#n) }),
-            Hole::Axis => quote!(::omega::Const<{ #private::Form::hole(#n) }>),
+            Hole::Size => quote!({ #private::DimExpr::hole(#n) }),
+            Hole::Axis => quote!(::omega::Const<{ #private::DimExpr::hole(#n) }>),
         }));
         let are_axes = kinds.iter().map(|&kind| kind == Hole::Axis);
         let value = quote!(#flow.infer(#label, &#private::facts!(#probed).rule, &[#(#are_axes),*]));

@@ -122,8 +122,8 @@ fn stage(generics: &Generics, layer: &Type, input: &Type, output: &Type) -> Toke
     let (generics, _, bounds) = generics.split_for_impl();
     let [from, to] = [input, output].map(|ty| quote!(<#ty as #private::SingleTensor>));
     quote! {
-        impl #generics #private::Stage for #layer #bounds {
-            const RULE: #private::Rule = #private::Rule::signature(#from::OUTLINE, #to::OUTLINE);
+        impl #generics #private::UntypedLayer for #layer #bounds {
+            const RULE: #private::ShapeRule = #private::ShapeRule::signature(#from::PATTERN, #to::PATTERN);
 
             fn run(&self, #x: ::omega::DynTensor, #cx: &::omega::Ctx) -> ::omega::DynTensor {
                 #to::erase(<Self as ::omega::Layer<#input>>::forward(self, #from::restore(#x), #cx))
@@ -135,16 +135,16 @@ fn stage(generics: &Generics, layer: &Type, input: &Type, output: &Type) -> Toke
 /// What the signature of a generic `forward` tells: `network!` infers `_` and words errors from it.
 fn expects(outer: &Generics, own: &Generics, layer: &Type, input: &Type, output: &Type) -> TokenStream {
     let (private, (generics, _, bounds)) = (private(), outer.split_for_impl());
-    let taken = outline_taken(own, input).unwrap_or(quote!(#private::Outline::UNKNOWN));
+    let taken = pattern_taken(own, input).unwrap_or(quote!(#private::ShapePattern::UNKNOWN));
     let rule = if spelled(input) == spelled(output) {
-        quote!(#private::Rule::keeps(#taken))
+        quote!(#private::ShapeRule::keeps(#taken))
     } else {
-        quote!(#private::Rule::signature(#taken, #private::Outline::UNKNOWN))
+        quote!(#private::ShapeRule::signature(#taken, #private::ShapePattern::UNKNOWN))
     };
-    quote!(impl #generics #private::Expects for #layer #bounds { const RULE: #private::Rule = #rule; })
+    quote!(impl #generics #private::Expects for #layer #bounds { const RULE: #private::ShapeRule = #rule; })
 }
 
-fn outline_taken(own: &Generics, input: &Type) -> Option<TokenStream> {
+fn pattern_taken(own: &Generics, input: &Type) -> Option<TokenStream> {
     let private = private();
     if own.type_params().count() < own.params.len() {
         return None;
@@ -167,14 +167,14 @@ fn outline_taken(own: &Generics, input: &Type) -> Option<TokenStream> {
         quote!({
             use #private::Fallback as _;
             #(type #names = #private::AnyAxis;)*
-            #private::Probe::<#input>::OUTLINE
+            #private::Probe::<#input>::PATTERN
         })
     } else {
         let width = bounds.into_iter().filter_map(trait_named).find_map(last_axis)?;
         if names.len() > 1 || mentions(&width, &names) {
             return None;
         }
-        quote!(#private::Outline::ending(&[<#width as ::omega::shape::Extent>::FORM]).of_any_element())
+        quote!(#private::ShapePattern::ending(&[<#width as ::omega::shape::Extent>::EXPR]).of_any_element())
     })
 }
 

@@ -1,4 +1,4 @@
-//! The impls that run a network: `Stage` for the layers around it, and `Layer` for callers.
+//! The impls that run a network: `UntypedLayer` for the layers around it, and `Layer` for callers.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
@@ -46,9 +46,10 @@ impl Network<'_> {
                 quote!(#private::Node::Branches(#join, &[#(#branches),*]))
             }
             Node::Recompute(inner) => {
-                let [copy, x, cx, tail] = ["copy", "x", "cx", "tail"].map(local);
+                let [copy, x, cx, epilogue] = ["copy", "x", "cx", "epilogue"].map(local);
                 let inner = with_receiver(Self::nodes(inner, runner), &copy);
-                let layers = quote!(|#copy, #x, #cx, #tail| #private::run_chain(#inner, #x, #cx, #tail));
+                let layers =
+                    quote!(|#copy, #x, #cx, #epilogue| #private::run_chain(#inner, #x, #cx, #epilogue));
                 quote!(#private::Node::Layer(&#private::recomputed::<Self>(self, #layers)))
             }
         });
@@ -65,14 +66,14 @@ impl Network<'_> {
             }
             Node::Branches(join, branches) => {
                 let branches = branches.iter().map(|branch| self.rule(branch));
-                quote!(("", &#private::Rule::Branches(#join, &[#(#branches),*])))
+                quote!(("", &#private::ShapeRule::Branches(#join, &[#(#branches),*])))
             }
             Node::Recompute(inner) => {
                 let inner = self.rule(inner);
                 quote!(("", &#inner))
             }
         });
-        quote!(#private::Rule::Chain(&[#(#links),*]))
+        quote!(#private::ShapeRule::Chain(&[#(#links),*]))
     }
 
     fn stage(
@@ -82,19 +83,19 @@ impl Network<'_> {
         runner: &dyn Fn(usize) -> TokenStream,
     ) -> TokenStream {
         let ((generics, _, bounds), private, this) = (generics.split_for_impl(), private(), self.this());
-        let ([x, cx, tail], nodes) =
-            (["x", "cx", "tail"].map(local), Self::nodes(&self.planned.order, runner));
+        let ([x, cx, epilogue], nodes) =
+            (["x", "cx", "epilogue"].map(local), Self::nodes(&self.planned.order, runner));
         quote! {
             #[automatically_derived]
-            impl #generics #private::Stage for #this #bounds {
-                const RULE: #private::Rule = #rule;
+            impl #generics #private::UntypedLayer for #this #bounds {
+                const RULE: #private::ShapeRule = #rule;
 
                 fn run(&self, #x: ::omega::DynTensor, #cx: &::omega::Ctx) -> ::omega::DynTensor {
-                    #private::Stage::run_fused(self, #x, #cx, #private::Tail::NONE)
+                    #private::UntypedLayer::run_fused(self, #x, #cx, #private::Epilogue::NONE)
                 }
 
-                fn run_fused(&self, #x: ::omega::DynTensor, #cx: &::omega::Ctx, #tail: #private::Tail<'_>) -> ::omega::DynTensor {
-                    #private::run_chain(#nodes, #x, #cx, #tail)
+                fn run_fused(&self, #x: ::omega::DynTensor, #cx: &::omega::Ctx, #epilogue: #private::Epilogue<'_>) -> ::omega::DynTensor {
+                    #private::run_chain(#nodes, #x, #cx, #epilogue)
                 }
             }
         }
@@ -111,19 +112,19 @@ impl Network<'_> {
         let (mut generics, others) =
             (self.generics.clone(), Parameters::of(&self.model.header.generics).others);
         for Slot { ty, .. } in self.planned.slots.iter().filter(|slot| mentions(&slot.ty, &others)) {
-            generics.make_where_clause().predicates.push(parse_quote!(#ty: #private::Stage));
+            generics.make_where_clause().predicates.push(parse_quote!(#ty: #private::UntypedLayer));
         }
-        let outlines =
-            quote!(<#input as #private::SingleTensor>::OUTLINE, <#output as #private::SingleTensor>::OUTLINE);
+        let patterns =
+            quote!(<#input as #private::SingleTensor>::PATTERN, <#output as #private::SingleTensor>::PATTERN);
         let rule = if self.model.header.generics.params.is_empty() {
-            quote!(#private::Rule::signature(#outlines))
+            quote!(#private::ShapeRule::signature(#patterns))
         } else {
             let (body, name) = (self.rule(&self.planned.order), self.model.header.name.to_string());
             let signed = match self.planned.is_part {
                 true => body,
-                false => quote!(#private::Rule::Signed(#name, &[#outlines], &#body)),
+                false => quote!(#private::ShapeRule::Signed(#name, &[#patterns], &#body)),
             };
-            quote!(#private::Rule::Checked(#failed, &#signed))
+            quote!(#private::ShapeRule::Checked(#failed, &#signed))
         };
         let stage = self.stage(&generics, &rule, &|index| match &self.planned.slots[index] {
             Slot { step: Some((input, mode)), ident, span, .. } => {
@@ -150,7 +151,7 @@ impl Network<'_> {
             #[automatically_derived]
             impl #generics ::omega::Layer<#input> for #this #bounds {
                 type Out = #output;
-                #private::forward_by_stage!(#input);
+                #private::forward_untyped!(#input);
             }
         }
     }
@@ -170,10 +171,13 @@ impl Network<'_> {
         for (index, _) in &chain.inputs {
             let ty = &slots[*index].ty;
             // The binder lets a bound be false for a type that is not generic.
-            untyped.make_where_clause().predicates.push(parse_quote!(for<'__any> #ty: #private::Stage));
+            untyped
+                .make_where_clause()
+                .predicates
+                .push(parse_quote!(for<'__any> #ty: #private::UntypedLayer));
         }
         let body = self.rule(&self.planned.order);
-        let rule = quote!(#private::Rule::Checked(#failed, &#body));
+        let rule = quote!(#private::ShapeRule::Checked(#failed, &#body));
         let stage = self.stage(&untyped, &rule, &|index| self.untyped_runner(index));
 
         let nodes = Self::nodes(&self.planned.order, &|index| {
@@ -184,13 +188,13 @@ impl Network<'_> {
 
         let ((generics, _, bounds), (own, _, own_bounds)) =
             (chain.generics.split_for_impl(), self.generics.split_for_impl());
-        let [x, cx, tail] = ["x", "cx", "tail"].map(local);
+        let [x, cx, epilogue] = ["x", "cx", "epilogue"].map(local);
         quote! {
             #stage
 
             #[automatically_derived]
             impl #own #private::Expects for #this #own_bounds {
-                const RULE: #private::Rule = #rule;
+                const RULE: #private::ShapeRule = #rule;
             }
 
             #[automatically_derived]
@@ -206,10 +210,10 @@ impl Network<'_> {
                     &self,
                     #x: ::omega::DynTensor,
                     #cx: &::omega::Ctx,
-                    #tail: #private::Tail<'_>,
+                    #epilogue: #private::Epilogue<'_>,
                     _: #private::Casts<#input, Self::Out>,
                 ) -> ::omega::DynTensor {
-                    #private::run_chain(#nodes, #x, #cx, #tail)
+                    #private::run_chain(#nodes, #x, #cx, #epilogue)
                 }
             }
         }
@@ -255,7 +259,7 @@ impl TypedChain<'_> {
                 Node::Layer(index) => {
                     let ty = &self.slots[*index].ty;
                     self.inputs.push((*index, current.clone()));
-                    self.link(|output| parse_quote!(#ty: #private::Step<#current, #mode, Out = #output>))
+                    self.link(|output| parse_quote!(#ty: #private::RunAs<#current, #mode, Out = #output>))
                 }
                 Node::Branches(join, branches) => {
                     let how = match join {

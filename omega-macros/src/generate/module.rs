@@ -170,7 +170,7 @@ fn unmet(model: &Model, condition: &Expr) -> TokenStream {
         .enumerate()
         .map(|(n, size)| format!("{} {size} = ", if n == 0 { ", but has" } else { "," }));
     quote! {
-        if #(!#private::Form::is_real(#sizes) ||)* (#condition) {
+        if #(!#private::DimExpr::is_real(#sizes) ||)* (#condition) {
             #private::Text::EMPTY
         } else {
             #private::Text::new(#complaint) #(.str(#openings).number(#sizes))*
@@ -246,7 +246,7 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
         impl #generics ::omega::Module for #name #arguments #bounds {
             #(#[doc = #options_docs])*
             type Options = #options_type;
-            const KNOWN_RULE: #private::Rule = {
+            const KNOWN_RULE: #private::ShapeRule = {
                 use #private::Fallback as _;
                 match #private::Probe::<Self>::RULE {
                     ::core::option::Option::Some(rule) => rule,

@@ -1,6 +1,6 @@
 //! Draws a pass as one column of boxes, framed by the layers that hold them. Shortcuts run down the right side.
 
-use super::trace::{Kind, Step, spelled};
+use super::trace::{GraphNode, Kind, spelled};
 use super::tree::Tree;
 use crate::report::svg::{Font, INK, MUTED, Svg, fitted, text_width, through};
 use crate::report::text::grouped;
@@ -18,7 +18,7 @@ const SHORTCUT: &str = "#d9680a";
 /// Where something starts and ends, downwards.
 type Rows = [f64; 2];
 
-pub(super) fn draw(tree: &Tree, steps: &[Step]) -> String {
+pub(super) fn draw(tree: &Tree, steps: &[GraphNode]) -> String {
     let (boxes, frames) = lay_out(tree, steps);
     let deepest = frames.iter().map(|&(layer, _)| tree.layers[layer].depth).max().unwrap_or(0) as f64;
     let (left, outer_width) = (MARGIN + deepest * INSET, WIDTH + 2.0 * deepest * INSET);
@@ -45,7 +45,7 @@ pub(super) fn draw(tree: &Tree, steps: &[Step]) -> String {
 }
 
 /// The rows of each step, and of each frame with its layer. A frame comes before those around it.
-fn lay_out(tree: &Tree, steps: &[Step]) -> (Vec<Rows>, Vec<(usize, Rows)>) {
+fn lay_out(tree: &Tree, steps: &[GraphNode]) -> (Vec<Rows>, Vec<(usize, Rows)>) {
     let (mut boxes, mut frames, mut open) = (Vec::new(), Vec::new(), Vec::<(usize, f64)>::new());
     let mut y = TOP - GAP;
     for step in steps.iter().map(Some).chain([None]) {
@@ -71,7 +71,7 @@ fn lay_out(tree: &Tree, steps: &[Step]) -> (Vec<Rows>, Vec<(usize, Rows)>) {
 }
 
 /// Draws the arrows, and gives the number of lanes that the shortcuts take beyond `edge`.
-fn draw_arrows(svg: &mut Svg, steps: &[Step], boxes: &[Rows], left: f64, edge: f64) -> usize {
+fn draw_arrows(svg: &mut Svg, steps: &[GraphNode], boxes: &[Rows], left: f64, edge: f64) -> usize {
     let (middle, right) = (left + WIDTH / 2.0, left + WIDTH);
     let centre = |step: usize| (boxes[step][0] + boxes[step][1]) / 2.0;
     // Each step's shortcuts share a lane.
@@ -112,7 +112,7 @@ fn head(svg: &mut Svg, corners: [[f64; 2]; 3], colour: &str) {
     svg.path(&(through(corners) + "Z"), &format!(r#"fill="{colour}""#));
 }
 
-fn draw_step(svg: &mut Svg, tree: &Tree, step: &Step, count: u64, left: f64, [top, bottom]: Rows) {
+fn draw_step(svg: &mut Svg, tree: &Tree, step: &GraphNode, count: u64, left: f64, [top, bottom]: Rows) {
     let layer = &tree.layers[step.layer];
     let has_params = count > 0 || tree.own_tensors(step.layer).any(|held| held.is_param);
     let (label, [fill, stroke], radius) = match &step.kind {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::Summary;
-use super::trace::{Kind, Step};
+use super::trace::{GraphNode, Kind};
 use super::tree::{Held, Tree};
 use crate::DType;
 use crate::report::History;
@@ -65,7 +65,7 @@ fn layer_types(tree: &Tree) -> Map<String, Value> {
     types.into_iter().map(entry).collect()
 }
 
-fn step(tree: &Tree, step: &Step) -> Value {
+fn step(tree: &Tree, step: &GraphNode) -> Value {
     let (kind, ops) = match &step.kind {
         Kind::Input => ("input", &[][..]),
         Kind::Layer => ("layer", &[][..]),

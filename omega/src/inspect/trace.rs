@@ -15,11 +15,11 @@ pub(super) struct Trace {
     /// For each layer, how often it ran and what it gave the first time.
     pub runs: Vec<(usize, Shapes)>,
     /// In the order of their running. A tensor's mark is one more than the position of the step that made it.
-    pub steps: Vec<Step>,
+    pub steps: Vec<GraphNode>,
 }
 
 #[derive(Clone)]
-pub(super) struct Step {
+pub(super) struct GraphNode {
     pub kind: Kind,
     /// The layer that it is, or in whose `forward` it lies.
     pub layer: usize,
@@ -172,7 +172,7 @@ impl Observer for Tracer {
 
 impl Trace {
     fn push(&mut self, kind: Kind, layer: usize, sources: BTreeSet<usize>) -> usize {
-        self.steps.push(Step { kind, layer, sources, shapes: Vec::new() });
+        self.steps.push(GraphNode { kind, layer, sources, shapes: Vec::new() });
         self.steps.len() - 1
     }
 
@@ -190,7 +190,7 @@ impl Trace {
     }
 
     /// The steps, where a layer at `depth` is one step for all that it holds.
-    pub fn folded(&self, tree: &Tree, depth: usize) -> Vec<Step> {
+    pub fn folded(&self, tree: &Tree, depth: usize) -> Vec<GraphNode> {
         let (mut folded, mut positions) = (Self::default(), Vec::<usize>::new());
         for step in &self.steps {
             let is_inner = !matches!(step.kind, Kind::Input | Kind::Output);

@@ -1,7 +1,7 @@
 //! Options, vectors, arrays and boxes of modules. They pass their options on to what they hold.
 
-use super::check::Rule;
-use super::run::{Epilogue, Stage, Tail};
+use super::check::ShapeRule;
+use super::run::{Epilogue, EpilogueOp, UntypedLayer};
 use super::{Copies, Ctx, Init, Layer, Module, Path, Visitor};
 use crate::shape::Text;
 use crate::{DynTensor, Tensor};
@@ -10,7 +10,7 @@ macro_rules! like_its_item {
     ($rule:expr) => {
         type Options = M::Options;
         const PROBLEM: Text = M::PROBLEM;
-        const KNOWN_RULE: Rule = $rule;
+        const KNOWN_RULE: ShapeRule = $rule;
 
         fn options() -> M::Options {
             M::options()
@@ -26,7 +26,7 @@ fn visit_items<M: Module>(items: &[M], path: &Path<'_>, visitor: &mut Visitor<'_
 
 #[diagnostic::do_not_recommend]
 impl<M: Module, const N: usize> Module for [M; N] {
-    like_its_item!(Rule::Repeat(&M::KNOWN_RULE));
+    like_its_item!(ShapeRule::Repeat(&M::KNOWN_RULE));
 
     fn init_with(init: &mut Init, options: M::Options) -> Self {
         std::array::from_fn(|_| M::init_with(init, options.clone()))
@@ -44,7 +44,7 @@ impl<M: Module, const N: usize> Module for [M; N] {
 /// Empty, unless its field has `#[init(repeat = count)]`.
 #[diagnostic::do_not_recommend]
 impl<M: Module> Module for Vec<M> {
-    like_its_item!(Rule::Repeat(&M::KNOWN_RULE));
+    like_its_item!(ShapeRule::Repeat(&M::KNOWN_RULE));
 
     fn init_with(_: &mut Init, _: M::Options) -> Self {
         Self::new()
@@ -62,7 +62,7 @@ impl<M: Module> Module for Vec<M> {
 /// Filled, unless its field has `#[init(if = false)]`.
 #[diagnostic::do_not_recommend]
 impl<M: Module> Module for Option<M> {
-    like_its_item!(Rule::Repeat(&M::KNOWN_RULE));
+    like_its_item!(ShapeRule::Repeat(&M::KNOWN_RULE));
 
     #[track_caller]
     fn init_with(init: &mut Init, options: M::Options) -> Self {
@@ -98,28 +98,33 @@ impl<M: Module> Module for Box<M> {
     }
 }
 
-/// Runs `layers` one after another, and hands `tail` to the last.
+/// Runs `layers` one after another, and hands `epilogue` to the last.
 #[track_caller]
-fn run_in_turn<L: Stage>(layers: &[L], mut x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-    let Some((last, others)) = layers.split_last() else { return tail.apply(x) };
+fn run_in_turn<L: UntypedLayer>(
+    layers: &[L],
+    mut x: DynTensor,
+    cx: &Ctx,
+    epilogue: Epilogue<'_>,
+) -> DynTensor {
+    let Some((last, others)) = layers.split_last() else { return epilogue.apply(x) };
     for layer in others {
-        x = layer.call(x, cx, Tail::NONE);
+        x = layer.call(x, cx, Epilogue::NONE);
     }
-    last.call(x, cx, tail)
+    last.call(x, cx, epilogue)
 }
 
 /// Any number of layers of one type run in order, so the layer must keep its input's type.
 macro_rules! repeated_layers {
     ($([$($extra:tt)*] $container:ty;)*) => {$(
-        impl<L: Stage, $($extra)*> Stage for $container {
-            const RULE: Rule = Rule::Repeat(&L::RULE);
+        impl<L: UntypedLayer, $($extra)*> UntypedLayer for $container {
+            const RULE: ShapeRule = ShapeRule::Repeat(&L::RULE);
 
             fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-                self.run_fused(x, cx, Tail::NONE)
+                self.run_fused(x, cx, Epilogue::NONE)
             }
 
-            fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-                run_in_turn(self.as_slice(), x, cx, tail)
+            fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+                run_in_turn(self.as_slice(), x, cx, epilogue)
             }
         }
 
@@ -169,19 +174,19 @@ impl<S, E> Keeps<Tensor<S, E>> for Tensor<(S, Undecided), E> {
     }
 }
 
-impl<L: Stage> Stage for Box<L> {
-    const RULE: Rule = L::RULE;
+impl<L: UntypedLayer> UntypedLayer for Box<L> {
+    const RULE: ShapeRule = L::RULE;
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         L::run(self, x, cx)
     }
 
-    fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        L::run_fused(self, x, cx, tail)
+    fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+        L::run_fused(self, x, cx, epilogue)
     }
 
-    fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>> {
-        L::epilogue(self, cx)
+    fn as_epilogue(&self, cx: &Ctx) -> Option<EpilogueOp<'_>> {
+        L::as_epilogue(self, cx)
     }
 }
 

@@ -1,21 +1,21 @@
 //! What the macros expand to. None of it is API.
 
 pub use super::check::{
-    AnyAxis, Axis, AxisOf, Expects, Facts, Fallback, Flow, Inferred, Join, Mapping, Outline, Pick, Probe,
-    Rule, TensorOf, Typed,
+    AnyAxis, Axis, AxisOf, Expects, Facts, Fallback, Inferred, Join, Mapping, Pick, Probe, ShapeCheck,
+    ShapePattern, ShapeRule, TensorOf, Typed,
 };
 pub use super::run::{
-    Added, Casts, ChannelAffine, Epilogue, Joins, Node, Run, SingleTensor, Stage, Step, Tail, Unless,
-    assert_takes, forward_erased, run_chain, step, typed_unless, untyped,
+    Added, Casts, ChannelAffine, Epilogue, EpilogueOp, Joins, Node, Run, RunAs, SingleTensor, Unless,
+    UntypedLayer, assert_takes, forward_erased, run_chain, step, typed_unless, untyped,
 };
 pub use super::run::{Opaque, Port};
 use super::{Buffer, Ctx, Init, Module, Param};
 use crate::DynTensor;
 pub use crate::recompute::recomputed;
 use crate::shape::Shape;
-pub use crate::shape::{Form, Text};
+pub use crate::shape::{DimExpr, Text};
 pub use crate::tape::observer::Span;
-pub use crate::{__facts as facts, __forward_by_stage as forward_by_stage};
+pub use crate::{__facts as facts, __forward_untyped as forward_untyped};
 
 /// `#[init(|init| ..)]`. Being called gives the closure's parameter its type.
 pub fn with_init<M>(init: &mut Init, build: impl FnOnce(&mut Init) -> M) -> M {

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::run::{Casts, Epilogue, Tail};
+use super::run::{Casts, Epilogue, EpilogueOp};
 use super::{Ctx, Differentiable, Module, pullback};
 use crate::tape::Cut;
 use crate::{DynTensor, Gradients};
@@ -54,16 +54,22 @@ pub trait Layer<In>: Module {
         (output.clone(), move |seed| pullback::backward(&input, output, seed, caller))
     }
 
-    /// `forward` inside a network: on a tensor of type `In`, and followed by `tail`.
+    /// `forward` inside a network: on a tensor of type `In`, and followed by `epilogue`.
     #[doc(hidden)]
     #[track_caller]
-    fn run_erased(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>, casts: Casts<In, Self::Out>) -> DynTensor {
-        tail.apply((casts.erase)(self.forward((casts.restore)(x), cx)))
+    fn run_erased(
+        &self,
+        x: DynTensor,
+        cx: &Ctx,
+        epilogue: Epilogue<'_>,
+        casts: Casts<In, Self::Out>,
+    ) -> DynTensor {
+        epilogue.apply((casts.erase)(self.forward((casts.restore)(x), cx)))
     }
 
     /// This layer's work, if the layer before can be asked to do it.
     #[doc(hidden)]
-    fn erased_epilogue(&self, _cx: &Ctx) -> Option<Epilogue<'_>> {
+    fn erased_as_epilogue(&self, _cx: &Ctx) -> Option<EpilogueOp<'_>> {
         None
     }
 }

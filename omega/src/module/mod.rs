@@ -37,7 +37,7 @@ pub use slot::Copies;
 pub(crate) use snapshot::{BufferSnapshot, is_finite};
 pub use tuples::Chain;
 
-use self::check::{Rule, problem_between_layers};
+use self::check::{ShapeRule, problem_between_layers};
 use crate::shape::Text;
 use crate::{Device, Result};
 
@@ -61,7 +61,7 @@ pub trait Module: Send + Sync + Sized {
 
     /// What is known of its shapes as a layer. Generic code can read this where it cannot probe.
     #[doc(hidden)]
-    const KNOWN_RULE: Rule = Rule::UNKNOWN;
+    const KNOWN_RULE: ShapeRule = ShapeRule::UNKNOWN;
 
     /// The default options.
     fn options() -> Self::Options;

@@ -2,8 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::check::Rule;
-use super::run::{Casts, Node, SingleTensor, Stage, Tail, forward_erased, run_chain, typed, untyped};
+use super::check::ShapeRule;
+use super::run::{
+    Casts, Epilogue, Node, SingleTensor, UntypedLayer, forward_erased, run_chain, typed, untyped,
+};
 use super::{Copies, Ctx, Init, Layer, Module, NoOptions, Path, Visitor};
 use crate::DynTensor;
 use crate::shape::Text;
@@ -46,7 +48,7 @@ impl<Layers: Module> Clone for Chain<Layers> {
 impl<Layers: Module> Module for Chain<Layers> {
     type Options = NoOptions;
     const PROBLEM: Text = Layers::PROBLEM;
-    const KNOWN_RULE: Rule = Layers::KNOWN_RULE;
+    const KNOWN_RULE: ShapeRule = Layers::KNOWN_RULE;
 
     fn options() -> NoOptions {
         NoOptions
@@ -73,7 +75,7 @@ macro_rules! tuples {
         impl<$($layer: Module),*> Module for ($($layer,)*) {
             type Options = NoOptions;
             const PROBLEM: Text = Text::EMPTY $(.or($layer::PROBLEM.inside(stringify!($at))))*;
-            const KNOWN_RULE: Rule = Rule::Chain(&[$((stringify!($at), &$layer::KNOWN_RULE)),*]);
+            const KNOWN_RULE: ShapeRule = ShapeRule::Chain(&[$((stringify!($at), &$layer::KNOWN_RULE)),*]);
 
             fn options() -> NoOptions {
                 NoOptions
@@ -93,15 +95,15 @@ macro_rules! tuples {
             }
         }
 
-        impl<$($layer: Stage),*> Stage for Chain<($($layer,)*)> {
-            const RULE: Rule = Rule::Chain(&[$((stringify!($at), &$layer::RULE)),*]);
+        impl<$($layer: UntypedLayer),*> UntypedLayer for Chain<($($layer,)*)> {
+            const RULE: ShapeRule = ShapeRule::Chain(&[$((stringify!($at), &$layer::RULE)),*]);
 
             fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-                self.run_fused(x, cx, Tail::NONE)
+                self.run_fused(x, cx, Epilogue::NONE)
             }
 
-            fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-                run_chain(&[$(Node::Layer(&untyped(&self.$at))),*], x, cx, tail)
+            fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+                run_chain(&[$(Node::Layer(&untyped(&self.$at))),*], x, cx, epilogue)
             }
         }
 
@@ -116,8 +118,8 @@ macro_rules! tuples {
                 forward_erased(self, x, cx)
             }
 
-            fn run_erased(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>, _: Casts<X0, $last>) -> DynTensor {
-                run_chain(&[$(Node::Layer(&typed::<$layer, $input>(&self.$at))),*], x, cx, tail)
+            fn run_erased(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>, _: Casts<X0, $last>) -> DynTensor {
+                run_chain(&[$(Node::Layer(&typed::<$layer, $input>(&self.$at))),*], x, cx, epilogue)
             }
         }
     };

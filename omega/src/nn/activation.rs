@@ -2,7 +2,7 @@
 
 use super::kit::*;
 
-/// Declares a layer with no state: `Name, |x| its output`, and optionally its [`Epilogue`].
+/// Declares a layer with no state: `Name, |x| its output`, and optionally its [`EpilogueOp`].
 macro_rules! activations {
     ($($(#[$doc:meta])* $name:ident, |$x:ident| $output:expr $(, $epilogue:expr)?;)*) => {$(
         $(#[$doc])*
@@ -10,30 +10,30 @@ macro_rules! activations {
         #[derive(Debug)]
         pub struct $name;
 
-        impl Stage for $name {
-            const RULE: Rule = Rule::ELEMENTWISE;
+        impl UntypedLayer for $name {
+            const RULE: ShapeRule = ShapeRule::ELEMENTWISE;
 
             fn run(&self, $x: DynTensor, _: &Ctx) -> DynTensor {
                 $output
             }
 
-            $(fn epilogue(&self, _: &Ctx) -> Option<Epilogue<'_>> {
+            $(fn as_epilogue(&self, _: &Ctx) -> Option<EpilogueOp<'_>> {
                 Some($epilogue)
             })?
         }
 
         impl<S: Shape> Layer<Tensor<S>> for $name {
             type Out = Tensor<S>;
-            forward_by_stage!(Tensor<S>);
+            forward_untyped!(Tensor<S>);
         }
     )*};
 }
 
 activations! {
     /// Gives its input back.
-    Identity, |x| x, Epilogue::Nothing;
+    Identity, |x| x, EpilogueOp::Nothing;
     /// `max(x, 0)`.
-    Relu, |x| x.relu(), Epilogue::Relu;
+    Relu, |x| x.relu(), EpilogueOp::Relu;
     /// `x` times the standard normal distribution function of `x`.
     Gelu, |x| x.gelu();
     /// GELU in the tanh form that GPT-2 uses.
@@ -73,8 +73,8 @@ macro_rules! activations_with_an_option {
             pub $option: f32,
         }
 
-        impl Stage for $name {
-            const RULE: Rule = Rule::ELEMENTWISE;
+        impl UntypedLayer for $name {
+            const RULE: ShapeRule = ShapeRule::ELEMENTWISE;
 
             fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
                 x.$method(self.$option.into())
@@ -83,7 +83,7 @@ macro_rules! activations_with_an_option {
 
         impl<S: Shape> Layer<Tensor<S>> for $name {
             type Out = Tensor<S>;
-            forward_by_stage!(Tensor<S>);
+            forward_untyped!(Tensor<S>);
         }
     )*};
 }

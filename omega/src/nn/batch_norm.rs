@@ -56,25 +56,25 @@ impl Clone for Folded {
     }
 }
 
-impl<Channels: Dim, const AXES: usize> Stage for BatchNormOf<Channels, AXES> {
-    const RULE: Rule = Rule::keeps(match AXES {
-        1 => Outline::starting(&[ANY, Channels::FORM]),
-        _ => places_of(Channels::FORM, AXES),
+impl<Channels: Dim, const AXES: usize> UntypedLayer for BatchNormOf<Channels, AXES> {
+    const RULE: ShapeRule = ShapeRule::keeps(match AXES {
+        1 => ShapePattern::starting(&[ANY, Channels::EXPR]),
+        _ => places_of(Channels::EXPR, AXES),
     });
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        self.run_fused(x, cx, Tail::NONE)
+        self.run_fused(x, cx, Epilogue::NONE)
     }
 
-    fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        match tail.affine {
-            None => self.normalise(&x, cx, tail.rest),
-            Some(_) => tail.apply(self.normalise(&x, cx, Fused::NONE)),
+    fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+        match epilogue.affine {
+            None => self.normalise(&x, cx, epilogue.rest),
+            Some(_) => epilogue.apply(self.normalise(&x, cx, Fused::NONE)),
         }
     }
 
-    fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>> {
-        is_constant(cx).then_some(Epilogue::Affine(self))
+    fn as_epilogue(&self, cx: &Ctx) -> Option<EpilogueOp<'_>> {
+        is_constant(cx).then_some(EpilogueOp::Affine(self))
     }
 }
 
@@ -129,7 +129,7 @@ macro_rules! norm_layers {
             (B, C, $($axis),*): HasChannels<Channels>,
         {
             type Out = Tensor<(B, C, $($axis),*)>;
-            forward_by_stage!(Tensor<(B, C, $($axis),*)>);
+            forward_untyped!(Tensor<(B, C, $($axis),*)>);
         }
     )*};
 }

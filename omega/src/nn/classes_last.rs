@@ -9,9 +9,9 @@ use super::kit::*;
 #[derive(Debug)]
 pub struct ClassesLast;
 
-impl Stage for ClassesLast {
-    const RULE: Rule =
-        Rule::maps(places_of(ANY, 2), &[Axis::Keep(0), Axis::Keep(2), Axis::Keep(3), Axis::Keep(1)]);
+impl UntypedLayer for ClassesLast {
+    const RULE: ShapeRule =
+        ShapeRule::maps(places_of(ANY, 2), &[Axis::Keep(0), Axis::Keep(2), Axis::Keep(3), Axis::Keep(1)]);
 
     fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
         x.permute(&[0, 2, 3, 1])
@@ -20,5 +20,5 @@ impl Stage for ClassesLast {
 
 impl<B: Extent, C: Extent, H: Extent, W: Extent> Layer<Tensor<(B, C, H, W)>> for ClassesLast {
     type Out = Tensor<(B, H, W, C)>;
-    forward_by_stage!(Tensor<(B, C, H, W)>);
+    forward_untyped!(Tensor<(B, C, H, W)>);
 }

@@ -38,7 +38,7 @@ pub type Conv2dRect<
 #[model(
     problem = Window::new(KH, SH, PH, DH).problem()
         .or(Window::new(KW, SW, PW, DW).problem())
-        .or(groups_problem(In::FORM, Out::FORM, GROUPS)),
+        .or(groups_problem(In::EXPR, Out::EXPR, GROUPS)),
     options(
         bias: bool = true,
         init: Initializer = Initializer::FanInUniform,
@@ -69,7 +69,7 @@ pub struct Conv2dOf<
 }
 
 /// What is wrong with dividing these channels among `groups`, if anything.
-pub(super) const fn groups_problem(inputs: Form, outputs: Form, groups: usize) -> Text {
+pub(super) const fn groups_problem(inputs: DimExpr, outputs: DimExpr, groups: usize) -> Text {
     channels_problem(inputs, " input channels among ", groups).or(channels_problem(
         outputs,
         " output channels among ",
@@ -78,9 +78,9 @@ pub(super) const fn groups_problem(inputs: Form, outputs: Form, groups: usize) -
 }
 
 /// `words` stand between the two numbers in the message.
-pub(super) const fn channels_problem(channels: Form, words: &str, groups: usize) -> Text {
+pub(super) const fn channels_problem(channels: DimExpr, words: &str, groups: usize) -> Text {
     match channels.fixed() {
-        Some(count) if Form::is_real(groups) && (groups == 0 || !count.is_multiple_of(groups)) => {
+        Some(count) if DimExpr::is_real(groups) && (groups == 0 || !count.is_multiple_of(groups)) => {
             Text::new("cannot divide ").number(count).str(words).number(groups).str(" groups")
         }
         _ => Text::EMPTY,
@@ -90,24 +90,24 @@ pub(super) const fn channels_problem(channels: Form, words: &str, groups: usize)
 /// Writes the impls' long list of constants once.
 macro_rules! conv_impls {
     ($($size:ident)*) => {
-        impl<In: Dim, Out: Dim, $(const $size: usize),*> Stage for Conv2dOf<In, Out, $($size),*> {
-            const RULE: Rule = Rule::maps(
-                Outline::exactly(&[ANY, In::FORM, ANY, ANY]),
+        impl<In: Dim, Out: Dim, $(const $size: usize),*> UntypedLayer for Conv2dOf<In, Out, $($size),*> {
+            const RULE: ShapeRule = ShapeRule::maps(
+                ShapePattern::exactly(&[ANY, In::EXPR, ANY, ANY]),
                 &[
                     Axis::Keep(0),
-                    Axis::Is(Out::FORM),
+                    Axis::Is(Out::EXPR),
                     Axis::Slide(2, Window::new(KH, SH, PH, DH)),
                     Axis::Slide(3, Window::new(KW, SW, PW, DW)),
                 ],
             );
 
             fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-                self.run_fused(x, cx, Tail::NONE)
+                self.run_fused(x, cx, Epilogue::NONE)
             }
 
-            fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+            fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
                 let options = ConvOptions { stride: [SH, SW], padding: [PH, PW], dilation: [DH, DW], groups: GROUPS };
-                convolve(&x, &self.weight.as_dyn().get(cx), optional(&self.bias, cx), options, tail)
+                convolve(&x, &self.weight.as_dyn().get(cx), optional(&self.bias, cx), options, epilogue)
             }
         }
 
@@ -121,7 +121,7 @@ macro_rules! conv_impls {
             (B, C, H, W): HasChannels<In>,
         {
             type Out = Tensor<(B, Out, H::Out, W::Out)>;
-            forward_by_stage!(Tensor<(B, C, H, W)>);
+            forward_untyped!(Tensor<(B, C, H, W)>);
         }
     };
 }
@@ -133,12 +133,14 @@ fn convolve(
     weight: &DynTensor,
     bias: Option<DynTensor>,
     options: ConvOptions,
-    tail: Tail<'_>,
+    epilogue: Epilogue<'_>,
 ) -> DynTensor {
-    let Some(affine) = tail.affine else { return x.conv2d(weight, bias.as_ref(), options, tail.rest) };
+    let Some(affine) = epilogue.affine else {
+        return x.conv2d(weight, bias.as_ref(), options, epilogue.rest);
+    };
     let [scale, mut shift] = affine.scale_and_shift();
     if let Some(bias) = bias {
         shift += bias * &scale;
     }
-    x.conv2d_scaled(weight, [&scale, &shift], options, tail.rest)
+    x.conv2d_scaled(weight, [&scale, &shift], options, epilogue.rest)
 }

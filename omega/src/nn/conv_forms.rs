@@ -42,7 +42,7 @@ cubic_aliases! {
 }
 
 const fn output_pad_problem(extra: usize, stride: usize) -> Text {
-    if Form::is_real(extra | stride) && extra >= stride {
+    if DimExpr::is_real(extra | stride) && extra >= stride {
         return Text::new("an output padding of ")
             .number(extra)
             .str(" must be less than the stride of ")
@@ -62,7 +62,7 @@ macro_rules! convolution {
         ///
         /// Options: `bias = true`, and `init` and `bias_init`, both [`Initializer::FanInUniform`].
         #[model(
-            problem = groups_problem(In::FORM, Out::FORM, GROUPS)
+            problem = groups_problem(In::EXPR, Out::EXPR, GROUPS)
                 $(.or(Window::new($kernel, $stride, $pad, $dilation).problem()) $(.or(output_pad_problem($extra, $stride)))?)*,
             options(
                 bias: bool = true,
@@ -107,10 +107,10 @@ macro_rules! convolution {
         }
     };
     (@impls $name:ident [$($size:ident)*], $method:ident($($setting:expr),*), $($axis:ident: [$bound:path] $rule:expr;)*) => {
-        impl<In: Dim, Out: Dim, $(const $size: usize),*> Stage for $name<In, Out, $($size),*> {
-            const RULE: Rule = Rule::maps(
-                places_of(In::FORM, [$($rule),*].len()),
-                &[Axis::Keep(0), Axis::Is(Out::FORM), $($rule),*],
+        impl<In: Dim, Out: Dim, $(const $size: usize),*> UntypedLayer for $name<In, Out, $($size),*> {
+            const RULE: ShapeRule = ShapeRule::maps(
+                places_of(In::EXPR, [$($rule),*].len()),
+                &[Axis::Keep(0), Axis::Is(Out::EXPR), $($rule),*],
             );
 
             fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
@@ -124,7 +124,7 @@ macro_rules! convolution {
             (B, C, $($axis),*): HasChannels<In>,
         {
             type Out = Tensor<(B, Out, $($axis::Out),*)>;
-            forward_by_stage!(Tensor<(B, C, $($axis),*)>);
+            forward_untyped!(Tensor<(B, C, $($axis),*)>);
         }
     };
 }

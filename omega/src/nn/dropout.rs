@@ -19,19 +19,19 @@ impl Dropout {
     }
 }
 
-impl Stage for Dropout {
-    const RULE: Rule = Rule::ELEMENTWISE;
+impl UntypedLayer for Dropout {
+    const RULE: ShapeRule = ShapeRule::ELEMENTWISE;
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         dropped(x, self.p, cx)
     }
 
-    fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>> {
-        (!self.is_active(cx)).then_some(Epilogue::Nothing)
+    fn as_epilogue(&self, cx: &Ctx) -> Option<EpilogueOp<'_>> {
+        (!self.is_active(cx)).then_some(EpilogueOp::Nothing)
     }
 }
 
 impl<S: Shape> Layer<Tensor<S>> for Dropout {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }

@@ -19,19 +19,20 @@ pub struct EmbeddingOf<Count: Dim, Width: Dim> {
     pub weight: Param<(Count, Width)>,
 }
 
-impl<Count: Dim, Width: Dim> Stage for EmbeddingOf<Count, Width> {
-    const RULE: Rule = Rule::maps(Outline::ending(&[]).of(DType::U32), &[Axis::Is(Width::FORM)]);
+impl<Count: Dim, Width: Dim> UntypedLayer for EmbeddingOf<Count, Width> {
+    const RULE: ShapeRule =
+        ShapeRule::maps(ShapePattern::ending(&[]).of(DType::U32), &[Axis::Is(Width::EXPR)]);
 
     fn run(&self, indices: DynTensor, cx: &Ctx) -> DynTensor {
         indices.embedding(&self.weight.as_dyn().get(cx))
     }
 
-    fn epilogue(&self, _: &Ctx) -> Option<Epilogue<'_>> {
-        Some(Epilogue::Table(self.weight.as_dyn()))
+    fn as_epilogue(&self, _: &Ctx) -> Option<EpilogueOp<'_>> {
+        Some(EpilogueOp::Table(self.weight.as_dyn()))
     }
 }
 
 impl<S: Insert<Last>, Count: Dim, Width: Dim> Layer<Tensor<S, u32>> for EmbeddingOf<Count, Width> {
     type Out = Tensor<S::Inserted<Width>>;
-    forward_by_stage!(Tensor<S, u32>);
+    forward_untyped!(Tensor<S, u32>);
 }

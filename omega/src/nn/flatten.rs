@@ -8,8 +8,9 @@ use crate::shape::Flat;
 #[derive(Debug)]
 pub struct Flatten;
 
-impl Stage for Flatten {
-    const RULE: Rule = Rule::maps(Outline::starting(&[ANY, ANY]), &[Axis::Keep(0), Axis::Flatten(1)]);
+impl UntypedLayer for Flatten {
+    const RULE: ShapeRule =
+        ShapeRule::maps(ShapePattern::starting(&[ANY, ANY]), &[Axis::Keep(0), Axis::Flatten(1)]);
 
     fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
         x.flatten()
@@ -18,5 +19,5 @@ impl Stage for Flatten {
 
 impl<S: Flat> Layer<Tensor<S>> for Flatten {
     type Out = Tensor<S::Out>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }

@@ -18,7 +18,7 @@ pub type InstanceNorm3d<const C: usize> = InstanceNormOf<Const<C>, 3>;
 /// [`GroupNorm`] with an axis type.
 ///
 /// Options: `eps = 1e-5` and `affine = true`.
-#[model(problem = channels_problem(Channels::FORM, " channels among ", GROUPS), options(affine: bool = true))]
+#[model(problem = channels_problem(Channels::EXPR, " channels among ", GROUPS), options(affine: bool = true))]
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct GroupNormOf<Channels: Dim, const GROUPS: usize> {
@@ -33,8 +33,8 @@ pub struct GroupNormOf<Channels: Dim, const GROUPS: usize> {
     pub eps: f32,
 }
 
-impl<Channels: Dim, const GROUPS: usize> Stage for GroupNormOf<Channels, GROUPS> {
-    const RULE: Rule = Rule::keeps(Outline::starting(&[ANY, Channels::FORM]));
+impl<Channels: Dim, const GROUPS: usize> UntypedLayer for GroupNormOf<Channels, GROUPS> {
+    const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::starting(&[ANY, Channels::EXPR]));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         x.group_norm(GROUPS, optional(&self.weight, cx).as_ref(), optional(&self.bias, cx).as_ref(), self.eps)
@@ -45,7 +45,7 @@ impl<S: HasChannels<Channels>, Channels: Dim, const GROUPS: usize> Layer<Tensor<
     for GroupNormOf<Channels, GROUPS>
 {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }
 
 /// Gives each channel of each example mean 0 and variance 1. `AXES` counts those after the channels.
@@ -66,8 +66,8 @@ pub struct InstanceNormOf<Channels: Dim, const AXES: usize> {
     pub eps: f32,
 }
 
-impl<Channels: Dim, const AXES: usize> Stage for InstanceNormOf<Channels, AXES> {
-    const RULE: Rule = Rule::keeps(places_of(Channels::FORM, AXES));
+impl<Channels: Dim, const AXES: usize> UntypedLayer for InstanceNormOf<Channels, AXES> {
+    const RULE: ShapeRule = ShapeRule::keeps(places_of(Channels::EXPR, AXES));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         x.instance_norm(optional(&self.weight, cx).as_ref(), optional(&self.bias, cx).as_ref(), self.eps)

@@ -24,8 +24,8 @@ pub struct LayerNormOf<Width: Dim> {
     pub eps: f32,
 }
 
-impl<Width: Dim> Stage for LayerNormOf<Width> {
-    const RULE: Rule = Rule::keeps(Outline::ending(&[Width::FORM]));
+impl<Width: Dim> UntypedLayer for LayerNormOf<Width> {
+    const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::ending(&[Width::EXPR]));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         x.layer_norm(Some(&self.weight.as_dyn().get(cx)), optional(&self.bias, cx).as_ref(), self.eps)
@@ -34,7 +34,7 @@ impl<Width: Dim> Stage for LayerNormOf<Width> {
 
 impl<S: HasFeatures<Width>, Width: Dim> Layer<Tensor<S>> for LayerNormOf<Width> {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }
 
 /// [`LayerNorm`] with no scale and no shift of its own, for a model that computes them from a condition.
@@ -49,8 +49,8 @@ pub struct PlainLayerNorm {
     pub eps: f32,
 }
 
-impl Stage for PlainLayerNorm {
-    const RULE: Rule = Rule::keeps(Outline::ending(&[ANY]));
+impl UntypedLayer for PlainLayerNorm {
+    const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::ending(&[ANY]));
 
     fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
         x.layer_norm(None, None, self.eps)
@@ -59,7 +59,7 @@ impl Stage for PlainLayerNorm {
 
 impl<S: HasLast> Layer<Tensor<S>> for PlainLayerNorm {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }
 
 /// Divides the last axis by the root of its mean square, then scales it. See [`RmsNormOf`] for its options.
@@ -80,8 +80,8 @@ pub struct RmsNormOf<Width: Dim> {
     pub eps: f32,
 }
 
-impl<Width: Dim> Stage for RmsNormOf<Width> {
-    const RULE: Rule = Rule::keeps(Outline::ending(&[Width::FORM]));
+impl<Width: Dim> UntypedLayer for RmsNormOf<Width> {
+    const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::ending(&[Width::EXPR]));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         x.rms_norm(Some(&self.weight.as_dyn().get(cx)), self.eps)
@@ -90,5 +90,5 @@ impl<Width: Dim> Stage for RmsNormOf<Width> {
 
 impl<S: HasFeatures<Width>, Width: Dim> Layer<Tensor<S>> for RmsNormOf<Width> {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }

@@ -25,23 +25,23 @@ pub struct LinearOf<In: Dim, Out: Dim> {
     pub bias: Option<Param<(Out,)>>,
 }
 
-impl<In: Dim, Out: Dim> Stage for LinearOf<In, Out> {
-    const RULE: Rule = Rule::maps(Outline::ending(&[In::FORM]), &[Axis::Is(Out::FORM)]);
+impl<In: Dim, Out: Dim> UntypedLayer for LinearOf<In, Out> {
+    const RULE: ShapeRule = ShapeRule::maps(ShapePattern::ending(&[In::EXPR]), &[Axis::Is(Out::EXPR)]);
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        self.run_fused(x, cx, Tail::NONE)
+        self.run_fused(x, cx, Epilogue::NONE)
     }
 
-    fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+    fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
         let (weight, bias) = (self.weight.as_dyn(), optional(&self.bias, cx));
-        match tail.affine {
-            None => weight.linear(&x, bias.as_ref(), tail.rest, cx),
-            Some(_) => tail.apply(weight.linear(&x, bias.as_ref(), Fused::NONE, cx)),
+        match epilogue.affine {
+            None => weight.linear(&x, bias.as_ref(), epilogue.rest, cx),
+            Some(_) => epilogue.apply(weight.linear(&x, bias.as_ref(), Fused::NONE, cx)),
         }
     }
 }
 
 impl<S: HasFeatures<In>, In: Dim, Out: Dim> Layer<Tensor<S>> for LinearOf<In, Out> {
     type Out = Tensor<S::WithLast<Out>>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }

@@ -68,25 +68,25 @@ pub use transformer::{
 
 /// What most layers are written with.
 mod kit {
-    pub(super) use crate::module::check::{Axis, Outline, Rule};
-    pub(super) use crate::module::expansion::forward_by_stage;
-    pub(super) use crate::module::run::{Epilogue, Stage, Tail};
+    pub(super) use crate::module::check::{Axis, ShapePattern, ShapeRule};
+    pub(super) use crate::module::expansion::forward_untyped;
+    pub(super) use crate::module::run::{Epilogue, EpilogueOp, UntypedLayer};
     pub(super) use crate::module::{Ctx, Init, Initializer, Layer, Param};
     pub(super) use crate::ops::Fused;
-    pub(super) use crate::shape::{Const, Dim, Extent, Form, Shape, Window};
+    pub(super) use crate::shape::{Const, Dim, DimExpr, Extent, Shape, Window};
     pub(super) use crate::{DynTensor, Tensor, model};
 
     /// An axis that a layer takes at any size.
-    pub(super) const ANY: Form = Form::ANY;
+    pub(super) const ANY: DimExpr = DimExpr::ANY;
 
     /// `[batch, channels]` and `axes` more.
-    pub(super) const fn places_of(channels: Form, axes: usize) -> Outline {
-        Outline::exactly([ANY, channels, ANY, ANY, ANY, ANY].split_at(2 + axes).0)
+    pub(super) const fn places_of(channels: DimExpr, axes: usize) -> ShapePattern {
+        ShapePattern::exactly([ANY, channels, ANY, ANY, ANY, ANY].split_at(2 + axes).0)
     }
 
     /// `[batch, positions, width]`.
-    pub(super) const fn sequences_of(width: Form) -> Outline {
-        Outline::exactly(&[ANY, ANY, width])
+    pub(super) const fn sequences_of(width: DimExpr) -> ShapePattern {
+        ShapePattern::exactly(&[ANY, ANY, width])
     }
 
     /// `x` after dropout, if this pass trains.

@@ -22,7 +22,7 @@ pub struct PatchEmbedding<const CHANNELS: usize, const SIZE: usize, const PATCH:
 }
 
 const fn patch_problem(size: usize, patch: usize) -> Text {
-    if Form::is_real(size) && Form::is_real(patch) && (patch == 0 || !size.is_multiple_of(patch)) {
+    if DimExpr::is_real(size) && DimExpr::is_real(patch) && (patch == 0 || !size.is_multiple_of(patch)) {
         return Text::new("a patch size of ")
             .number(patch)
             .str(" does not divide the image size of ")
@@ -31,16 +31,16 @@ const fn patch_problem(size: usize, patch: usize) -> Text {
     Text::EMPTY
 }
 
-impl<const CHANNELS: usize, const SIZE: usize, const PATCH: usize, const WIDTH: usize> Stage
+impl<const CHANNELS: usize, const SIZE: usize, const PATCH: usize, const WIDTH: usize> UntypedLayer
     for PatchEmbedding<CHANNELS, SIZE, PATCH, WIDTH>
 {
-    const RULE: Rule = Rule::maps(
-        Outline::exactly(&[ANY, Form::of(CHANNELS), Form::of(SIZE), Form::of(SIZE)]),
-        &[Axis::Keep(0), Axis::Is(Seq::FORM), Axis::Is(Form::of(WIDTH))],
+    const RULE: ShapeRule = ShapeRule::maps(
+        ShapePattern::exactly(&[ANY, DimExpr::of(CHANNELS), DimExpr::of(SIZE), DimExpr::of(SIZE)]),
+        &[Axis::Keep(0), Axis::Is(Seq::EXPR), Axis::Is(DimExpr::of(WIDTH))],
     );
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        let cells = self.proj.call(x, cx, Tail::NONE).permute(&[0, 2, 3, 1]);
+        let cells = self.proj.call(x, cx, Epilogue::NONE).permute(&[0, 2, 3, 1]);
         cells.reshape(&[cells.raw_size(0), cells.raw_size(1) * cells.raw_size(2), WIDTH])
     }
 }
@@ -50,7 +50,7 @@ impl<B: Extent, const CHANNELS: usize, const SIZE: usize, const PATCH: usize, co
     for PatchEmbedding<CHANNELS, SIZE, PATCH, WIDTH>
 {
     type Out = Tensor<(B, Seq, Const<WIDTH>)>;
-    forward_by_stage!(Tensor<(B, Const<CHANNELS>, Const<SIZE>, Const<SIZE>)>);
+    forward_untyped!(Tensor<(B, Const<CHANNELS>, Const<SIZE>, Const<SIZE>)>);
 }
 
 /// Puts a learned token before those of a [`PatchEmbedding`] with these sizes, and adds a learned vector to each.
@@ -69,8 +69,10 @@ pub struct ClassToken<const SIZE: usize, const PATCH: usize, const WIDTH: usize>
     pub pos_embed: Param<(Const<1>, Seq, Const<WIDTH>)>,
 }
 
-impl<const SIZE: usize, const PATCH: usize, const WIDTH: usize> Stage for ClassToken<SIZE, PATCH, WIDTH> {
-    const RULE: Rule = Rule::keeps(Outline::exactly(&[ANY, Seq::FORM, Form::of(WIDTH)]));
+impl<const SIZE: usize, const PATCH: usize, const WIDTH: usize> UntypedLayer
+    for ClassToken<SIZE, PATCH, WIDTH>
+{
+    const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::exactly(&[ANY, Seq::EXPR, DimExpr::of(WIDTH)]));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         let patches = (SIZE / PATCH).pow(2);
@@ -90,5 +92,5 @@ where
     (B, Seq, F): HasFeatures<Const<WIDTH>>,
 {
     type Out = Tensor<(B, Seq, F)>;
-    forward_by_stage!(Tensor<(B, Seq, F)>);
+    forward_untyped!(Tensor<(B, Seq, F)>);
 }

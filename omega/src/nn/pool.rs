@@ -22,7 +22,7 @@ pub struct MaxPool2dRect<
 
 /// What is wrong with a pooling window, if anything. Each of its stops must cover a real cell.
 pub(super) const fn pool_problem(kernel: usize, stride: usize, pad: usize) -> Text {
-    if Form::is_real(pad) && pad > kernel / 2 {
+    if DimExpr::is_real(pad) && pad > kernel / 2 {
         return Text::new("a padding of ")
             .number(pad)
             .str(" is more than half of a window of ")
@@ -32,10 +32,10 @@ pub(super) const fn pool_problem(kernel: usize, stride: usize, pad: usize) -> Te
 }
 
 impl<const KH: usize, const KW: usize, const SH: usize, const SW: usize, const PH: usize, const PW: usize>
-    Stage for MaxPool2dRect<KH, KW, SH, SW, PH, PW>
+    UntypedLayer for MaxPool2dRect<KH, KW, SH, SW, PH, PW>
 {
-    const RULE: Rule = Rule::maps(
-        Outline::exactly(&[ANY; 4]),
+    const RULE: ShapeRule = ShapeRule::maps(
+        ShapePattern::exactly(&[ANY; 4]),
         &[
             Axis::Keep(0),
             Axis::Keep(1),
@@ -68,7 +68,7 @@ where
     W: Slide<KW, SW, PW>,
 {
     type Out = Tensor<(B, C, H::Out, W::Out)>;
-    forward_by_stage!(Tensor<(B, C, H, W)>);
+    forward_untyped!(Tensor<(B, C, H, W)>);
 }
 
 /// The mean of each channel: `[_, C, H, W]` to `[_, C]`.
@@ -76,8 +76,9 @@ where
 #[derive(Debug)]
 pub struct GlobalAvgPool;
 
-impl Stage for GlobalAvgPool {
-    const RULE: Rule = Rule::maps(Outline::exactly(&[ANY; 4]), &[Axis::Keep(0), Axis::Keep(1)]);
+impl UntypedLayer for GlobalAvgPool {
+    const RULE: ShapeRule =
+        ShapeRule::maps(ShapePattern::exactly(&[ANY; 4]), &[Axis::Keep(0), Axis::Keep(1)]);
 
     fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
         x.mean_axes(&[2, 3]).reshape(&x.raw_dims()[..2])
@@ -86,5 +87,5 @@ impl Stage for GlobalAvgPool {
 
 impl<B: Extent, C: Extent, H: Extent, W: Extent> Layer<Tensor<(B, C, H, W)>> for GlobalAvgPool {
     type Out = Tensor<(B, C)>;
-    forward_by_stage!(Tensor<(B, C, H, W)>);
+    forward_untyped!(Tensor<(B, C, H, W)>);
 }

@@ -67,7 +67,7 @@ pub struct RotaryPositions<const WIDTH: usize> {
 }
 
 const fn pairs_problem(width: usize) -> Text {
-    if Form::is_real(width) && !width.is_multiple_of(2) {
+    if DimExpr::is_real(width) && !width.is_multiple_of(2) {
         return Text::new("rotary positions turn pairs of features, but the width is ").number(width);
     }
     Text::EMPTY
@@ -81,7 +81,7 @@ impl<const WIDTH: usize> RotaryPositions<WIDTH> {
 }
 
 macro_rules! positions {
-    ($([$($generics:tt)*] $layer:ty: $outline:expr, ($($axis:ident),*), $width:ty;)*) => {$(
+    ($([$($generics:tt)*] $layer:ty: $pattern:expr, ($($axis:ident),*), $width:ty;)*) => {$(
         impl<$($generics)*> $layer {
             /// `forward` for a piece of a sequence whose first position is `start`, such as a cache's length.
             #[track_caller]
@@ -98,8 +98,8 @@ macro_rules! positions {
             }
         }
 
-        impl<$($generics)*> Stage for $layer {
-            const RULE: Rule = Rule::keeps($outline);
+        impl<$($generics)*> UntypedLayer for $layer {
+            const RULE: ShapeRule = ShapeRule::keeps($pattern);
 
             fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
                 self.placed(x, cx.position(), cx)
@@ -111,13 +111,13 @@ macro_rules! positions {
             ($($axis),*): HasFeatures<$width>,
         {
             type Out = Tensor<($($axis),*)>;
-            forward_by_stage!(Tensor<($($axis),*)>);
+            forward_untyped!(Tensor<($($axis),*)>);
         }
     )*};
 }
 positions! {
-    [Max: Dim, Width: Dim] LearnedPositionsOf<Max, Width>: sequences_of(Width::FORM), (B, T, F), Width;
+    [Max: Dim, Width: Dim] LearnedPositionsOf<Max, Width>: sequences_of(Width::EXPR), (B, T, F), Width;
     [] SinusoidalPositions: sequences_of(ANY), (B, T, F), F;
     [const WIDTH: usize] RotaryPositions<WIDTH>:
-        Outline::exactly(&[ANY, ANY, ANY, Form::of(WIDTH)]), (B, H, T, F), Const<WIDTH>;
+        ShapePattern::exactly(&[ANY, ANY, ANY, DimExpr::of(WIDTH)]), (B, H, T, F), Const<WIDTH>;
 }

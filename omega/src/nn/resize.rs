@@ -11,9 +11,9 @@ macro_rules! resizes {
         $name:ident<$($size:ident),*>, $($axis:ident: $bound:path => $out:ty = $rule:expr),+;
         |$this:pat_param, $x:ident| $output:expr
     ) => {
-        impl<$(const $size: usize),*> Stage for $name<$($size),*> {
-            const RULE: Rule =
-                Rule::maps(places_of(ANY, [$($rule),+].len()), &[Axis::Keep(0), Axis::Keep(1), $($rule),+]);
+        impl<$(const $size: usize),*> UntypedLayer for $name<$($size),*> {
+            const RULE: ShapeRule =
+                ShapeRule::maps(places_of(ANY, [$($rule),+].len()), &[Axis::Keep(0), Axis::Keep(1), $($rule),+]);
 
             fn run(&self, $x: DynTensor, _: &Ctx) -> DynTensor {
                 let $this = self;
@@ -25,7 +25,7 @@ macro_rules! resizes {
             for $name<$($size),*>
         {
             type Out = Tensor<(B, C, $($out),+)>;
-            forward_by_stage!(Tensor<(B, C, $($axis),+)>);
+            forward_untyped!(Tensor<(B, C, $($axis),+)>);
         }
     };
 }
@@ -82,7 +82,7 @@ average_pools! {
 pub struct AdaptiveAvgPool1d<const LENGTH: usize>;
 
 resizes! {
-    AdaptiveAvgPool1d<LENGTH>, L: Extent => Const<LENGTH> = Axis::Is(Form::of(LENGTH));
+    AdaptiveAvgPool1d<LENGTH>, L: Extent => Const<LENGTH> = Axis::Is(DimExpr::of(LENGTH));
     |_, x| x.adaptive_avg_pool(&[LENGTH])
 }
 
@@ -93,8 +93,8 @@ pub struct AdaptiveAvgPool2d<const HEIGHT: usize, const WIDTH: usize = HEIGHT>;
 
 resizes! {
     AdaptiveAvgPool2d<HEIGHT, WIDTH>,
-    H: Extent => Const<HEIGHT> = Axis::Is(Form::of(HEIGHT)),
-    W: Extent => Const<WIDTH> = Axis::Is(Form::of(WIDTH));
+    H: Extent => Const<HEIGHT> = Axis::Is(DimExpr::of(HEIGHT)),
+    W: Extent => Const<WIDTH> = Axis::Is(DimExpr::of(WIDTH));
     |_, x| x.adaptive_avg_pool(&[HEIGHT, WIDTH])
 }
 

@@ -10,8 +10,8 @@ macro_rules! softmaxes {
         #[derive(Debug)]
         pub struct $name;
 
-        impl Stage for $name {
-            const RULE: Rule = Rule::keeps(Outline::ending(&[ANY]));
+        impl UntypedLayer for $name {
+            const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::ending(&[ANY]));
 
             fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
                 x.$method(x.rank() - 1)
@@ -20,7 +20,7 @@ macro_rules! softmaxes {
 
         impl<S: HasLast> Layer<Tensor<S>> for $name {
             type Out = Tensor<S>;
-            forward_by_stage!(Tensor<S>);
+            forward_untyped!(Tensor<S>);
         }
     )*};
 }

@@ -17,19 +17,19 @@ pub struct SqueezeExcite<const CHANNELS: usize, const SQUEEZED: usize, Gate = Si
     gate: Gate,
 }
 
-impl<const CHANNELS: usize, const SQUEEZED: usize, Gate: Stage, Act: Stage> Stage
+impl<const CHANNELS: usize, const SQUEEZED: usize, Gate: UntypedLayer, Act: UntypedLayer> UntypedLayer
     for SqueezeExcite<CHANNELS, SQUEEZED, Gate, Act>
 {
-    const RULE: Rule = Rule::keeps(places_of(Form::of(CHANNELS), 2));
+    const RULE: ShapeRule = ShapeRule::keeps(places_of(DimExpr::of(CHANNELS), 2));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         let means = x.mean_axes(&[2, 3]);
-        let squeezed = self.act.call(self.conv_reduce.call(means, cx, Tail::NONE), cx, Tail::NONE);
-        x * self.gate.call(self.conv_expand.call(squeezed, cx, Tail::NONE), cx, Tail::NONE)
+        let squeezed = self.act.call(self.conv_reduce.call(means, cx, Epilogue::NONE), cx, Epilogue::NONE);
+        x * self.gate.call(self.conv_expand.call(squeezed, cx, Epilogue::NONE), cx, Epilogue::NONE)
     }
 }
 
-impl<B, C, H, W, const CHANNELS: usize, const SQUEEZED: usize, Gate: Stage, Act: Stage>
+impl<B, C, H, W, const CHANNELS: usize, const SQUEEZED: usize, Gate: UntypedLayer, Act: UntypedLayer>
     Layer<Tensor<(B, C, H, W)>> for SqueezeExcite<CHANNELS, SQUEEZED, Gate, Act>
 where
     B: Extent,
@@ -39,5 +39,5 @@ where
     (B, C, H, W): HasChannels<Const<CHANNELS>>,
 {
     type Out = Tensor<(B, C, H, W)>;
-    forward_by_stage!(Tensor<(B, C, H, W)>);
+    forward_untyped!(Tensor<(B, C, H, W)>);
 }

@@ -25,20 +25,20 @@ pub struct SwiGluOf<Width: Dim, Hidden: Dim> {
     pub down_proj: LinearOf<Hidden, Width>,
 }
 
-impl<Width: Dim, Hidden: Dim> Stage for SwiGluOf<Width, Hidden> {
-    const RULE: Rule = Rule::keeps(Outline::ending(&[Width::FORM]));
+impl<Width: Dim, Hidden: Dim> UntypedLayer for SwiGluOf<Width, Hidden> {
+    const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::ending(&[Width::EXPR]));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        self.run_fused(x, cx, Tail::NONE)
+        self.run_fused(x, cx, Epilogue::NONE)
     }
 
-    fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        let gates = self.gate_proj.call(x.clone(), cx, Tail::NONE).silu();
-        self.down_proj.call(gates * self.up_proj.call(x, cx, Tail::NONE), cx, tail)
+    fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+        let gates = self.gate_proj.call(x.clone(), cx, Epilogue::NONE).silu();
+        self.down_proj.call(gates * self.up_proj.call(x, cx, Epilogue::NONE), cx, epilogue)
     }
 }
 
 impl<S: HasFeatures<Width>, Width: Dim, Hidden: Dim> Layer<Tensor<S>> for SwiGluOf<Width, Hidden> {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }

@@ -63,21 +63,21 @@ pub struct Activate {
     pub function: Activation,
 }
 
-impl Stage for Activate {
-    const RULE: Rule = Rule::ELEMENTWISE;
+impl UntypedLayer for Activate {
+    const RULE: ShapeRule = ShapeRule::ELEMENTWISE;
 
     fn run(&self, x: DynTensor, _: &Ctx) -> DynTensor {
         self.function.of(x)
     }
 
-    fn epilogue(&self, _: &Ctx) -> Option<Epilogue<'_>> {
-        (self.function == Activation::Relu).then_some(Epilogue::Relu)
+    fn as_epilogue(&self, _: &Ctx) -> Option<EpilogueOp<'_>> {
+        (self.function == Activation::Relu).then_some(EpilogueOp::Relu)
     }
 }
 
 impl<S: Shape> Layer<Tensor<S>> for Activate {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }
 
 /// How one pass joins a block's parts.
@@ -92,8 +92,8 @@ struct Wiring<'a> {
 impl Wiring<'_> {
     /// What a part takes. A part is not passed in as a closure, since that would lose the caller's line.
     #[track_caller]
-    fn enter(self, x: &DynTensor, norm: &impl Stage) -> DynTensor {
-        if self.norm_first { norm.call(x.clone(), self.cx, Tail::NONE) } else { x.clone() }
+    fn enter(self, x: &DynTensor, norm: &impl UntypedLayer) -> DynTensor {
+        if self.norm_first { norm.call(x.clone(), self.cx, Epilogue::NONE) } else { x.clone() }
     }
 
     fn drops(self) -> bool {
@@ -101,23 +101,29 @@ impl Wiring<'_> {
     }
 
     /// What a part does last: it adds `x`, unless dropout comes between.
-    fn tail(self, x: &DynTensor) -> Tail<'_> {
-        Tail { rest: Fused { residual: (!self.drops()).then_some(x), relu: false }, ..Tail::NONE }
+    fn epilogue(self, x: &DynTensor) -> Epilogue<'_> {
+        Epilogue { rest: Fused { residual: (!self.drops()).then_some(x), relu: false }, ..Epilogue::NONE }
     }
 
-    /// Finishes the `output` of a part that did its [`tail`](Self::tail).
+    /// Finishes the `output` of a part that did its [`epilogue`](Self::epilogue).
     #[track_caller]
-    fn leave(self, x: DynTensor, output: DynTensor, norm: &impl Stage) -> DynTensor {
+    fn leave(self, x: DynTensor, output: DynTensor, norm: &impl UntypedLayer) -> DynTensor {
         let sum = if self.drops() { dropped(output, self.dropout, self.cx) + x } else { output };
-        if self.norm_first { sum } else { norm.call(sum, self.cx, Tail::NONE) }
+        if self.norm_first { sum } else { norm.call(sum, self.cx, Epilogue::NONE) }
     }
 
     #[track_caller]
-    fn feed_forward(self, x: DynTensor, norm: &impl Stage, up: &impl Stage, down: &impl Stage) -> DynTensor {
+    fn feed_forward(
+        self,
+        x: DynTensor,
+        norm: &impl UntypedLayer,
+        up: &impl UntypedLayer,
+        down: &impl UntypedLayer,
+    ) -> DynTensor {
         let relu = Fused { residual: None, relu: self.activation == Activation::Relu };
-        let hidden = up.call(self.enter(&x, norm), self.cx, Tail { rest: relu, ..Tail::NONE });
+        let hidden = up.call(self.enter(&x, norm), self.cx, Epilogue { rest: relu, ..Epilogue::NONE });
         let hidden = if relu.relu { hidden } else { self.activation.of(hidden) };
-        let output = down.call(dropped(hidden, self.dropout, self.cx), self.cx, self.tail(&x));
+        let output = down.call(dropped(hidden, self.dropout, self.cx), self.cx, self.epilogue(&x));
         self.leave(x, output, norm)
     }
 }
@@ -202,7 +208,7 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
         let _cut = cx.cut();
         let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref(), cx);
         let call = Call::of(self, x.as_dyn());
-        Tensor::wrap(call.finish(self.encode(x.into_dyn(), mask.as_ref(), cache, cx), Tail::NONE))
+        Tensor::wrap(call.finish(self.encode(x.into_dyn(), mask.as_ref(), cache, cx), Epilogue::NONE))
     }
 
     #[track_caller]
@@ -215,16 +221,16 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
     ) -> DynTensor {
         let wiring = self.wiring(cx);
         let attended =
-            self.self_attn.attend(&wiring.enter(&x, &self.norm1), mask, cache, cx, wiring.tail(&x));
+            self.self_attn.attend(&wiring.enter(&x, &self.norm1), mask, cache, cx, wiring.epilogue(&x));
         let x = wiring.leave(x, attended, &self.norm1);
         wiring.feed_forward(x, &self.norm2, &self.linear1, &self.linear2)
     }
 }
 
-impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize> Stage
+impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize> UntypedLayer
     for TransformerEncoderLayerOf<Width, Hidden, HEADS, KEY_HEADS>
 {
-    const RULE: Rule = Rule::keeps(sequences_of(Width::FORM));
+    const RULE: ShapeRule = ShapeRule::keeps(sequences_of(Width::EXPR));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         self.encode(x, None, None, cx)
@@ -237,7 +243,7 @@ where
     (B, T, F): HasFeatures<Width>,
 {
     type Out = Tensor<(B, T, F)>;
-    forward_by_stage!(Tensor<(B, T, F)>);
+    forward_untyped!(Tensor<(B, T, F)>);
 }
 
 impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
@@ -278,14 +284,14 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
         }
 
         let input = wiring.enter(&x, &self.norm1);
-        let attended = self.self_attn.attend(&input, mask.as_ref(), cache, cx, wiring.tail(&x));
+        let attended = self.self_attn.attend(&input, mask.as_ref(), cache, cx, wiring.epilogue(&x));
         let x = wiring.leave(x, attended, &self.norm1);
         let input = wiring.enter(&x, &self.norm2);
         let attended =
-            self.multihead_attn.attend_to(&input, &memory, memory_mask.as_ref(), cx, wiring.tail(&x));
+            self.multihead_attn.attend_to(&input, &memory, memory_mask.as_ref(), cx, wiring.epilogue(&x));
         let x = wiring.leave(x, attended, &self.norm2);
         let y = wiring.feed_forward(x, &self.norm3, &self.linear1, &self.linear2);
-        Tensor::wrap(call.finish(y, Tail::NONE))
+        Tensor::wrap(call.finish(y, Epilogue::NONE))
     }
 }
 

@@ -11,7 +11,7 @@ use super::limits::Limits;
 use super::refusal;
 use crate::error::panic_text;
 use crate::shape::Size;
-use crate::tape::Kind;
+use crate::tape::OpKind;
 use crate::tape::trace::{Entry, Trace};
 use crate::{DType, DynTensor, Result};
 
@@ -207,9 +207,9 @@ fn unmoved_window<'a>(usual: &'a Trace, traces: &[Trace]) -> Option<&'a Entry> {
         sizes.collect::<BTreeSet<_>>().len()
     };
     let is_unmoved =
-        |(at, entry): &(usize, &Entry)| match (entry.form.as_ref().map(|form| &form.kind), &entry.inputs[..])
+        |(at, entry): &(usize, &Entry)| match (entry.spec.as_ref().map(|spec| &spec.kind), &entry.inputs[..])
         {
-            (Some(Kind::Conv { .. } | Kind::MaxPool(_) | Kind::AvgPool { .. }), &[Some(input), ..]) => {
+            (Some(OpKind::Conv { .. } | OpKind::MaxPool(_) | OpKind::AvgPool { .. }), &[Some(input), ..]) => {
                 (2..entry.dims.len()).any(|axis| count(input, axis) > 1 && count(*at, axis) < 3)
             }
             _ => false,
@@ -245,7 +245,7 @@ impl Prober<'_> {
         quietly(|| Trace::of(inputs, self.function))
     }
 
-    /// A size of 1 stretches in a broadcast, and so would hide that two axes must agree.
+    /// A size of 1 broadcasts, and so would hide that two axes must agree.
     fn avoid_ones(&mut self) {
         for at in 0..self.axes.len() {
             let axis = &self.axes[at];

@@ -5,7 +5,7 @@ use omega_kernels::{Array, DType, Scalar};
 use super::probe::Probes;
 use super::refusal;
 use crate::Result;
-use crate::tape::Kind;
+use crate::tape::OpKind;
 use crate::tape::trace::Entry;
 
 /// A whole number's value in each trace.
@@ -22,7 +22,7 @@ pub(super) struct Step<'a> {
 }
 
 impl Step<'_> {
-    pub fn kind(&self) -> Option<&Kind> {
+    pub fn kind(&self) -> Option<&OpKind> {
         kind(self.entry)
     }
 
@@ -31,12 +31,12 @@ impl Step<'_> {
     }
 }
 
-fn kind(entry: &Entry) -> Option<&Kind> {
-    entry.form.as_ref().map(|form| &form.kind)
+fn kind(entry: &Entry) -> Option<&OpKind> {
+    entry.spec.as_ref().map(|spec| &spec.kind)
 }
 
 fn numbers(entry: &Entry) -> &[Scalar] {
-    entry.form.as_ref().map_or(&[], |form| &form.numbers)
+    entry.spec.as_ref().map_or(&[], |spec| &spec.numbers)
 }
 
 /// The value, if it is the same in every trace.

@@ -7,7 +7,7 @@ use omega_kernels::{Array, Element, Scalar};
 use super::operand::{DynOperand, Joint, Operand, beside, kernel_operand};
 use crate::error::OrPanic;
 use crate::shape::{Broadcast, Shape};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// An input that is left out is `scalar`.
@@ -47,8 +47,8 @@ impl Op for Arithmetic {
         self.function.name()
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Binary(self.function).with(self.scalar))
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Binary(self.function).with(self.scalar))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

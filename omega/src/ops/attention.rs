@@ -6,7 +6,7 @@ use omega_kernels::{Array, DType, Precision};
 
 use crate::error::OrPanic;
 use crate::shape::{Extent, StretchTo, check_broadcast};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// The settings of attention. The default lets every query see every key.
@@ -111,9 +111,9 @@ impl Op for Attend {
         "attention"
     }
 
-    fn form(&self) -> Option<Form> {
+    fn spec(&self) -> Option<OpSpec> {
         Some(
-            Kind::Attention { causal: self.options.causal, joined: self.joined }
+            OpKind::Attention { causal: self.options.causal, joined: self.joined }
                 .with(self.options.scale.map(Into::into)),
         )
     }

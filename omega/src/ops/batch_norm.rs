@@ -7,7 +7,7 @@ use omega_kernels::{Array, DType, Dims};
 use super::Fused;
 use super::matmul::{before_epilogue, epilogue};
 use crate::error::OrPanic;
-use crate::tape::{Backward, Forward, KernelResult, Kind, Op, apply, apply_with_state, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, apply, apply_with_state, trace};
 use crate::tensor::DynTensor;
 
 /// The parameters and the epsilon of a batch norm.
@@ -173,9 +173,9 @@ impl DynTensor {
         fused: Fused<'_>,
     ) -> Self {
         if trace::is_on() {
-            let form = Kind::BatchNorm { epsilon: params.eps, relu: fused.relu }.into();
+            let spec = OpKind::BatchNorm { epsilon: params.eps, relu: fused.relu }.into();
             let inputs = [Some(self), params.weight, params.bias, fused.residual, Some(mean), Some(variance)];
-            return trace::as_one("batch_norm", form, &inputs, &|| {
+            return trace::as_one("batch_norm", spec, &inputs, &|| {
                 self.batch_norm_with(mean, variance, params, fused)
             });
         }

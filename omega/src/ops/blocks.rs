@@ -8,7 +8,7 @@ use crate::shape::{
     AgreesBeside, Chunks, Concat, ConcatAs, Const, Dim, Insert, Length, Named, Resize, Select, Shape,
     Transpose, assert_concat,
 };
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, observer, trace, watch};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, observer, trace, watch};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -24,8 +24,8 @@ impl Op for Slice {
         if self.step == 1 { "narrow" } else { "slice" }
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Slice { axis: self.axis, step: self.step }.with_sizes(&[self.start]))
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Slice { axis: self.axis, step: self.step }.with_sizes(&[self.start]))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -70,8 +70,8 @@ impl Op for Write {
         self.name
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Write { adds: self.adds, steps: self.block.step.clone() }.with_sizes(&self.block.start))
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Write { adds: self.adds, steps: self.block.step.clone() }.with_sizes(&self.block.start))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -102,8 +102,8 @@ impl Op for Join {
         "concat"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Concat { axis: self.axis }.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Concat { axis: self.axis }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -220,15 +220,15 @@ impl DynTensor {
         self.repeated("repeat_interleave", axis, times, axis + 1)
     }
 
-    /// Stretches a new axis at `position`, and merges it with `axis`.
+    /// Broadcasts a new axis at `position`, and merges it with `axis`.
     #[track_caller]
     fn repeated(&self, op: &str, axis: usize, times: usize, position: usize) -> Self {
         self.array.check_axis(axis).or_panic(op);
-        let (mut stretched, mut merged) =
+        let (mut broadcast, mut merged) =
             (Dims::from_slice(self.raw_dims()), Dims::from_slice(self.raw_dims()));
-        stretched.insert(position, times);
+        broadcast.insert(position, times);
         merged[axis] = merged[axis].saturating_mul(times);
-        self.unsqueeze(position).broadcast_to(&stretched).reshape(&merged)
+        self.unsqueeze(position).broadcast_to(&broadcast).reshape(&merged)
     }
 
     /// Adds `before` and `after` positions of `value` to `axis`.
@@ -237,9 +237,9 @@ impl DynTensor {
     pub fn pad(&self, axis: usize, before: usize, after: usize, value: impl Into<Scalar>) -> Self {
         if trace::is_on() {
             let value: Scalar = value.into();
-            let form =
-                Kind::Pad { axis }.with([Scalar::Int(before as i64), Scalar::Int(after as i64), value]);
-            return trace::as_one("pad", form, &[Some(self)], &|| self.pad(axis, before, after, value));
+            let spec =
+                OpKind::Pad { axis }.with([Scalar::Int(before as i64), Scalar::Int(after as i64), value]);
+            return trace::as_one("pad", spec, &[Some(self)], &|| self.pad(axis, before, after, value));
         }
         self.array.check_axis(axis).or_panic("pad");
         if (before, after) == (0, 0) {

@@ -7,7 +7,7 @@ use omega_kernels::{Array, DType, Element, Scalar};
 use super::operand::{DynOperand, Joint, Operand, beside, kernel_operand};
 use crate::error::OrPanic;
 use crate::shape::{Broadcast, Broadcasted, Shape, StretchTo, Transpose, check_broadcast};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 #[derive(Debug)]
@@ -21,8 +21,8 @@ impl Op for Compare {
         self.test.name()
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Compare(self.test).with(self.scalar))
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Compare(self.test).with(self.scalar))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -45,8 +45,8 @@ impl Op for Where {
         "where"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Where.with(self.scalar))
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Where.with(self.scalar))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -6,7 +6,7 @@ use omega_kernels::ops::matmul::Epilogue;
 
 use super::Fused;
 use super::matmul::{before_epilogue, epilogue};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::DynTensor;
 
 /// The settings of a convolution over `N` axes.
@@ -97,8 +97,8 @@ impl Op for Convolution {
         "conv2d"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Conv { options: self.options, relu: self.relu }.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Conv { options: self.options, relu: self.relu }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -124,8 +124,8 @@ impl Op for InputGrad {
         "conv_transpose2d"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::ConvTranspose(self.options).into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::ConvTranspose(self.options).into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -4,7 +4,7 @@ use omega_kernels::{Array, DType, Device, Element, Scalar};
 
 use crate::error::OrPanic;
 use crate::shape::{Dim, Shape};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, trace};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 #[derive(Debug)]
@@ -20,8 +20,8 @@ impl Op for Full {
         "full"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Full.with([self.value]))
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Full.with([self.value]))
     }
 
     fn forward(&self, _: &mut Forward<'_>) -> KernelResult<Array> {
@@ -82,7 +82,7 @@ impl DynTensor {
     #[track_caller]
     pub fn arange(len: usize, dtype: DType, device: Device) -> Self {
         if trace::is_on() {
-            return trace::as_one("arange", Kind::Arange.into(), &[], &|| Self::arange(len, dtype, device));
+            return trace::as_one("arange", OpKind::Arange.into(), &[], &|| Self::arange(len, dtype, device));
         }
         // Computed where it is needed, so that a step on a GPU uploads nothing.
         (Self::ones(&[len], DType::I64, device).cumsum(0) - 1).cast(dtype)

@@ -5,7 +5,7 @@ use omega_kernels::{Array, DType, Dims, Element};
 
 use crate::error::OrPanic;
 use crate::shape::{AgreesBeside, Dyn, Extent, Insert, Last, Length, Select, Shape};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, trace};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -20,8 +20,8 @@ impl Op for Gather {
         self.name
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Gather { axis: self.axis }.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Gather { axis: self.axis }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -48,8 +48,8 @@ impl Op for ScatterAdd {
         self.name
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::ScatterAdd { axis: self.axis }.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::ScatterAdd { axis: self.axis }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -127,7 +127,7 @@ impl DynTensor {
     #[track_caller]
     pub fn embedding(&self, table: &Self) -> Self {
         if trace::is_on() {
-            return trace::as_one("embedding", Kind::Embedding.into(), &[Some(table), Some(self)], &|| {
+            return trace::as_one("embedding", OpKind::Embedding.into(), &[Some(table), Some(self)], &|| {
                 self.embedding(table)
             });
         }
@@ -242,7 +242,7 @@ impl<S: Insert<Last>> Tensor<S, u32> {
     }
 }
 
-/// An untyped index stretches an axis of size 1, which would hide a batch of 1 meeting a batch of 8.
+/// An untyped index broadcasts an axis of size 1, which would hide a batch of 1 meeting a batch of 8.
 #[track_caller]
 fn check_beside(op: &str, axis: usize, dims: &[usize], index: &[usize]) {
     assert!(

@@ -3,7 +3,7 @@
 use omega_kernels::ops::layer_norm::{self, LayerNorm};
 use omega_kernels::{Array, DType};
 
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::DynTensor;
 
 /// The inputs are `x`, the weight and the bias.
@@ -40,8 +40,8 @@ impl Op for RowNorm {
         if self.centred { "layer_norm" } else { "rms_norm" }
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::RowNorm { epsilon: self.epsilon, centred: self.centred }.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::RowNorm { epsilon: self.epsilon, centred: self.centred }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

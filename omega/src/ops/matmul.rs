@@ -6,7 +6,7 @@ use omega_kernels::{Array, DType};
 
 use super::arithmetic::through_slope;
 use crate::shape::{MatMul, Shape};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// Work that an op does on its way out, in the same pass over memory: `relu(y + residual)`.
@@ -67,8 +67,8 @@ impl Op for Product {
         "matmul"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Matmul.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Matmul.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -98,8 +98,8 @@ impl Op for Linear {
         "linear"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Linear { relu: self.relu }.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Linear { relu: self.relu }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -3,7 +3,7 @@
 use omega_kernels::Array;
 use omega_kernels::ops::pool::{self, Pool};
 
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, Windows, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, Windows, apply};
 use crate::tensor::DynTensor;
 
 /// The window of a pool over `N` axes.
@@ -44,8 +44,8 @@ impl Op for MaxPool {
         "max_pool2d"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::MaxPool(Windows::new(self.0.kernel, self.0.stride, self.0.padding)).into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::MaxPool(Windows::new(self.0.kernel, self.0.stride, self.0.padding)).into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

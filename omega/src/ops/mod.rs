@@ -38,5 +38,5 @@ pub use max_pool::PoolOptions;
 pub use operand::{DynOperand, Operand};
 pub(crate) use positions::Waves;
 pub use positions::{Rotary, RotaryScaling};
-pub(crate) use recurrent::{Recurrence, Step};
+pub(crate) use recurrent::{CellKind, Recurrence};
 pub use resample::{Interpolation, PoolPadding};

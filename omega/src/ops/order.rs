@@ -5,7 +5,7 @@ use omega_kernels::{Array, Element};
 
 use crate::error::OrPanic;
 use crate::shape::{Length, One, Select, Shape};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -23,10 +23,10 @@ impl Op for Positions {
         }
     }
 
-    fn form(&self) -> Option<Form> {
+    fn spec(&self) -> Option<OpSpec> {
         Some(match *self {
-            Self::Extreme { axis, largest } => Kind::Extreme { axis, largest }.into(),
-            Self::Sorted { axis, descending } => Kind::Sorted { axis, descending }.into(),
+            Self::Extreme { axis, largest } => OpKind::Extreme { axis, largest }.into(),
+            Self::Sorted { axis, descending } => OpKind::Sorted { axis, descending }.into(),
         })
     }
 

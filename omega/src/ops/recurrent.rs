@@ -8,12 +8,12 @@ use omega_kernels::ops::lstm::{self, Lstm};
 use omega_kernels::{Array, DType, Device, Precision};
 
 use super::Fused;
-use crate::tape::{Backward, Forward, KernelResult, Kind, Op, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, apply, trace};
 use crate::tensor::DynTensor;
 
 /// What one step computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum CellKind {
     Tanh,
     Relu,
     Gru,
@@ -22,7 +22,7 @@ pub enum Step {
 
 /// One direction of one layer. Each pair is for the input, then for the hidden values.
 pub(crate) struct Recurrence {
-    pub step: Step,
+    pub step: CellKind,
     pub weights: [DynTensor; 2],
     pub biases: Option<[DynTensor; 2]>,
     pub reverse: bool,
@@ -67,7 +67,7 @@ impl Op for FusedLstm {
         if pass.is_recorded() {
             return pass.through(grad, |inputs| {
                 let [projected, weight, first] = [0, 1, 2].map(|i| inputs.required(i));
-                Step::Lstm.scan(projected, (weight, None), first, inputs.optional(3), self.reverse)
+                CellKind::Lstm.scan(projected, (weight, None), first, inputs.optional(3), self.reverse)
             });
         }
         let (states, weight, steps) = (pass.output(), pass.input(1), pass.dims(0)[0]);
@@ -87,7 +87,7 @@ impl Op for FusedLstm {
     }
 }
 
-impl Step {
+impl CellKind {
     /// The next state, from the input's and the hidden values' shares of the gates.
     #[track_caller]
     fn next(self, input: &DynTensor, recurrent: &DynTensor, state: &DynTensor) -> DynTensor {
@@ -158,7 +158,7 @@ impl Recurrence {
     #[track_caller]
     pub fn project(&self, x: &DynTensor) -> DynTensor {
         let bias = self.biases.as_ref().map(|[input, recurrent]| match self.step {
-            Step::Gru => input.clone(),
+            CellKind::Gru => input.clone(),
             _ => input + recurrent,
         });
         x.linear(&self.weights[0], bias.as_ref(), Fused::NONE)
@@ -173,11 +173,11 @@ impl Recurrence {
         lengths: Option<&DynTensor>,
     ) -> (DynTensor, Vec<DynTensor>) {
         let (Self { step, weights: [_, weight], biases, reverse }, steps) = (self, projected.raw_size(0));
-        let bias = biases.as_ref().filter(|_| *step == Step::Gru).map(|[_, recurrent]| recurrent);
+        let bias = biases.as_ref().filter(|_| *step == CellKind::Gru).map(|[_, recurrent]| recurrent);
         let states = if steps == 0 {
             // The empty sum is 0, and keeps the result on the tape.
             first + projected.sum_all()
-        } else if *step == Step::Lstm {
+        } else if *step == CellKind::Lstm {
             apply(FusedLstm { reverse: *reverse }, &[Some(projected), Some(weight), Some(first), lengths])
         } else {
             step.scan(projected, (weight, bias), first, lengths, *reverse)
@@ -200,8 +200,8 @@ impl Recurrence {
         let inputs =
             [Some(x), Some(first), lengths, Some(&self.weights[0]), Some(&self.weights[1]), bias(0), bias(1)];
         for (output, tensor) in [&mut outputs].into_iter().chain(&mut last).enumerate() {
-            let form = Kind::Recurrent { step: self.step, reverse: self.reverse, output }.into();
-            trace::record("recurrent layer", Some(form), &inputs, tensor);
+            let spec = OpKind::Recurrent { step: self.step, reverse: self.reverse, output }.into();
+            trace::record("recurrent layer", Some(spec), &inputs, tensor);
         }
         (outputs, last)
     }

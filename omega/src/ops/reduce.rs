@@ -5,7 +5,7 @@ use omega_kernels::{Array, DType, Dims, Element, ensure};
 
 use crate::error::OrPanic;
 use crate::shape::{One, Select, Shape};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Summable, Tensor};
 
 /// What a reduction runs over.
@@ -50,9 +50,9 @@ impl Op for Reduce {
         }
     }
 
-    fn form(&self) -> Option<Form> {
+    fn spec(&self) -> Option<OpSpec> {
         Some(
-            Kind::Reduce { reduction: self.reduction, axes: self.over.axes.clone(), keep: self.over.keep }
+            OpKind::Reduce { reduction: self.reduction, axes: self.over.axes.clone(), keep: self.over.keep }
                 .into(),
         )
     }
@@ -109,8 +109,8 @@ impl Op for CumulativeSum {
         "cumsum"
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::CumulativeSum { axis: self.axis }.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::CumulativeSum { axis: self.axis }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -231,10 +231,10 @@ impl DynTensor {
             self.raw_dims()
         );
         let added = self.rank() - dims.len();
-        let stretched: Dims = (0..self.rank())
+        let broadcast: Dims = (0..self.rank())
             .filter(|&axis| axis < added || dims[axis - added] != self.raw_dims()[axis])
             .collect();
-        self.sum_axes(&stretched).reshape(dims)
+        self.sum_axes(&broadcast).reshape(dims)
     }
 
     /// The running sum along `axis`.

@@ -7,7 +7,7 @@ use omega_kernels::ops::pool::{Taps, resample};
 
 use super::{ConvOptions, PoolOptions};
 use crate::error::OrPanic;
-use crate::tape::{Backward, Forward, KernelResult, Kind, Op, Windows, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, Windows, apply, trace};
 use crate::tensor::DynTensor;
 
 /// How [`DynTensor::interpolate`] fills in between cells.
@@ -109,8 +109,8 @@ impl DynTensor {
     pub fn avg_pool<const N: usize>(&self, options: PoolOptions<N>, padding: PoolPadding) -> Self {
         if trace::is_on() {
             let windows = Windows::new(options.kernel, options.stride, options.padding);
-            let form = Kind::AvgPool { windows, counts_padding: padding == PoolPadding::Counted }.into();
-            return trace::as_one("avg_pool", form, &[Some(self)], &|| self.avg_pool(options, padding));
+            let spec = OpKind::AvgPool { windows, counts_padding: padding == PoolPadding::Counted }.into();
+            return trace::as_one("avg_pool", spec, &[Some(self)], &|| self.avg_pool(options, padding));
         }
         let inputs = self.places("avg_pool", N);
         let sizes = options.stops("avg_pool", inputs);
@@ -130,9 +130,12 @@ impl DynTensor {
             return self.mean_axes(&(2..self.rank()).collect::<Vec<_>>());
         }
         if trace::is_on() {
-            return trace::as_one("adaptive_avg_pool", Kind::AdaptiveAvgPool.into(), &[Some(self)], &|| {
-                self.adaptive_avg_pool(sizes)
-            });
+            return trace::as_one(
+                "adaptive_avg_pool",
+                OpKind::AdaptiveAvgPool.into(),
+                &[Some(self)],
+                &|| self.adaptive_avg_pool(sizes),
+            );
         }
         self.resampled("adaptive_avg_pool", sizes, &|i, output| {
             let (start, end) = (output * inputs[i] / sizes[i], ((output + 1) * inputs[i]).div_ceil(sizes[i]));
@@ -145,7 +148,7 @@ impl DynTensor {
     #[track_caller]
     pub fn interpolate(&self, sizes: &[usize], mode: Interpolation) -> Self {
         if trace::is_on() {
-            return trace::as_one("interpolate", Kind::Interpolate(mode).into(), &[Some(self)], &|| {
+            return trace::as_one("interpolate", OpKind::Interpolate(mode).into(), &[Some(self)], &|| {
                 self.interpolate(sizes, mode)
             });
         }

@@ -5,7 +5,7 @@ use omega_kernels::{Array, DType};
 
 use crate::error::OrPanic;
 use crate::shape::{Select, Shape};
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, trace};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// Over the last axis.
@@ -19,8 +19,8 @@ impl Op for Softmax {
         if self.log { "log_softmax" } else { "softmax" }
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Softmax { log: self.log }.into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Softmax { log: self.log }.into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

@@ -8,7 +8,7 @@ use omega_kernels::{Array, Element};
 
 use super::arithmetic::through_slope;
 use crate::shape::Shape;
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 impl Op for Unary {
@@ -16,8 +16,8 @@ impl Op for Unary {
         Unary::name(*self)
     }
 
-    fn form(&self) -> Option<Form> {
-        Some(Kind::Unary(*self).into())
+    fn spec(&self) -> Option<OpSpec> {
+        Some(OpKind::Unary(*self).into())
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {

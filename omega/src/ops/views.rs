@@ -7,7 +7,7 @@ use crate::shape::{
     Extent, Flat, HasLast, Insert, MergeHeads, One, Order, Permute, Reshape, Select, Shape, SplitHeads,
     StretchTo, Transpose, assert_heads, assert_reshape, check_broadcast, reshaped_dims,
 };
-use crate::tape::{Backward, Form, Forward, KernelResult, Kind, Op, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, trace};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -36,13 +36,13 @@ impl Op for View {
         }
     }
 
-    fn form(&self) -> Option<Form> {
+    fn spec(&self) -> Option<OpSpec> {
         let kind = match self {
-            Self::Alias | Self::Contiguous | Self::ChannelsLast | Self::Move { .. } => Kind::Same,
-            Self::Reshape(_) => Kind::Reshape,
-            Self::Permute(order) => Kind::Permute(order.clone()),
-            Self::Broadcast(_) => Kind::Broadcast,
-            Self::Cast { .. } => Kind::Cast,
+            Self::Alias | Self::Contiguous | Self::ChannelsLast | Self::Move { .. } => OpKind::Same,
+            Self::Reshape(_) => OpKind::Reshape,
+            Self::Permute(order) => OpKind::Permute(order.clone()),
+            Self::Broadcast(_) => OpKind::Broadcast,
+            Self::Cast { .. } => OpKind::Cast,
         };
         Some(kind.into())
     }
@@ -265,7 +265,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         Tensor::wrap(self.inner.to_rows())
     }
 
-    /// Adds an axis of [`One`], which stretches in a broadcast.
+    /// Adds an axis of [`One`], which broadcasts.
     #[track_caller]
     pub fn unsqueeze<By>(&self, _position: By) -> Tensor<S::Inserted<One>, E>
     where
@@ -292,26 +292,26 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         Tensor::wrap(self.inner.transpose())
     }
 
-    /// Stretches to the shape `T`, given its named sizes, without a copy.
+    /// Broadcasts to the shape `T`, given its named sizes, without a copy.
     #[track_caller]
     pub fn broadcast_to<T: Shape>(&self, named: &[usize]) -> Tensor<T, E>
     where
         S: StretchTo<T>,
     {
-        self.stretched(&T::dims_from(named).or_panic("broadcast_to"))
+        self.broadcast(&T::dims_from(named).or_panic("broadcast_to"))
     }
 
-    /// Stretches to the shape of `other`, without a copy.
+    /// Broadcasts to the shape of `other`, without a copy.
     #[track_caller]
     pub fn broadcast_like<T: Shape, F: Element>(&self, other: &Tensor<T, F>) -> Tensor<T, E>
     where
         S: StretchTo<T>,
     {
-        self.stretched(other.raw_dims())
+        self.broadcast(other.raw_dims())
     }
 
     #[track_caller]
-    fn stretched<T: Shape>(&self, dims: &[usize]) -> Tensor<T, E> {
+    fn broadcast<T: Shape>(&self, dims: &[usize]) -> Tensor<T, E> {
         check_broadcast::<S, T>("broadcast_to", self.raw_dims(), dims);
         Tensor::wrap(self.inner.broadcast_to(dims))
     }

@@ -11,7 +11,7 @@ use omega_kernels::ops::moves::{Block, concat};
 use omega_kernels::{Array, Device};
 
 use super::bucket::Row;
-use super::group::{Group, Parcel};
+use super::group::{Group, Payload};
 use crate::Result;
 
 /// Up to this many numbers, a second round of messages costs more than sending each replica everything.
@@ -22,35 +22,35 @@ impl Group {
         let (device, len, count) = (row.values.device(), row.values.len(), self.count);
         #[cfg(feature = "cuda")]
         if super::nccl::is_used_on(device) {
-            let (label, own) = (format!("{label} with NCCL"), Parcel::from(&row.present[..]));
+            let (label, own) = (format!("{label} with NCCL"), Payload::from(&row.present[..]));
             let present = present_anywhere(&self.exchange(&label, |_| own.clone())?);
             return Ok(Row { values: self.sum_with_nccl(&label, &row.values)?, present });
         }
         let own = row.values.to_device(Device::CPU)?;
-        // Otherwise each sums one stretch and passes it on, so that it sends under twice the row however many there are.
+        // Otherwise each sums one chunk and passes it on, so that it sends under twice the row however many there are.
         let all_sum_all = count == 2 || len <= SHORT_ROW;
-        let stretch = |rank: usize| {
+        let chunk = |rank: usize| {
             let (start, end) =
                 if all_sum_all { (0, len) } else { (len * rank / count, len * (rank + 1) / count) };
             own.narrow(0, start, end - start)
         };
-        let stretches = (0..count).map(stretch).collect::<Result<Vec<_>, _>>()?;
+        let chunks = (0..count).map(chunk).collect::<Result<Vec<_>, _>>()?;
         let bytes: Arc<[u8]> = row.present.into();
-        let terms = self.exchange(label, |rank| Parcel {
+        let terms = self.exchange(label, |rank| Payload {
             bytes: Arc::clone(&bytes),
-            values: Some(stretches[rank].clone()),
+            values: Some(chunks[rank].clone()),
         })?;
         let mut values = sum(&rows(&terms))?;
         if !all_sum_all {
-            let own = Parcel { values: Some(values), ..Parcel::default() };
+            let own = Payload { values: Some(values), ..Payload::default() };
             values = concat(&rows(&self.exchange(label, |_| own.clone())?), 0)?;
         }
         Ok(Row { values: values.to_device(device)?, present: present_anywhere(&terms) })
     }
 }
 
-fn rows(parcels: &[Parcel]) -> Vec<&Array> {
-    parcels.iter().filter_map(|parcel| parcel.values.as_ref()).collect()
+fn rows(payloads: &[Payload]) -> Vec<&Array> {
+    payloads.iter().filter_map(|payload| payload.values.as_ref()).collect()
 }
 
 fn sum(terms: &[&Array]) -> Result<Array> {
@@ -59,7 +59,7 @@ fn sum(terms: &[&Array]) -> Result<Array> {
     Ok(sum)
 }
 
-fn present_anywhere(parcels: &[Parcel]) -> Vec<u8> {
-    let any = |at: usize| parcels.iter().fold(0, |any, parcel| any | parcel.bytes[at]);
-    (0..parcels[0].bytes.len()).map(any).collect()
+fn present_anywhere(payloads: &[Payload]) -> Vec<u8> {
+    let any = |at: usize| payloads.iter().fold(0, |any, payload| any | payload.bytes[at]);
+    (0..payloads[0].bytes.len()).map(any).collect()
 }

@@ -1,7 +1,7 @@
-//! The one step that every collective is made of: each replica sends a parcel to each other, and takes one from each.
+//! The one step that every collective is made of: each replica sends a payload to each other, and takes one from each.
 //!
-//! A parcel carries the name of its collective, and a replica that ends says farewell. So one that waits always
-//! learns why the parcel that it wants will never come.
+//! A payload carries the name of its collective, and a replica that ends sends its exit status. So one that waits always
+//! learns why the payload that it wants will never come.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -13,27 +13,27 @@ use crate::{Error, Result};
 
 /// What one replica gives another in an exchange.
 #[derive(Clone, Default)]
-pub(super) struct Parcel {
+pub(super) struct Payload {
     pub bytes: Arc<[u8]>,
     /// A row of `f32` on the CPU, which threads hand over without a copy.
     pub values: Option<Array>,
 }
 
-impl From<&[u8]> for Parcel {
+impl From<&[u8]> for Payload {
     fn from(bytes: &[u8]) -> Self {
         Self { bytes: bytes.into(), values: None }
     }
 }
 
 #[derive(Clone)]
-pub(super) enum Letter {
+pub(super) enum Message {
     /// A part in the collective that the text describes.
-    Part(Arc<str>, Parcel),
-    /// The sender's last letter, with the cause if the job has failed.
-    Farewell(Option<String>),
+    Part(Arc<str>, Payload),
+    /// The sender's last message, with the cause if the job has failed.
+    Exit(Option<String>),
 }
 
-/// The letters that one replica has been sent.
+/// The messages that one replica has been sent.
 pub(super) struct Mailbox {
     contents: Mutex<Contents>,
     changed: Condvar,
@@ -41,7 +41,7 @@ pub(super) struct Mailbox {
 
 struct Contents {
     /// By sender.
-    queues: Vec<VecDeque<Letter>>,
+    queues: Vec<VecDeque<Message>>,
     /// Why no exchange can succeed any more.
     failure: Option<String>,
 }
@@ -52,8 +52,8 @@ impl Mailbox {
         Arc::new(Self { contents: contents.into(), changed: Condvar::new() })
     }
 
-    pub fn deliver(&self, sender: usize, letter: Letter) {
-        self.lock().queues[sender].push_back(letter);
+    pub fn deliver(&self, sender: usize, message: Message) {
+        self.lock().queues[sender].push_back(message);
         self.changed.notify_all();
     }
 
@@ -63,13 +63,13 @@ impl Mailbox {
 }
 
 impl Contents {
-    /// A replica that has left and has no parcel waiting, with the cause that it gave.
+    /// A replica that has left and has no payload waiting, with the cause that it gave.
     fn gone(&self) -> Option<(usize, &Option<String>)> {
-        let farewells = self.queues.iter().enumerate().filter_map(|(rank, queue)| match queue.front()? {
-            Letter::Farewell(cause) => Some((rank, cause)),
-            Letter::Part(..) => None,
+        let exits = self.queues.iter().enumerate().filter_map(|(rank, queue)| match queue.front()? {
+            Message::Exit(cause) => Some((rank, cause)),
+            Message::Part(..) => None,
         });
-        farewells.min_by_key(|(_, cause)| cause.is_none())
+        exits.min_by_key(|(_, cause)| cause.is_none())
     }
 
     fn missing(&self) -> Option<usize> {
@@ -77,8 +77,8 @@ impl Contents {
     }
 }
 
-/// Sends each letter to the replica with its number, and does not wait.
-pub(super) type Post = Box<dyn Fn(Vec<(usize, Letter)>) + Send + Sync>;
+/// Sends each message to the replica with its number, and does not wait.
+pub(super) type Post = Box<dyn Fn(Vec<(usize, Message)>) + Send + Sync>;
 
 /// One replica's place among the others.
 pub(super) struct Group {
@@ -115,20 +115,20 @@ impl Group {
         })
     }
 
-    /// Gives every replica its `parcel`, and returns theirs by rank. `label` completes "is in ..", and must be
+    /// Gives every replica its `payload`, and returns theirs by rank. `label` completes "is in ..", and must be
     /// the same on all.
-    pub fn exchange(&self, label: &str, parcel: impl Fn(usize) -> Parcel) -> Result<Vec<Parcel>> {
+    pub fn exchange(&self, label: &str, payload: impl Fn(usize) -> Payload) -> Result<Vec<Payload>> {
         if let Some(failure) = self.failure() {
             return Err(Error::Replica(failure));
         }
         let shared: Arc<str> = label.into();
-        let letter = |rank| Letter::Part(Arc::clone(&shared), parcel(rank));
-        self.send(letter);
-        self.mailbox.deliver(self.rank, letter(self.rank));
+        let message = |rank| Message::Part(Arc::clone(&shared), payload(rank));
+        self.send(message);
+        self.mailbox.deliver(self.rank, message(self.rank));
         self.collect(label).map_err(|cause| self.fail(cause))
     }
 
-    fn collect(&self, label: &str) -> Result<Vec<Parcel>, String> {
+    fn collect(&self, label: &str) -> Result<Vec<Payload>, String> {
         let waits =
             |mail: &mut Contents| mail.failure.is_none() && mail.gone().is_none() && mail.missing().is_some();
         let waited = self.mailbox.changed.wait_timeout_while(self.mailbox.lock(), self.timeout, waits);
@@ -148,20 +148,20 @@ impl Group {
                 self.timeout
             ));
         }
-        let open = |(rank, queue): (usize, &mut VecDeque<Letter>)| match queue.pop_front() {
-            Some(Letter::Part(theirs, parcel)) if *theirs == *label => Ok(parcel),
-            Some(Letter::Part(theirs, _)) => Err(format!(
+        let open = |(rank, queue): (usize, &mut VecDeque<Message>)| match queue.pop_front() {
+            Some(Message::Part(theirs, payload)) if *theirs == *label => Ok(payload),
+            Some(Message::Part(theirs, _)) => Err(format!(
                 "the replicas are out of step: replica {this} is in {label}, but replica {rank} is in {theirs}"
             )),
-            _ => unreachable!("every replica has a parcel waiting"),
+            _ => unreachable!("every replica has a payload waiting"),
         };
         mail.queues.iter_mut().enumerate().map(open).collect()
     }
 
-    fn send(&self, letter: impl Fn(usize) -> Letter) {
+    fn send(&self, message: impl Fn(usize) -> Message) {
         // Each starts with its neighbour, so that not all send to replica 0 at once.
         let others = (self.rank + 1..self.count).chain(0..self.rank);
-        (self.post)(others.map(|rank| (rank, letter(rank))).collect());
+        (self.post)(others.map(|rank| (rank, message(rank))).collect());
     }
 
     /// What has broken this replica's exchanges, if anything has.
@@ -169,7 +169,7 @@ impl Group {
         self.mailbox.lock().failure.clone()
     }
 
-    /// The cause in a farewell that has come, if there is one.
+    /// The cause in an exit status that has come, if there is one.
     #[cfg(feature = "cuda")]
     pub fn failure_of_others(&self) -> Option<String> {
         self.mailbox.lock().gone()?.1.clone()
@@ -185,6 +185,6 @@ impl Group {
     /// Tells the others that no more will come from here.
     pub fn leave(&self, cause: Option<String>) {
         self.fail(format!("replica {} was used after its function returned", self.rank));
-        self.send(|_| Letter::Farewell(cause.clone()));
+        self.send(|_| Message::Exit(cause.clone()));
     }
 }

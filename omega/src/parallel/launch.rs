@@ -8,7 +8,7 @@ use std::{env, thread};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::Replica;
-use super::group::{Group, Letter, Mailbox};
+use super::group::{Group, Mailbox, Message};
 use crate::error::panic_text;
 use crate::{Device, Error, Result};
 
@@ -92,8 +92,8 @@ impl Member {
         let mailboxes: Arc<[_]> = (0..count).map(|_| Mailbox::new(count)).collect();
         let member = |rank: usize| {
             let (mailbox, all) = (Arc::clone(&mailboxes[rank]), Arc::clone(&mailboxes));
-            let post = Box::new(move |letters: Vec<(usize, Letter)>| {
-                letters.into_iter().for_each(|(to, letter)| all[to].deliver(rank, letter));
+            let post = Box::new(move |messages: Vec<(usize, Message)>| {
+                messages.into_iter().for_each(|(to, message)| all[to].deliver(rank, message));
             });
             let group = Group::new(rank, rank, timeout, mailbox, post);
             Ok(Self { group, pool: pool(share, format!("replica {rank}"))? })
@@ -101,7 +101,7 @@ impl Member {
         (0..count).map(member).collect()
     }
 
-    /// Calls `work`, and says farewell to the others however it ends.
+    /// Calls `work`, and sends the others its exit status however it ends.
     pub fn run<T: Send>(&self, work: impl FnOnce(Replica) -> Result<T> + Send) -> Ending<T> {
         let (replica, rank) = (Replica(Arc::clone(&self.group)), self.group.rank);
         let outcome = self.pool.install(|| catch_unwind(AssertUnwindSafe(|| work(replica))));

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use omega_kernels::{Array, Communicator, Device};
 
-use super::group::{Group, Parcel};
+use super::group::{Group, Payload};
 use crate::{Error, Result};
 
 /// A replica's communicator, once it has needed one. It lasts until the whole job has ended.
@@ -35,7 +35,8 @@ impl Group {
 
     fn join(&self, device: Device) -> Result<Communicator> {
         Communicator::check_installed()?;
-        let own = if self.rank == 0 { Parcel::from(&Communicator::new_id()?[..]) } else { Parcel::default() };
+        let own =
+            if self.rank == 0 { Payload::from(&Communicator::new_id()?[..]) } else { Payload::default() };
         let id = self.exchange("the start of NCCL", |_| own.clone())?.swap_remove(0).bytes;
         let id =
             (*id).try_into().map_err(|_| Error::Replica("replica 0 has sent no group for NCCL".into()))?;

@@ -88,8 +88,8 @@ impl Reducer {
         for (bucket, filled) in buckets.iter().enumerate() {
             places.extend(filled.places.iter().enumerate().map(|(at, place)| (place.leaf, (bucket, at))));
         }
-        let courier = pool(1, format!("reducer {}", group.rank))?;
-        self.plan = Some(Plan { basis, buckets, places, courier });
+        let progress_thread = pool(1, format!("reducer {}", group.rank))?;
+        self.plan = Some(Plan { basis, buckets, places, progress_thread });
         Ok(())
     }
 }
@@ -108,7 +108,7 @@ struct Plan {
     /// Each trained parameter's bucket, and its place there.
     places: HashMap<LeafId, (usize, usize)>,
     /// One thread, which reduces buckets in the order that it gets them.
-    courier: ThreadPool,
+    progress_thread: ThreadPool,
 }
 
 /// The buckets during one backward pass.
@@ -147,7 +147,7 @@ impl<'a> Pass<'a> {
         // The last bucket has nothing left to overlap with, so it stays on this thread.
         while self.sent.len() + 1 < self.awaited.len() && self.awaited[self.sent.len()] == 0 {
             let (reduce, (sender, receiver)) = (self.reduction(self.sent.len()), channel());
-            self.plan.courier.spawn_fifo(move || _ = sender.send(reduce()));
+            self.plan.progress_thread.spawn_fifo(move || _ = sender.send(reduce()));
             self.sent.push(receiver);
         }
     }
@@ -157,7 +157,7 @@ impl<'a> Pass<'a> {
         let bucket = Arc::clone(&self.plan.buckets[bucket]);
         move || {
             let sum = bucket.pack(grads).and_then(|row| group.all_reduce(&bucket.label, row));
-            // Or the courier's next bucket would be taken for this one.
+            // Or the progress thread's next bucket would be taken for this one.
             sum.map_err(|error| group.fail(format!("replica {} failed: {error}", group.rank)))
         }
     }
@@ -165,7 +165,7 @@ impl<'a> Pass<'a> {
     fn finish(mut self, sums: &mut Gradients) -> Result<()> {
         for (at, bucket) in self.plan.buckets.iter().enumerate() {
             let row = match self.sent.get(at) {
-                Some(sum) => sum.recv().expect("the courier answers"),
+                Some(sum) => sum.recv().expect("the progress thread answers"),
                 None => self.reduction(at)(),
             };
             bucket.unpack(&row?, sums)?;

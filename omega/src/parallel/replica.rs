@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::group::{Group, Mailbox, Parcel};
+use super::group::{Group, Mailbox, Payload};
 use crate::{Device, Result};
 
 /// One of the copies of a program that train together, and its line to the others.
@@ -42,11 +42,11 @@ impl Replica {
         if self.count() == 1 {
             return Ok(());
         }
-        let own = Parcel::from(bytemuck::cast_slice::<_, u8>(numbers));
-        let parcels = self.0.exchange(&format!("a `sum` of {} numbers", numbers.len()), |_| own.clone())?;
+        let own = Payload::from(bytemuck::cast_slice::<_, u8>(numbers));
+        let payloads = self.0.exchange(&format!("a `sum` of {} numbers", numbers.len()), |_| own.clone())?;
         numbers.fill(-0.0);
-        for parcel in parcels {
-            for (sum, term) in numbers.iter_mut().zip(parcel.bytes.as_chunks().0) {
+        for payload in payloads {
+            for (sum, term) in numbers.iter_mut().zip(payload.bytes.as_chunks().0) {
                 *sum += f64::from_ne_bytes(*term);
             }
         }
@@ -55,9 +55,9 @@ impl Replica {
 
     /// Every replica's bytes, by rank. Their lengths may differ.
     pub fn gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let own = Parcel::from(bytes);
-        let parcels = self.0.exchange("`gather`", |_| own.clone())?;
-        Ok(parcels.iter().map(|parcel| parcel.bytes.to_vec()).collect())
+        let own = Payload::from(bytes);
+        let payloads = self.0.exchange("`gather`", |_| own.clone())?;
+        Ok(payloads.iter().map(|payload| payload.bytes.to_vec()).collect())
     }
 
     /// Replaces `bytes` with those of replica 0.
@@ -76,7 +76,7 @@ impl Group {
         label: &str,
         make: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Arc<[u8]>> {
-        let own = if self.rank == 0 { Parcel::from(&make()?[..]) } else { Parcel::default() };
+        let own = if self.rank == 0 { Payload::from(&make()?[..]) } else { Payload::default() };
         Ok(self.exchange(label, |_| own.clone())?.swap_remove(0).bytes)
     }
 }

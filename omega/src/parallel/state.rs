@@ -3,7 +3,7 @@
 use omega_kernels::Array;
 
 use super::Replica;
-use super::group::{Group, Parcel};
+use super::group::{Group, Payload};
 use crate::module::State;
 use crate::{Device, DynTensor, Module, Result};
 
@@ -73,12 +73,12 @@ impl Group {
 
     /// Fails on every replica unless all describe the same tensors, and names the first that differs.
     pub(super) fn agree_on_model(&self, label: &str, tensors: &[String]) -> Result<()> {
-        let own = Parcel::from(tensors.join("\n").as_bytes());
-        let parcels = self.exchange(label, |_| own.clone())?;
-        let Some(rank) = parcels.iter().position(|parcel| parcel.bytes != parcels[0].bytes) else {
+        let own = Payload::from(tensors.join("\n").as_bytes());
+        let payloads = self.exchange(label, |_| own.clone())?;
+        let Some(rank) = payloads.iter().position(|payload| payload.bytes != payloads[0].bytes) else {
             return Ok(());
         };
-        let texts = [0, rank].map(|rank| String::from_utf8_lossy(&parcels[rank].bytes));
+        let texts = [0, rank].map(|rank| String::from_utf8_lossy(&payloads[rank].bytes));
         let [first, other] = texts.each_ref().map(|text| text.lines().chain(["nothing more"]));
         let (first, other) = first.zip(other).find(|(first, other)| first != other).unwrap_or_default();
         Err(self.fail(format!(

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::Form;
+use super::DimExpr;
 use super::sealed::Sealed;
 
 /// What the compiler knows about the size of one axis.
@@ -13,7 +13,7 @@ pub enum Size {
     Fixed(usize),
     /// The size is known when the program runs. A product of named axes is called `Dyn`.
     Named(&'static str),
-    /// The size is 1, and the axis stretches in a broadcast.
+    /// The size is 1, and the axis broadcasts.
     One,
 }
 
@@ -38,7 +38,7 @@ pub trait Extent: Sealed + Send + Sync + 'static {
     const SIZE: Size;
 
     #[doc(hidden)]
-    const FORM: Form;
+    const EXPR: DimExpr;
 
     /// The size, given the sizes of named axes; or else the first name that has none.
     #[doc(hidden)]
@@ -51,7 +51,7 @@ pub trait Extent: Sealed + Send + Sync + 'static {
     }
 }
 
-/// An axis that does not stretch in a broadcast: every axis but [`One`].
+/// An axis that does not broadcast: every axis but [`One`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a fixed or named axis",
     note = "write a fixed size as `dim![8]`, and declare a named axis with `dims!`"
@@ -74,7 +74,7 @@ impl<T: Named> Dim for T {}
 #[diagnostic::do_not_recommend]
 impl<T: Named> Extent for T {
     const SIZE: Size = Size::Named(T::NAME);
-    const FORM: Form = Form::named(T::NAME);
+    const EXPR: DimExpr = DimExpr::named(T::NAME);
 }
 
 /// An axis of fixed size.
@@ -85,17 +85,17 @@ impl<const N: usize> Sealed for Const<N> {}
 impl<const N: usize> Dim for Const<N> {}
 impl<const N: usize> Extent for Const<N> {
     const SIZE: Size = Size::Fixed(N);
-    const FORM: Form = Form::of(N);
+    const EXPR: DimExpr = DimExpr::of(N);
 }
 
-/// The axis of size 1 that a reduction leaves behind. It stretches in a broadcast; `Const<1>` does not.
+/// The axis of size 1 that a reduction leaves behind. It broadcasts; `Const<1>` does not.
 #[derive(Clone, Copy, Debug)]
 pub struct One;
 
 impl Sealed for One {}
 impl Extent for One {
     const SIZE: Size = Size::One;
-    const FORM: Form = Form::ONE;
+    const EXPR: DimExpr = DimExpr::ONE;
 }
 
 macro_rules! compound_axis {
@@ -111,7 +111,7 @@ macro_rules! compound_axis {
                 (Some(a), Some(b)) => Size::Fixed(a $operator b),
                 _ => Dyn::SIZE,
             };
-            const FORM: Form = A::FORM.$method(B::FORM);
+            const EXPR: DimExpr = A::EXPR.$method(B::EXPR);
 
             fn resolve(named: &dyn Fn(&str) -> Option<usize>) -> Result<usize, &'static str> {
                 Ok(A::resolve(named)? $operator B::resolve(named)?)

@@ -6,7 +6,7 @@
 
 mod axis;
 mod broadcast;
-mod form;
+mod expr;
 mod length;
 mod matmul;
 mod number;
@@ -35,7 +35,7 @@ pub use window::{Slide, Spread};
 #[doc(hidden)]
 pub use {
     broadcast::check_broadcast,
-    form::Form,
+    expr::DimExpr,
     reshape::{assert_reshape, reshaped_dims},
     select::assert_concat,
     split::assert_heads,

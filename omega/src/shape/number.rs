@@ -12,7 +12,7 @@ use std::ops::{Add, Div, Mul, Rem, Sub};
 use typenum::{B0, B1, Diff, Mod, Prod, Quot, Sum, U1, U1000, UInt, UTerm};
 
 use super::sealed::Sealed;
-use super::{Const, Dim, Dyn, Extent, Form, Named, One, Over, Size, Times};
+use super::{Const, Dim, DimExpr, Dyn, Extent, Named, One, Over, Size, Times};
 
 /// A computed size that the table of sizes lacks, in groups of three digits: `Big<0, 59, 536>` is 59,536.
 ///
@@ -24,7 +24,7 @@ impl<const M: usize, const T: usize, const U: usize> Sealed for Big<M, T, U> {}
 impl<const M: usize, const T: usize, const U: usize> Dim for Big<M, T, U> {}
 impl<const M: usize, const T: usize, const U: usize> Extent for Big<M, T, U> {
     const SIZE: Size = Size::Fixed((M * 1000 + T) * 1000 + U);
-    const FORM: Form = Form::of((M * 1000 + T) * 1000 + U);
+    const EXPR: DimExpr = DimExpr::of((M * 1000 + T) * 1000 + U);
 }
 
 /// A fixed size, as a typenum.

@@ -7,7 +7,7 @@ use typenum::{Prod, U1};
 use super::number::{AxisOf, Fix, Number, Run, ToAxis, Value};
 use super::sealed::Same;
 use super::tuple::Stacked;
-use super::{Big, Const, Dims, Extent, Form, Named, One, Over, Shape, Text, Times};
+use super::{Big, Const, DimExpr, Dims, Extent, Named, One, Over, Shape, Text, Times};
 
 /// A shape whose axes after the first can be merged into one. If any of them is named, the result is `Dyn`.
 #[diagnostic::on_unimplemented(
@@ -101,15 +101,15 @@ tally_by_value! {
     [const M: usize, const T: usize, const U: usize] Big<M, T, U>;
 }
 
-const fn product(axes: &[Form]) -> Form {
+const fn product(axes: &[DimExpr]) -> DimExpr {
     match axes {
-        [] => Form::of(1),
+        [] => DimExpr::of(1),
         [leading @ .., last] => product(leading).times(*last),
     }
 }
 
 /// Whether each named axis of `from` goes whole into one axis of `to`, so that all sizes can be worked out.
-const fn only_merges(from: &[Form], to: &[Form]) -> bool {
+const fn only_merges(from: &[DimExpr], to: &[DimExpr]) -> bool {
     let (mut taken, mut wanted, mut source, mut target) = (0, 0, 0, 0);
     while target < to.len() {
         wanted += to[target].name_count();
@@ -128,29 +128,29 @@ const fn only_merges(from: &[Form], to: &[Form]) -> bool {
 /// Stops the build unless [`reshaped_dims`] can take `S` to `T`.
 #[track_caller]
 pub const fn assert_reshape<S: Shape, T: Shape>() {
-    let (from, to) = (product(S::FORMS), product(T::FORMS));
+    let (from, to) = (product(S::EXPRS), product(T::EXPRS));
     let reason = if !from.same_names(&to) {
         Text::new("the named axes differ; give their sizes to `reshape_with`")
     } else if !from.equals(&to) {
         to.write(from.write(Text::EMPTY, &[]).str(" elements are not "), &[])
-    } else if !only_merges(S::FORMS, T::FORMS) {
+    } else if !only_merges(S::EXPRS, T::EXPRS) {
         Text::new("a product of named axes is split; give their sizes to `reshape_with`")
     } else {
         return;
     };
-    let shapes = Text::new("cannot reshape ").shape(S::FORMS).str(" to ").shape(T::FORMS);
+    let shapes = Text::new("cannot reshape ").shape(S::EXPRS).str(" to ").shape(T::EXPRS);
     shapes.str(": ").str(reason.as_str()).report();
 }
 
 /// The sizes of a tensor of shape `S` and sizes `dims` once it has shape `T`. Needs [`assert_reshape`].
 #[inline]
 pub fn reshaped_dims<S: Shape, T: Shape>(dims: &[usize]) -> Dims {
-    regroup(S::FORMS, dims, T::FORMS)
+    regroup(S::EXPRS, dims, T::EXPRS)
 }
 
-fn regroup(from: &[Form], dims: &[usize], to: &[Form]) -> Dims {
-    let mut sources = from.iter().zip(dims).filter(|(form, _)| form.is_named());
-    let size_of = |target: &Form| {
+fn regroup(from: &[DimExpr], dims: &[usize], to: &[DimExpr]) -> Dims {
+    let mut sources = from.iter().zip(dims).filter(|(expr, _)| expr.is_named());
+    let size_of = |target: &DimExpr| {
         let (mut numerator, mut denominator, mut names) = (target.scale(), target.divisor(), 0);
         while names < target.name_count()
             && let Some((source, size)) = sources.next()

@@ -211,13 +211,13 @@ where
 /// Stops the build unless joining `S` and `R` along `axis` can give an axis of size `Joined`.
 #[track_caller]
 pub const fn assert_concat<S: Shape, R: Shape, Joined: Dim>(axis: usize) {
-    let possible = match S::FORMS[axis].plus(R::FORMS[axis]) {
-        Some(sum) => Joined::FORM.is_named() || sum.agrees_with(&Joined::FORM),
-        None => Joined::FORM.is_named(),
+    let possible = match S::EXPRS[axis].plus(R::EXPRS[axis]) {
+        Some(sum) => Joined::EXPR.is_named() || sum.agrees_with(&Joined::EXPR),
+        None => Joined::EXPR.is_named(),
     };
     if !possible {
-        let text = Text::new("concatenating ").shape(S::FORMS).str(" and ").shape(R::FORMS);
-        Joined::FORM.write(text.str(" along axis ").number(axis).str(" does not give "), &[]).report();
+        let text = Text::new("concatenating ").shape(S::EXPRS).str(" and ").shape(R::EXPRS);
+        Joined::EXPR.write(text.str(" along axis ").number(axis).str(" does not give "), &[]).report();
     }
 }
 

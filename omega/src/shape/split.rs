@@ -57,11 +57,11 @@ impl<B: Extent, T: Extent, D: Dim, const H: usize> SplitHeads<H> for (B, T, D) {
 /// Stops the build if the last axis of `S` is fixed and is no multiple of `heads`.
 #[track_caller]
 pub const fn assert_heads<S: Shape>(heads: usize) {
-    if let [.., last] = S::FORMS
+    if let [.., last] = S::EXPRS
         && let Some(width) = last.fixed()
         && (heads == 0 || !width.is_multiple_of(heads))
     {
-        Text::new("cannot split ").shape(S::FORMS).str(" into ").number(heads).str(" heads").report();
+        Text::new("cannot split ").shape(S::EXPRS).str(" into ").number(heads).str(" heads").report();
     }
 }
 

@@ -16,11 +16,11 @@ fn windows_follow_pytorchs_formulas() {
     same::<<dim![7] as Spread<4, 2, 1>>::Out, dim![14]>();
     same::<<dim![7] as Spread<3, 2, 1, 1, 2>>::Out, dim![16]>();
 
-    let fixed = |form: Option<Form>| form.and_then(|form| form.fixed());
-    assert_eq!(fixed(Window::new(3, 2, 1, 4).slide(Form::of(20))), Some(7));
-    assert_eq!(fixed(Window::new(400, 160, 0, 1).slide(Form::of(16_000))), Some(98));
-    assert_eq!(fixed(Window::new(5, 1, 0, 1).slide(Form::of(4))), None);
-    assert_eq!(fixed(Window::new(3, 2, 1, 2).spread(Form::of(7), 1)), Some(16));
+    let fixed = |expr: Option<DimExpr>| expr.and_then(|expr| expr.fixed());
+    assert_eq!(fixed(Window::new(3, 2, 1, 4).slide(DimExpr::of(20))), Some(7));
+    assert_eq!(fixed(Window::new(400, 160, 0, 1).slide(DimExpr::of(16_000))), Some(98));
+    assert_eq!(fixed(Window::new(5, 1, 0, 1).slide(DimExpr::of(4))), None);
+    assert_eq!(fixed(Window::new(3, 2, 1, 2).spread(DimExpr::of(7), 1)), Some(16));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn named_sizes_fill_the_named_axes_in_order() {
 
 #[test]
 #[should_panic(expected = "add: `Batch` is 1 on the left but 8 on the right")]
-fn a_named_axis_of_size_one_does_not_stretch() {
+fn a_named_axis_of_size_one_does_not_broadcast() {
     check_broadcast::<shape![Batch, One], shape![Batch, 4]>("add", &[8, 1], &[8, 4]);
     check_broadcast::<shape![Batch, 4], shape![Batch, 4]>("add", &[1, 4], &[8, 4]);
 }

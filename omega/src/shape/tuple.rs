@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::sealed::Sealed;
-use super::{Broadcast, Extent, Form, MAX_RANK, Size, Text};
+use super::{Broadcast, DimExpr, Extent, MAX_RANK, Size, Text};
 
 /// A tuple of up to six axes. Write one with [`shape!`](crate::shape!).
 #[diagnostic::on_unimplemented(
@@ -18,7 +18,7 @@ pub trait Shape: Broadcast<Self, Joint = Self> + Stacked + Sized + Send + Sync +
     const RANK: usize = Self::SIZES.len();
 
     #[doc(hidden)]
-    const FORMS: &'static [Form];
+    const EXPRS: &'static [DimExpr];
 
     /// Whether a tensor of these sizes can have this shape.
     fn fits(dims: &[usize]) -> bool {
@@ -27,13 +27,13 @@ pub trait Shape: Broadcast<Self, Joint = Self> + Stacked + Sized + Send + Sync +
 
     /// The shape as `shape!` spells it, such as `[Batch, 10]`.
     fn describe() -> String {
-        Text::EMPTY.shape(Self::FORMS).as_str().to_owned()
+        Text::EMPTY.shape(Self::EXPRS).as_str().to_owned()
     }
 
     /// The size of every axis, given the sizes of the named ones in order; or else what is wrong.
     #[doc(hidden)]
     fn dims_from(named: &[usize]) -> Result<Dims, String> {
-        dims_from(Self::SIZES, Self::FORMS, named)
+        dims_from(Self::SIZES, Self::EXPRS, named)
     }
 
     /// The size of every axis, given a size for each name; or else the first name that has none.
@@ -67,7 +67,7 @@ macro_rules! shapes {
 
         impl<$($axis: Extent),*> Shape for ($($axis,)*) {
             const SIZES: &'static [Size] = &[$($axis::SIZE),*];
-            const FORMS: &'static [Form] = &[$($axis::FORM),*];
+            const EXPRS: &'static [DimExpr] = &[$($axis::EXPR),*];
 
             fn resolve(_named: &dyn Fn(&str) -> Option<usize>) -> Result<Dims, &'static str> {
                 Ok(Dims::from_iter([$($axis::resolve(_named)?),*]))
@@ -108,10 +108,10 @@ fn fits(sizes: &[Size], dims: &[usize]) -> bool {
         && sizes.iter().zip(dims).all(|(size, &found)| size.fixed().is_none_or(|fixed| fixed == found))
 }
 
-fn dims_from(sizes: &[Size], forms: &[Form], named: &[usize]) -> Result<Dims, String> {
+fn dims_from(sizes: &[Size], exprs: &[DimExpr], named: &[usize]) -> Result<Dims, String> {
     let wanted = sizes.iter().filter(|size| size.fixed().is_none()).count();
     if wanted != named.len() {
-        let shape = Text::EMPTY.shape(forms);
+        let shape = Text::EMPTY.shape(exprs);
         return Err(format!(
             "{} needs one size for each named axis, {wanted} in all, but was given {named:?}",
             shape.as_str()

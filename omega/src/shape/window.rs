@@ -5,7 +5,7 @@ use std::ops::{Add, BitAnd, Div, Mul, Sub};
 use typenum::{And, B0, B1, Diff, Eq, IsEqual, Prod, Quot, Sum, U1};
 
 use super::number::{AxisOf, Fix, Number, Run, ToAxis};
-use super::{Const, Dim, Form, Text};
+use super::{Const, Dim, DimExpr, Text};
 
 /// An axis that a window can slide over, as in a convolution or a pooling.
 ///
@@ -181,30 +181,30 @@ impl Window {
     }
 
     const fn is_known(&self) -> bool {
-        Form::is_real(self.kernel | self.stride | self.pad | self.dilation) && self.is_valid()
+        DimExpr::is_real(self.kernel | self.stride | self.pad | self.dilation) && self.is_valid()
     }
 
     /// The axis after [`Slide`], or `None` if the window does not fit.
-    pub const fn slide(&self, axis: Form) -> Option<Form> {
+    pub const fn slide(&self, axis: DimExpr) -> Option<DimExpr> {
         if axis.is_named() || self.is_known() && self.stride == 1 && self.span() == 2 * self.pad + 1 {
             return Some(axis);
         }
-        let (Some(size), true) = (axis.fixed(), self.is_known()) else { return Some(Form::ANY) };
+        let (Some(size), true) = (axis.fixed(), self.is_known()) else { return Some(DimExpr::ANY) };
         match (size + 2 * self.pad).checked_sub(self.span()) {
-            Some(room) => Some(Form::of(room / self.stride + 1)),
+            Some(room) => Some(DimExpr::of(room / self.stride + 1)),
             None => None,
         }
     }
 
     /// The axis after [`Spread`], or `None` if the padding leaves nothing.
-    pub const fn spread(&self, axis: Form, extra: usize) -> Option<Form> {
+    pub const fn spread(&self, axis: DimExpr, extra: usize) -> Option<DimExpr> {
         if axis.is_named() {
             return Some(axis);
         }
-        let (Some(size), true) = (axis.fixed(), self.is_known() && Form::is_real(extra)) else {
-            return Some(Form::ANY);
+        let (Some(size), true) = (axis.fixed(), self.is_known() && DimExpr::is_real(extra)) else {
+            return Some(DimExpr::ANY);
         };
         let covered = size.saturating_sub(1) * self.stride + self.span() + extra;
-        if size > 0 && covered > 2 * self.pad { Some(Form::of(covered - 2 * self.pad)) } else { None }
+        if size > 0 && covered > 2 * self.pad { Some(DimExpr::of(covered - 2 * self.pad)) } else { None }
     }
 }

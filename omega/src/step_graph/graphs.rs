@@ -18,11 +18,11 @@ const MOST_KINDS: usize = 4;
 #[derive(Default)]
 pub(super) struct Graphs {
     /// The kinds of step that came last, oldest first.
-    kinds: Vec<(Step, Stage)>,
+    kinds: Vec<(GraphKey, GraphState)>,
     pub replays: usize,
 }
 
-enum Stage {
+enum GraphState {
     Rehearsed,
     Recorded(Box<Graph>),
     Unrecordable,
@@ -39,7 +39,7 @@ struct Graph {
 }
 
 /// What a step depends on, apart from the values of its tensors.
-struct Step {
+struct GraphKey {
     device: Device,
     /// Where and how the parameters lie. A graph reads them in place.
     parameters: Vec<u64>,
@@ -49,7 +49,7 @@ struct Step {
     buffers: Vec<DynBuffer>,
 }
 
-impl Step {
+impl GraphKey {
     /// `None` unless everything is on one GPU that can record.
     fn new(visit: &Visit<'_>, inputs: &[DynTensor], cx: &Ctx) -> Option<Self> {
         let device = inputs.first()?.device();
@@ -99,7 +99,7 @@ impl Step {
 
 impl Graphs {
     pub fn run(&mut self, pass: &Pass<'_>, visit: &Visit<'_>, inputs: Vec<DynTensor>, cx: &Ctx) -> Outcome {
-        let Some(step) = Step::new(visit, &inputs, cx) else { return pass(inputs, cx) };
+        let Some(step) = GraphKey::new(visit, &inputs, cx) else { return pass(inputs, cx) };
         self.kinds.retain(|(kind, _)| kind.parameters == step.parameters && kind.leaves == step.leaves);
         let Some(known) = self.kinds.iter().position(|(kind, _)| kind.settings == step.settings) else {
             let before = versions(visit);
@@ -110,17 +110,17 @@ impl Graphs {
             if self.kinds.len() == MOST_KINDS {
                 self.kinds.remove(0);
             }
-            let stage = if is_recordable { Stage::Rehearsed } else { Stage::Unrecordable };
-            self.kinds.push((Step { buffers: Vec::new(), ..step }, stage));
+            let state = if is_recordable { GraphState::Rehearsed } else { GraphState::Unrecordable };
+            self.kinds.push((GraphKey { buffers: Vec::new(), ..step }, state));
             return outcome;
         };
         self.kinds[known..].rotate_left(1);
-        let stage = &mut self.kinds.last_mut().expect("it was just moved there").1;
-        if let Stage::Rehearsed = stage {
-            *stage = Graph::record(pass, &step, &inputs, cx)
-                .map_or(Stage::Unrecordable, |graph| Stage::Recorded(graph.into()));
+        let state = &mut self.kinds.last_mut().expect("it was just moved there").1;
+        if let GraphState::Rehearsed = state {
+            *state = Graph::record(pass, &step, &inputs, cx)
+                .map_or(GraphState::Unrecordable, |graph| GraphState::Recorded(graph.into()));
         }
-        let Stage::Recorded(graph) = stage else { return pass(inputs, cx) };
+        let GraphState::Recorded(graph) = state else { return pass(inputs, cx) };
         self.replays += 1;
         graph.replay(&step, &inputs, cx)
     }
@@ -152,7 +152,7 @@ fn with_mode(array: Array, mode: Mode) -> DynTensor {
 
 impl Graph {
     /// `None` if the GPU cannot record the pass, or if some of its random numbers are not drawn there.
-    fn record(pass: &Pass<'_>, step: &Step, inputs: &[DynTensor], cx: &Ctx) -> Option<Self> {
+    fn record(pass: &Pass<'_>, step: &GraphKey, inputs: &[DynTensor], cx: &Ctx) -> Option<Self> {
         let _restore = Restore(step.buffers.iter().map(|buffer| (buffer, buffer.value())).collect());
         let stand_in = cx.reseeded(Recording::SEED);
         let (mut output_modes, mut leaves, mut changed_buffers) = (Vec::new(), Vec::new(), Vec::new());
@@ -177,7 +177,7 @@ impl Graph {
         Some(Self { recording, output_modes, leaves, changed_buffers, keys })
     }
 
-    fn replay(&mut self, step: &Step, inputs: &[DynTensor], cx: &Ctx) -> Outcome {
+    fn replay(&mut self, step: &GraphKey, inputs: &[DynTensor], cx: &Ctx) -> Outcome {
         let mut arrays =
             self.recording.replay(&step.arrays(inputs), cx.seed()).or_panic("replay").into_iter();
         cx.skip_keys(self.keys);

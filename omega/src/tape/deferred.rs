@@ -67,14 +67,14 @@ struct State {
     /// A little of each output, which the second run must give again.
     samples: Vec<DynTensor>,
     is_same: bool,
-    /// Each op's outline and saved values, once the block has run again.
-    values: Vec<(Outline, Kept)>,
+    /// Each op's signature and saved values, once the block has run again.
+    values: Vec<(Signature, Kept)>,
 }
 
 /// An op's name and the sizes of its inputs.
-type Outline = (&'static str, Vec<omega_kernels::Dims>);
+type Signature = (&'static str, Vec<omega_kernels::Dims>);
 
-fn outline(op: &Origin) -> Outline {
+fn signature(op: &Origin) -> Signature {
     (op.op.name(), op.inputs.iter().map(|input| input.dims.clone()).collect())
 }
 
@@ -121,11 +121,11 @@ impl Deferred {
             let outputs = rerun();
             state.is_same =
                 outputs.iter().zip(&state.samples).all(|(output, first)| is_same(&sample(output), first));
-            let values = |op: &Origin| (outline(op), std::mem::replace(&mut *op.kept(), Kept::Freed));
+            let values = |op: &Origin| (signature(op), std::mem::replace(&mut *op.kept(), Kept::Freed));
             state.values = start.ops(&outputs).into_iter().map(values).collect();
         }
         assert!(
-            state.values.len() == self.op_count && state.values[position].0 == outline(op),
+            state.values.len() == self.op_count && state.values[position].0 == signature(op),
             "recompute: the block around `{}`, called at {}, ran other ops the second time; it must depend only on \
              its module, its inputs and its `Ctx`",
             op.op.name(),

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::node::{Edge, Kept, Node, Origin, Role, Saved};
 use super::observer::{Span, Work};
-use super::{Backprop, Form, nan, trace, watch};
+use super::{Backprop, OpSpec, nan, trace, watch};
 use crate::error::OrPanic;
 use crate::tensor::{DynTensor, Mode};
 
@@ -23,7 +23,7 @@ pub(crate) trait Op: Debug + Send + Sync + 'static {
     fn name(&self) -> &'static str;
 
     /// What it computes, if it can be exported.
-    fn form(&self) -> Option<Form> {
+    fn spec(&self) -> Option<OpSpec> {
         None
     }
 
@@ -56,7 +56,7 @@ pub(crate) fn apply_with_state<'a>(
 ) -> DynTensor {
     let (mut output, saved) = run(&op, inputs, state);
     if trace::is_on() {
-        trace::record(op.name(), op.form(), inputs, &mut output);
+        trace::record(op.name(), op.spec(), inputs, &mut output);
     }
     let mut unrecorded = Some(op);
     if let Some(saved) = saved {

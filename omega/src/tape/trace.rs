@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use omega_kernels::{Array, DType, Dims};
 
-use super::form::{Form, Kind};
+use super::spec::{OpKind, OpSpec};
 use crate::tensor::DynTensor;
 
 thread_local! {
@@ -65,7 +65,7 @@ pub(crate) struct Entry {
     pub name: &'static str,
     pub caller: &'static Location<'static>,
     /// `None` for an op that cannot be exported.
-    pub form: Option<Form>,
+    pub spec: Option<OpSpec>,
     pub inputs: Vec<Option<usize>>,
     pub dims: Dims,
     pub dtype: DType,
@@ -101,7 +101,7 @@ impl Trace {
         TRACE.set(Self { number: registered.0, ..Self::default() });
         let switch = Switch::to(true);
         for (number, input) in inputs.iter_mut().enumerate() {
-            record("input", Some(Kind::Input(number).into()), &[], input);
+            record("input", Some(OpKind::Input(number).into()), &[], input);
         }
         let outputs = function(inputs);
         drop(switch);
@@ -134,7 +134,7 @@ impl Trace {
         if let Some(entry) = self.find(tensor) {
             return entry;
         }
-        let entry = self.push("constant", Some(Kind::Constant.into()), Vec::new(), tensor);
+        let entry = self.push("constant", Some(OpKind::Constant.into()), Vec::new(), tensor);
         self.entries[entry].values = Some(tensor.array.clone());
         entry
     }
@@ -143,14 +143,14 @@ impl Trace {
     fn push(
         &mut self,
         name: &'static str,
-        form: Option<Form>,
+        spec: Option<OpSpec>,
         inputs: Vec<Option<usize>>,
         tensor: &DynTensor,
     ) -> usize {
-        let follows_input = matches!(form, Some(Form { kind: Kind::Input(_), .. }))
+        let follows_input = matches!(spec, Some(OpSpec { kind: OpKind::Input(_), .. }))
             || inputs.iter().flatten().any(|&input| self.entries[input].follows_input);
         let (caller, dims, dtype) = (Location::caller(), tensor.raw_dims().into(), tensor.dtype());
-        self.entries.push(Entry { name, caller, form, inputs, dims, dtype, values: None, follows_input });
+        self.entries.push(Entry { name, caller, spec, inputs, dims, dtype, values: None, follows_input });
         self.entries.len() - 1
     }
 }
@@ -167,11 +167,11 @@ pub(crate) fn is_on() -> bool {
 #[track_caller]
 pub(crate) fn record(
     name: &'static str,
-    form: Option<Form>,
+    spec: Option<OpSpec>,
     inputs: &[Option<&DynTensor>],
     output: &mut DynTensor,
 ) {
-    if let (Some(Form { kind: Kind::Same, .. }), [Some(input)]) = (&form, inputs) {
+    if let (Some(OpSpec { kind: OpKind::Same, .. }), [Some(input)]) = (&spec, inputs) {
         return output.traced = input.traced;
     }
     // Taken out, since a closure would hide the caller.
@@ -180,7 +180,7 @@ pub(crate) fn record(
     for input in inputs {
         entries.push(if let Some(input) = input { Some(trace.entry_for(input)) } else { None });
     }
-    output.traced = Place { trace: trace.number, entry: trace.push(name, form, entries, output) as u32 };
+    output.traced = Place { trace: trace.number, entry: trace.push(name, spec, entries, output) as u32 };
     TRACE.set(trace);
 }
 
@@ -195,12 +195,12 @@ pub(crate) fn paused<T>(work: impl FnOnce() -> T) -> T {
 #[track_caller]
 pub(crate) fn as_one(
     name: &'static str,
-    form: Form,
+    spec: OpSpec,
     inputs: &[Option<&DynTensor>],
     compute: &dyn Fn() -> DynTensor,
 ) -> DynTensor {
     let mut output = paused(compute);
-    record(name, Some(form), inputs, &mut output);
+    record(name, Some(spec), inputs, &mut output);
     output
 }
 
@@ -208,7 +208,7 @@ pub(crate) fn as_one(
 #[inline]
 pub(crate) fn of_state(mut value: DynTensor, identity: usize) -> DynTensor {
     if is_on() {
-        record("parameter", Some(Kind::State(identity).into()), &[], &mut value);
+        record("parameter", Some(OpKind::State(identity).into()), &[], &mut value);
     }
     value
 }

@@ -14,7 +14,7 @@ use omega_kernels::{Element, Scalar};
 use crate::loss::{Reduced, Totals};
 use crate::ops::binary;
 use crate::tape::watch::{Seen, Watcher, watch};
-use crate::tape::{Form, Kind, apply};
+use crate::tape::{OpKind, OpSpec, apply};
 use crate::{DType, DynTensor};
 
 /// A loss of more terms, such as one that a long loop has added up, counts as one.
@@ -171,12 +171,12 @@ impl Ledger {
         }
     }
 
-    fn follow(&self, form: Form, Seen { inputs, output, caller, .. }: &Seen<'_>) -> Option<Known> {
-        let operand = |i: usize| self.operand(*inputs.get(i)?, form.numbers.first().copied()).into();
+    fn follow(&self, spec: OpSpec, Seen { inputs, output, caller, .. }: &Seen<'_>) -> Option<Known> {
+        let operand = |i: usize| self.operand(*inputs.get(i)?, spec.numbers.first().copied()).into();
         let first: Option<Operand<'_>> = operand(0);
         let first = first?;
-        match form.kind {
-            Kind::Reduce { reduction: reduction @ (Reduction::Sum | Reduction::Mean), .. } => {
+        match spec.kind {
+            OpKind::Reduce { reduction: reduction @ (Reduction::Sum | Reduction::Mean), .. } => {
                 let len = inputs[0]?.len();
                 match (first.known(), reduction) {
                     (Some(known), _) => Some(known.clone()),
@@ -185,10 +185,10 @@ impl Ledger {
                     _ => Some(one(output, Weight::Count(Count::of(len as f64), caller))),
                 }
             }
-            Kind::Same | Kind::Reshape | Kind::Cast => first.known().cloned(),
-            Kind::Unary(Unary::Neg) => combined(Binary::Mul, first, Operand::Number(-1.0), output),
-            Kind::Unary(function) => through(&first, output, move |value| apply(function, &[Some(&value)])),
-            Kind::Binary(function) => combined(function, first, operand(1)?, output),
+            OpKind::Same | OpKind::Reshape | OpKind::Cast => first.known().cloned(),
+            OpKind::Unary(Unary::Neg) => combined(Binary::Mul, first, Operand::Number(-1.0), output),
+            OpKind::Unary(function) => through(&first, output, move |value| apply(function, &[Some(&value)])),
+            OpKind::Binary(function) => combined(function, first, operand(1)?, output),
             _ => None,
         }
     }
@@ -287,13 +287,13 @@ impl Watcher for Ledger {
     fn saw(&mut self, seen: &Seen<'_>) {
         let output = seen.output;
         if output.len() == 1 && output.dtype().is_float() {
-            if let Some(known) = seen.op.form().and_then(|form| self.follow(form, seen)) {
+            if let Some(known) = seen.op.spec().and_then(|spec| self.follow(spec, seen)) {
                 self.note(output, known);
             }
         } else if seen.op.name() == "mean" || seen.op.name() == "sum" {
             let is_along_first =
-                |form: Form| matches!(form.kind, Kind::Reduce { axes, .. } if axes.contains(&0));
-            if seen.op.form().is_some_and(is_along_first) && !self.already_reduced.contains(&output.len()) {
+                |spec: OpSpec| matches!(spec.kind, OpKind::Reduce { axes, .. } if axes.contains(&0));
+            if seen.op.spec().is_some_and(is_along_first) && !self.already_reduced.contains(&output.len()) {
                 self.already_reduced.push(output.len());
             }
         }

@@ -33,7 +33,7 @@ struct Team {
     /// How many helpers may hold a reference to the job.
     visitors: Padded<AtomicUsize>,
     /// The first is the caller's.
-    seats: Box<[Padded<Seat>]>,
+    workers: Box<[Padded<Worker>]>,
 }
 
 /// Keeps a value off the cache lines of its neighbours.
@@ -42,9 +42,9 @@ struct Team {
 struct Padded<T>(T);
 
 #[derive(Default)]
-struct Seat {
+struct Worker {
     occupied: AtomicBool,
-    /// The next task of this seat's share. With the same share in every job, a thread finds in its own cache
+    /// The next task of this worker's share. With the same share in every job, a thread finds in its own cache
     /// what it wrote in the last one.
     next: AtomicUsize,
 }
@@ -52,7 +52,7 @@ struct Seat {
 struct Job<'a> {
     tasks: usize,
     task: &'a (dyn Fn(usize) + Sync),
-    seats: usize,
+    workers: usize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -73,21 +73,21 @@ impl Team {
             job: AtomicPtr::default(),
             posted: AtomicUsize::new(0),
             visitors: Padded::default(),
-            seats: (0..threads).map(|_| Padded::default()).collect(),
+            workers: (0..threads).map(|_| Padded::default()).collect(),
         }
     }
 
     fn lead(self: &Arc<Self>, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-        let job = Job { tasks, task, seats: self.seats.len().min(tasks), panic: Mutex::new(None) };
-        let seats = self.seats[..job.seats].iter().enumerate();
-        for (index, Padded(seat)) in seats.clone() {
-            seat.next.store(part(tasks, job.seats, index).start, Relaxed);
+        let job = Job { tasks, task, workers: self.workers.len().min(tasks), panic: Mutex::new(None) };
+        let workers = self.workers[..job.workers].iter().enumerate();
+        for (index, Padded(worker)) in workers.clone() {
+            worker.next.store(part(tasks, job.workers, index).start, Relaxed);
         }
         self.job.store((&raw const job).cast_mut().cast(), SeqCst);
         self.posted.fetch_add(1, Release);
-        for (index, Padded(seat)) in seats.skip(1) {
-            if !seat.occupied.load(SeqCst) {
-                seat.occupied.store(true, Relaxed);
+        for (index, Padded(worker)) in workers.skip(1) {
+            if !worker.occupied.load(SeqCst) {
+                worker.occupied.store(true, Relaxed);
                 let team = Arc::clone(self);
                 rayon::spawn(move || team.help(index));
             }
@@ -103,20 +103,20 @@ impl Team {
         }
     }
 
-    fn help(&self, seat: usize) {
+    fn help(&self, worker: usize) {
         let _flushed = Flushed::new();
         let arrived = Instant::now();
         loop {
             let posted = self.posted.load(Acquire);
-            self.visit(seat);
+            self.visit(worker);
             let idle_since = Instant::now();
             if idle_since - arrived > SHIFT || !self.await_job(posted, idle_since) {
                 break;
             }
         }
-        self.seats[seat].0.occupied.store(false, SeqCst);
-        // A job that was posted while the seat still looked occupied has called no other helper.
-        self.visit(seat);
+        self.workers[worker].0.occupied.store(false, SeqCst);
+        // A job that was posted while the worker still looked occupied has called no other helper.
+        self.visit(worker);
     }
 
     fn await_job(&self, posted: usize, idle_since: Instant) -> bool {
@@ -130,24 +130,24 @@ impl Team {
         true
     }
 
-    fn visit(&self, seat: usize) {
+    fn visit(&self, worker: usize) {
         self.visitors.0.fetch_add(1, SeqCst);
         // SAFETY: the caller withdraws its job and then waits until there are no visitors, and nothing in
         // between unwinds. So a job that a visitor finds outlives the visit.
         if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() }
-            && seat < job.seats
+            && worker < job.workers
         {
-            self.work(job, seat);
+            self.work(job, worker);
         }
         self.visitors.0.fetch_sub(1, Release);
     }
 
-    /// Does this seat's share, then what is left of the others'.
-    fn work(&self, job: &Job<'_>, seat: usize) {
+    /// Does this worker's share, then what is left of the others'.
+    fn work(&self, job: &Job<'_>, worker: usize) {
         let was_in_task = IN_TASK.replace(true);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            for owner in (seat..job.seats).chain(0..seat) {
-                let (next, end) = (&self.seats[owner].0.next, part(job.tasks, job.seats, owner).end);
+            for owner in (worker..job.workers).chain(0..worker) {
+                let (next, end) = (&self.workers[owner].0.next, part(job.tasks, job.workers, owner).end);
                 while next.load(Relaxed) < end {
                     let index = next.fetch_add(1, Relaxed);
                     if index < end {

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use super::Predictor;
 use crate::module::{Past, Stateful};
-use crate::tape::Kind;
+use crate::tape::OpKind;
 use crate::tape::watch::{Seen, Watcher, watch};
 use crate::{Ctx, DynTensor, Random};
 
@@ -59,19 +59,19 @@ impl Search {
         let holds_positions = |size: &usize| *size > 0 && size.is_multiple_of(self.len);
         let dims = |i: usize| inputs.get(i).copied().flatten().map_or(&[][..], DynTensor::dims);
         let along = |i: usize, axis: usize| dims(i).get(axis).is_some_and(holds_positions);
-        let works_along_them = match op.form().map(|form| form.kind) {
-            Some(Kind::Reshape | Kind::Broadcast) => return false,
+        let works_along_them = match op.spec().map(|spec| spec.kind) {
+            Some(OpKind::Reshape | OpKind::Broadcast) => return false,
             Some(
-                Kind::Gather { axis }
-                | Kind::ScatterAdd { axis }
-                | Kind::CumulativeSum { axis }
-                | Kind::Sorted { axis, .. },
+                OpKind::Gather { axis }
+                | OpKind::ScatterAdd { axis }
+                | OpKind::CumulativeSum { axis }
+                | OpKind::Sorted { axis, .. },
             ) => along(0, axis),
-            Some(Kind::Softmax { .. } | Kind::RowNorm { .. } | Kind::Matmul) => {
+            Some(OpKind::Softmax { .. } | OpKind::RowNorm { .. } | OpKind::Matmul) => {
                 dims(0).last().is_some_and(holds_positions)
             }
-            Some(Kind::Attention { joined, .. }) => along(usize::from(joined.is_none()), 2),
-            Some(Kind::Conv { .. } | Kind::ConvTranspose(_)) => {
+            Some(OpKind::Attention { joined, .. }) => along(usize::from(joined.is_none()), 2),
+            Some(OpKind::Conv { .. } | OpKind::ConvTranspose(_)) => {
                 (2..dims(0).len()).any(|axis| along(0, axis) && dims(1)[axis] > 1)
             }
             _ => false,

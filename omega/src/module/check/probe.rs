@@ -5,19 +5,19 @@
 
 use std::marker::PhantomData;
 
-use super::{Flow, Outline, Rule, mode};
-use crate::module::run::{SingleTensor, Stage};
+use super::{ShapeCheck, ShapePattern, ShapeRule, mode};
+use crate::module::run::{SingleTensor, UntypedLayer};
 use crate::module::{Layer, Module};
-use crate::shape::{Const, Extent, Form, Text};
+use crate::shape::{Const, DimExpr, Extent, Text};
 
-/// What is known about the shapes of a layer that is no [`Stage`].
+/// What is known about the shapes of a layer that is no [`UntypedLayer`].
 pub trait Expects {
     /// It refuses no input that the layer takes, but may leave the output unknown.
-    const RULE: Rule;
+    const RULE: ShapeRule;
 }
 
 /// An axis of which nothing is known.
-pub type AnyAxis = Const<{ Form::UNKNOWN_SIZE }>;
+pub type AnyAxis = Const<{ DimExpr::UNKNOWN_SIZE }>;
 
 /// Holds the answers for `T`.
 pub struct Probe<T>(PhantomData<T>);
@@ -28,66 +28,66 @@ pub struct Typed<L, In, const MODE: u8>(PhantomData<(L, In)>);
 /// The answers for a type that has none.
 #[expect(missing_docs, reason = "each stands in for the inherent constant of its name")]
 pub trait Fallback {
-    const RULE: Option<Rule> = None;
-    const EXPECTED: Rule = Rule::UNKNOWN;
-    const KNOWN_RULE: Rule = Rule::UNKNOWN;
+    const RULE: Option<ShapeRule> = None;
+    const EXPECTED: ShapeRule = ShapeRule::UNKNOWN;
+    const KNOWN_RULE: ShapeRule = ShapeRule::UNKNOWN;
     const PROBLEM: Option<Text> = None;
-    const FORM: Form = Form::ANY;
-    const OUTLINE: Outline = Outline::UNKNOWN;
-    const OUTPUT: Outline = Outline::UNKNOWN;
+    const EXPR: DimExpr = DimExpr::ANY;
+    const PATTERN: ShapePattern = ShapePattern::UNKNOWN;
+    const OUTPUT: ShapePattern = ShapePattern::UNKNOWN;
 }
 
 impl<T> Fallback for Probe<T> {}
 impl<L, In, const MODE: u8> Fallback for Typed<L, In, MODE> {}
 
-impl<L: Stage> Probe<L> {
+impl<L: UntypedLayer> Probe<L> {
     /// The layer's rule.
-    pub const RULE: Option<Rule> = Some(L::RULE);
+    pub const RULE: Option<ShapeRule> = Some(L::RULE);
 }
 
 impl<L: Expects> Probe<L> {
     /// The part of the layer's rule that is known.
-    pub const EXPECTED: Rule = L::RULE;
+    pub const EXPECTED: ShapeRule = L::RULE;
 }
 
 impl<M: Module> Probe<M> {
     /// What is wrong with the module's sizes.
     pub const PROBLEM: Option<Text> = Some(M::PROBLEM);
     /// All that the module knows of its own rule.
-    pub const KNOWN_RULE: Rule = M::KNOWN_RULE;
+    pub const KNOWN_RULE: ShapeRule = M::KNOWN_RULE;
 }
 
 impl<D: Extent> Probe<D> {
     /// The axis.
-    pub const FORM: Form = D::FORM;
+    pub const EXPR: DimExpr = D::EXPR;
 }
 
 impl<T: SingleTensor> Probe<T> {
     /// The tensor type.
-    pub const OUTLINE: Outline = T::OUTLINE;
+    pub const PATTERN: ShapePattern = T::PATTERN;
 }
 
 impl<L: Layer<In, Out: SingleTensor>, In> Typed<L, In, { mode::TYPED }> {
     /// What the layer gives.
-    pub const OUTPUT: Outline = <L::Out>::OUTLINE;
+    pub const OUTPUT: ShapePattern = <L::Out>::PATTERN;
 }
 
 /// All that the check knows about a layer.
 #[derive(Clone, Copy)]
 pub struct Facts {
     /// What it does to a shape, as far as that is known.
-    pub rule: Rule,
-    pub(super) is_stage: bool,
+    pub rule: ShapeRule,
+    pub(super) is_untyped: bool,
     /// `None` if it is no module.
     pub(super) problem: Option<Text>,
 }
 
 impl Facts {
     /// Gathers a [`Probe`]'s answers.
-    pub const fn new(rule: Option<Rule>, known: Rule, problem: Option<Text>) -> Self {
+    pub const fn new(rule: Option<ShapeRule>, known: ShapeRule, problem: Option<Text>) -> Self {
         match rule {
-            Some(rule) => Self { rule, is_stage: true, problem },
-            None => Self { rule: known, is_stage: false, problem },
+            Some(rule) => Self { rule, is_untyped: true, problem },
+            None => Self { rule: known, is_untyped: false, problem },
         }
     }
 
@@ -97,8 +97,10 @@ impl Facts {
         let mut rule = &self.rule;
         loop {
             match *rule {
-                Rule::Checked(false, inner) | Rule::Repeat(inner) => rule = inner,
-                Rule::Signed(..) => return problem.or(Flow::problem_of(Outline::UNKNOWN, "", rule)),
+                ShapeRule::Checked(false, inner) | ShapeRule::Repeat(inner) => rule = inner,
+                ShapeRule::Signed(..) => {
+                    return problem.or(ShapeCheck::problem_of(ShapePattern::UNKNOWN, "", rule));
+                }
                 _ => return problem,
             }
         }

@@ -3,7 +3,7 @@
 use omega_kernels::{DType, bf16};
 
 use crate::Tensor;
-use crate::shape::{Const, Dyn, Extent, Form, One, Times};
+use crate::shape::{Const, DimExpr, Dyn, Extent, One, Times};
 
 /// Chooses among impls by a number.
 pub struct Pick<const N: usize>;
@@ -25,17 +25,17 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    pub(super) const fn of(form: &Form, candidates: &[Form]) -> Self {
-        let (kind, size) = if form.is_one() {
+    pub(super) const fn of(expr: &DimExpr, candidates: &[DimExpr]) -> Self {
+        let (kind, size) = if expr.is_one() {
             (ONE, 0)
-        } else if let Some(size) = form.fixed() {
+        } else if let Some(size) = expr.fixed() {
             (FIXED, size)
-        } else if let Some(position) = find(form, candidates) {
+        } else if let Some(position) = find(expr, candidates) {
             (CANDIDATE, position)
-        } else if let Some(position) = find(&form.unscaled(), candidates) {
-            (FIRST_MULTIPLE + position, form.scale())
+        } else if let Some(position) = find(&expr.unscaled(), candidates) {
+            (FIRST_MULTIPLE + position, expr.scale())
         } else {
-            (if form.equals(&Dyn::FORM) { DYN } else { UNKNOWN }, 0)
+            (if expr.equals(&Dyn::EXPR) { DYN } else { UNKNOWN }, 0)
         };
         Self { kind, size }
     }
@@ -45,10 +45,10 @@ impl Recipe {
     }
 }
 
-const fn find(form: &Form, candidates: &[Form]) -> Option<usize> {
+const fn find(expr: &DimExpr, candidates: &[DimExpr]) -> Option<usize> {
     let mut position = 0;
     while position < candidates.len() {
-        if form.equals(&candidates[position]) {
+        if expr.equals(&candidates[position]) {
             return Some(position);
         }
         position += 1;

@@ -1,13 +1,13 @@
 //! Shows an observer where a layer's call starts and ends, and the tensors that pass there.
 
-use super::Tail;
+use super::Epilogue;
 use crate::tape::observer::{self, Span};
 use crate::{DynTensor, Tensor};
 
-/// The call of a layer that is handed a tail.
+/// The call of a layer that is handed an epilogue.
 pub(crate) struct Call {
     span: Option<Span>,
-    keeps_tail: bool,
+    keeps_epilogue: bool,
 }
 
 impl Call {
@@ -16,32 +16,32 @@ impl Call {
         if let Some(span) = &span {
             span.input(x);
         }
-        Self { keeps_tail: span.is_some() && observer::splits_fused(), span }
+        Self { keeps_epilogue: span.is_some() && observer::splits_fused(), span }
     }
 
     /// For a layer's methods other than `forward`, which borrow their input.
     #[inline]
     pub fn of<L>(layer: &L, x: &DynTensor) -> Self {
         match Span::of_layer(layer) {
-            None => Self { span: None, keeps_tail: false },
+            None => Self { span: None, keeps_epilogue: false },
             span => Self::start(span, &mut x.clone()),
         }
     }
 
-    /// What the layer is to do of `tail`.
+    /// What the layer is to do of `epilogue`.
     #[inline]
-    pub fn share<'a>(&self, tail: Tail<'a>) -> Tail<'a> {
-        if self.keeps_tail { Tail::NONE } else { tail }
+    pub fn share<'a>(&self, epilogue: Epilogue<'a>) -> Epilogue<'a> {
+        if self.keeps_epilogue { Epilogue::NONE } else { epilogue }
     }
 
-    /// The layer's output, after the rest of `tail`.
+    /// The layer's output, after the rest of `epilogue`.
     #[inline]
     #[track_caller]
-    pub fn finish(self, mut y: DynTensor, tail: Tail<'_>) -> DynTensor {
+    pub fn finish(self, mut y: DynTensor, epilogue: Epilogue<'_>) -> DynTensor {
         if let Some(span) = self.span {
             span.output(&mut y);
         }
-        if self.keeps_tail { tail.apply(y) } else { y }
+        if self.keeps_epilogue { epilogue.apply(y) } else { y }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The one interpreter of every network, so that a user's crate compiles only a list of its layers.
 
 use super::lookup::run_through_table;
-use super::{Call, Epilogue, Tail};
+use super::{Call, Epilogue, EpilogueOp};
 use crate::module::Ctx;
 use crate::module::check::Join;
 use crate::tape::observer::{self, Span};
@@ -9,12 +9,12 @@ use crate::{DType, DynTensor};
 
 /// A layer, whichever way it is run.
 pub trait Run {
-    /// The layer's output after `tail`.
+    /// The layer's output after `epilogue`.
     #[track_caller]
-    fn run(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor;
+    fn run(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor;
 
     /// The layer's work, if the layer before can be asked to do it.
-    fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>>;
+    fn as_epilogue(&self, cx: &Ctx) -> Option<EpilogueOp<'_>>;
 
     /// Announces the layer's call to an observer.
     fn span(&self) -> Option<Span> {
@@ -31,20 +31,20 @@ pub enum Node<'a> {
     Branches(Join, &'a [&'a [Node<'a>]]),
 }
 
-/// Runs `nodes` in order, and then `tail`. Each layer is handed as much of what follows it as a tail holds.
+/// Runs `nodes` in order, and then `epilogue`. Each layer is handed as much of what follows it as an epilogue holds.
 #[track_caller]
-pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
     while let [node, rest @ ..] = nodes {
-        let mut own = Tail::NONE;
+        let mut own = Epilogue::NONE;
         nodes = rest;
         while let [Node::Layer(next), rest @ ..] = nodes
             && !observer::splits_fused()
-            && let Some(longer) = next.epilogue(cx).and_then(|work| own.then(work))
+            && let Some(longer) = next.as_epilogue(cx).and_then(|work| own.then(work))
         {
             (own, nodes) = (longer, rest);
         }
         if nodes.is_empty()
-            && let Some(whole) = own.followed_by(tail)
+            && let Some(whole) = own.followed_by(epilogue)
         {
             return run_node(node, x, cx, whole);
         }
@@ -56,45 +56,45 @@ pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, tail: Tail<
             (x, nodes) = (y, rest);
         }
     }
-    tail.apply(x)
+    epilogue.apply(x)
 }
 
 #[track_caller]
-fn run_node(node: &Node<'_>, mut x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+fn run_node(node: &Node<'_>, mut x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
     match *node {
         Node::Layer(layer) => {
             let call = Call::start(layer.span(), &mut x);
-            let y = layer.run(x, cx, call.share(tail));
-            call.finish(y, tail)
+            let y = layer.run(x, cx, call.share(epilogue));
+            call.finish(y, epilogue)
         }
-        Node::Branches(Join::Residual | Join::Add, branches) => run_sum(branches, x, cx, tail),
+        Node::Branches(Join::Residual | Join::Add, branches) => run_sum(branches, x, cx, epilogue),
         Node::Branches(join, branches) => {
             let mut outputs = Vec::with_capacity(branches.len());
             for branch in branches {
-                outputs.push(run_chain(branch, x.clone(), cx, Tail::NONE));
+                outputs.push(run_chain(branch, x.clone(), cx, Epilogue::NONE));
             }
             let axis = match join {
                 Join::ConcatAt(axis) => axis,
                 Join::Skip => 1,
                 _ => outputs[0].rank() - 1,
             };
-            tail.apply(DynTensor::concat(&outputs.iter().collect::<Vec<_>>(), axis))
+            epilogue.apply(DynTensor::concat(&outputs.iter().collect::<Vec<_>>(), axis))
         }
     }
 }
 
 /// Runs the other branches before the first, whose last layer then adds their sum on its way out.
 #[track_caller]
-fn run_sum(branches: &[&[Node<'_>]], x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+fn run_sum(branches: &[&[Node<'_>]], x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
     let (first, others) = match branches {
-        [] => return tail.apply(x),
-        [only] => return run_chain(only, x, cx, tail),
-        [first, others @ ..] => (first, run_sum(others, x.clone(), cx, Tail::NONE)),
+        [] => return epilogue.apply(x),
+        [only] => return run_chain(only, x, cx, epilogue),
+        [first, others @ ..] => (first, run_sum(others, x.clone(), cx, Epilogue::NONE)),
     };
-    let mut own = Tail::NONE;
+    let mut own = Epilogue::NONE;
     own.rest.residual = Some(&others);
-    match own.followed_by(tail) {
+    match own.followed_by(epilogue) {
         Some(whole) => run_chain(first, x, cx, whole),
-        None => tail.apply(run_chain(first, x, cx, own)),
+        None => epilogue.apply(run_chain(first, x, cx, own)),
     }
 }

@@ -1,6 +1,6 @@
 //! A table and the layer that projects its rows, fused: the table is projected first, and looked up afterwards.
 
-use super::{Call, Epilogue, Run, Tail};
+use super::{Call, Epilogue, EpilogueOp, Run};
 use crate::DynTensor;
 use crate::module::Ctx;
 use crate::tape::{observer, trace};
@@ -27,7 +27,8 @@ pub(super) fn run_through_table(
     x: &DynTensor,
     cx: &Ctx,
 ) -> Option<DynTensor> {
-    let (Epilogue::Table(table), Epilogue::Projection(layer)) = (first.epilogue(cx)?, second.epilogue(cx)?)
+    let (EpilogueOp::Table(table), EpilogueOp::Projection(layer)) =
+        (first.as_epilogue(cx)?, second.as_epilogue(cx)?)
     else {
         return None;
     };
@@ -37,5 +38,5 @@ pub(super) fn run_through_table(
     }
     let mut x = x.clone();
     let call = Call::start(second.span(), &mut x);
-    Some(call.finish(layer.run_after(Lookup { indices, table: table.get(cx) }, x, cx), Tail::NONE))
+    Some(call.finish(layer.run_after(Lookup { indices, table: table.get(cx) }, x, cx), Epilogue::NONE))
 }

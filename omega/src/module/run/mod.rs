@@ -2,17 +2,17 @@
 
 mod call;
 mod chain;
+mod dispatch;
+mod epilogue;
 mod lookup;
-mod stage;
-mod step;
-mod tail;
 #[cfg(test)]
 mod tests;
+mod untyped;
 
 pub(crate) use call::Call;
 pub use call::{Opaque, Port};
 pub use chain::{Node, Run, run_chain};
+pub use dispatch::{Added, Joins, RunAs, Unless, step, typed, typed_unless, untyped};
+pub use epilogue::{ChannelAffine, Epilogue, EpilogueOp};
 pub(crate) use lookup::{Lookup, Projecting};
-pub use stage::{Casts, SingleTensor, Stage, assert_takes, forward_erased};
-pub use step::{Added, Joins, Step, Unless, step, typed, typed_unless, untyped};
-pub use tail::{ChannelAffine, Epilogue, Tail};
+pub use untyped::{Casts, SingleTensor, UntypedLayer, assert_takes, forward_erased};

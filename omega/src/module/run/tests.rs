@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{Stage, Tail};
-use crate::module::check::Rule;
-use crate::module::expansion::forward_by_stage;
+use super::{Epilogue, UntypedLayer};
+use crate::module::check::ShapeRule;
+use crate::module::expansion::forward_untyped;
 use crate::prelude::*;
 
 type Log = Arc<Mutex<Vec<String>>>;
@@ -22,28 +22,28 @@ impl Spy {
     }
 }
 
-impl Stage for Spy {
-    const RULE: Rule = Rule::ELEMENTWISE;
+impl UntypedLayer for Spy {
+    const RULE: ShapeRule = ShapeRule::ELEMENTWISE;
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        self.run_fused(x, cx, Tail::NONE)
+        self.run_fused(x, cx, Epilogue::NONE)
     }
 
-    fn run_fused(&self, x: DynTensor, _: &Ctx, tail: Tail<'_>) -> DynTensor {
+    fn run_fused(&self, x: DynTensor, _: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
         let parts = [
-            (tail.affine.is_some(), "affine"),
-            (tail.rest.residual.is_some(), "add"),
-            (tail.rest.relu, "relu"),
+            (epilogue.affine.is_some(), "affine"),
+            (epilogue.rest.residual.is_some(), "add"),
+            (epilogue.rest.relu, "relu"),
         ];
         let offered: Vec<_> = parts.iter().filter(|(is_there, _)| *is_there).map(|(_, name)| *name).collect();
         self.log.lock().unwrap().push(offered.join(" "));
-        tail.apply(x)
+        epilogue.apply(x)
     }
 }
 
 impl<S: Shape> Layer<Tensor<S>> for Spy {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }
 
 type Images = Tensor<shape![Batch, 2, 3, 3]>;

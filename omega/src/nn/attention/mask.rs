@@ -9,9 +9,9 @@ use crate::{Ctx, DynTensor, Tensor};
 /// Which keys each query of a batch may see. True means visible, unlike in PyTorch's `MultiheadAttention`.
 #[derive(Clone, Debug)]
 pub struct AttentionMask<B, Queries, Keys> {
-    /// `[batch, queries, keys]`, with 1 for an axis that stretches.
+    /// `[batch, queries, keys]`, with 1 for an axis that broadcasts.
     visible: DynTensor,
-    stretches: [bool; 3],
+    broadcasts: [bool; 3],
     axes: PhantomData<fn(B, Queries, Keys)>,
 }
 
@@ -19,17 +19,17 @@ impl<B: Extent, Queries: Extent, Keys: Extent> AttentionMask<B, Queries, Keys> {
     /// Every query sees the keys where `visible` is true, such as those that are not padding.
     #[track_caller]
     pub fn visible_keys(visible: &Tensor<(B, Keys), bool>) -> Self {
-        Self { visible: visible.as_dyn().unsqueeze(1), stretches: [false, true, false], axes: PhantomData }
+        Self { visible: visible.as_dyn().unsqueeze(1), broadcasts: [false, true, false], axes: PhantomData }
     }
 
     /// A query sees a key where `visible`, `[queries, keys]` or `[batch, queries, keys]`, is true.
     #[track_caller]
     pub fn visible_pairs<S: StretchTo<(B, Queries, Keys)>>(visible: &Tensor<S, bool>) -> Self {
-        let (mut dims, mut stretches) = ([1; 3], [true; 3]);
-        for (axis, (&size, form)) in (3 - S::RANK..).zip(visible.raw_dims().iter().zip(<S as Shape>::FORMS)) {
-            (dims[axis], stretches[axis]) = (size, form.is_one());
+        let (mut dims, mut broadcasts) = ([1; 3], [true; 3]);
+        for (axis, (&size, expr)) in (3 - S::RANK..).zip(visible.raw_dims().iter().zip(<S as Shape>::EXPRS)) {
+            (dims[axis], broadcasts[axis]) = (size, expr.is_one());
         }
-        Self { visible: visible.as_dyn().reshape(&dims), stretches, axes: PhantomData }
+        Self { visible: visible.as_dyn().reshape(&dims), broadcasts, axes: PhantomData }
     }
 
     /// Shows only what both masks show.
@@ -37,15 +37,15 @@ impl<B: Extent, Queries: Extent, Keys: Extent> AttentionMask<B, Queries, Keys> {
     #[track_caller]
     pub fn and(&self, other: &Self) -> Self {
         let sizes = |mask: &Self, or: &Self| -> [usize; 3] {
-            std::array::from_fn(|i| if mask.stretches[i] { or } else { mask }.visible.raw_size(i))
+            std::array::from_fn(|i| if mask.broadcasts[i] { or } else { mask }.visible.raw_size(i))
         };
         check_broadcast::<(B, Queries, Keys), (B, Queries, Keys)>(
             "and",
             &sizes(self, other),
             &sizes(other, self),
         );
-        let stretches = std::array::from_fn(|i| self.stretches[i] && other.stretches[i]);
-        Self { visible: self.visible.and(&other.visible), stretches, axes: PhantomData }
+        let broadcasts = std::array::from_fn(|i| self.broadcasts[i] && other.broadcasts[i]);
+        Self { visible: self.visible.and(&other.visible), broadcasts, axes: PhantomData }
     }
 
     /// [`checked`](Self::checked) in self-attention.
@@ -62,10 +62,10 @@ impl<B: Extent, Queries: Extent, Keys: Extent> AttentionMask<B, Queries, Keys> {
     /// The mask for every head, once it is known to fit the queries `x` and this many keys.
     #[track_caller]
     pub(in crate::nn) fn checked(mask: Option<&Self>, x: &DynTensor, keys: usize) -> Option<DynTensor> {
-        let Self { visible, stretches, .. } = mask?;
+        let Self { visible, broadcasts, .. } = mask?;
         let (wanted, own) = ([x.raw_size(0), x.raw_size(1), keys], visible.raw_dims());
         assert!(
-            (0..3).all(|i| stretches[i] || own[i] == wanted[i]),
+            (0..3).all(|i| broadcasts[i] || own[i] == wanted[i]),
             "attention: the mask is {own:?}, but the batch, queries and keys are {wanted:?}"
         );
         Some(visible.unsqueeze(1))

@@ -24,7 +24,7 @@ pub type MultiheadAttention<const WIDTH: usize, const HEADS: usize, const KEY_HE
 /// Options: `causal = false`, `rotary = None` (or `Some(Rotary::new())`), `dropout = 0.0`, `bias = true`,
 /// `init = Initializer::XavierUniform(1.0)` and `out_init = Initializer::FanInUniform`.
 #[model(
-    problem = heads_problem(Width::FORM, HEADS, KEY_HEADS),
+    problem = heads_problem(Width::EXPR, HEADS, KEY_HEADS),
     options(
         bias: bool = true,
         init: Initializer = Initializer::XavierUniform(1.0),
@@ -57,15 +57,15 @@ pub struct MultiheadAttentionOf<Width: Dim, const HEADS: usize, const KEY_HEADS:
     pub dropout: f32,
 }
 
-const fn heads_problem(width: Form, heads: usize, key_heads: usize) -> Text {
-    if !Form::is_real(heads) {
+const fn heads_problem(width: DimExpr, heads: usize, key_heads: usize) -> Text {
+    if !DimExpr::is_real(heads) {
         return Text::EMPTY;
     }
     match width.fixed() {
         Some(width) if heads == 0 || !width.is_multiple_of(heads) => {
             Text::new("cannot split a width of ").number(width).str(" into ").number(heads).str(" heads")
         }
-        _ if Form::is_real(key_heads) && (key_heads == 0 || !heads.is_multiple_of(key_heads)) => {
+        _ if DimExpr::is_real(key_heads) && (key_heads == 0 || !heads.is_multiple_of(key_heads)) => {
             Text::new("cannot share ").number(key_heads).str(" key heads among ").number(heads).str(" heads")
         }
         _ => Text::EMPTY,
@@ -87,7 +87,7 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
     ) -> Tensor<(B, T, Width)> {
         let _cut = cx.cut();
         let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref(), cx);
-        Tensor::wrap(self.attend(x.as_dyn(), mask.as_ref(), cache, cx, Tail::NONE))
+        Tensor::wrap(self.attend(x.as_dyn(), mask.as_ref(), cache, cx, Epilogue::NONE))
     }
 
     /// Cross-attention: the queries come from `x`, and the keys and values from `memory`.
@@ -102,13 +102,13 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         let _cut = cx.cut();
         let mask = AttentionMask::checked(mask, x.as_dyn(), memory.raw_dims()[1]);
         let memory = self.keys_and_values(memory.as_dyn(), cx);
-        Tensor::wrap(self.attend_to(x.as_dyn(), &memory, mask.as_ref(), cx, Tail::NONE))
+        Tensor::wrap(self.attend_to(x.as_dyn(), &memory, mask.as_ref(), cx, Epilogue::NONE))
     }
 
     #[track_caller]
     fn projected_width(init: &Init) -> usize {
         let width = init.count::<(Width,)>();
-        let problem = heads_problem(Form::of(width), HEADS, KEY_HEADS);
+        let problem = heads_problem(DimExpr::of(width), HEADS, KEY_HEADS);
         crate::error::require!(problem.is_empty(), "{}", problem.as_str());
         width / HEADS * (HEADS + 2 * KEY_HEADS)
     }
@@ -136,7 +136,7 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         mask: Option<&DynTensor>,
         cache: Option<&mut KvCache>,
         cx: &Ctx,
-        tail: Tail<'_>,
+        epilogue: Epilogue<'_>,
     ) -> DynTensor {
         let call = Call::of(self, x);
         let mut carried = if cache.is_none() && self.causal { cx.carried::<KvCache>() } else { None };
@@ -152,8 +152,8 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
             options: self.options_for(cx).causal(self.causal),
         };
         let mixed = heads.mix(&projected, mask, cache.or(carried.as_deref_mut()));
-        let y = self.out_proj.call(mixed, cx, call.share(tail));
-        call.finish(y, tail)
+        let y = self.out_proj.call(mixed, cx, call.share(epilogue));
+        call.finish(y, epilogue)
     }
 
     #[track_caller]
@@ -168,13 +168,13 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         [keys, values]: &[DynTensor; 2],
         mask: Option<&DynTensor>,
         cx: &Ctx,
-        tail: Tail<'_>,
+        epilogue: Epilogue<'_>,
     ) -> DynTensor {
         let call = Call::of(self, x);
         let queries = self.project(x, 0, HEADS, cx).split_heads(HEADS);
         let mixed = queries.attention(keys, values, mask, self.options_for(cx));
-        let y = self.out_proj.call(mixed.merge_heads(), cx, call.share(tail));
-        call.finish(y, tail)
+        let y = self.out_proj.call(mixed.merge_heads(), cx, call.share(epilogue));
+        call.finish(y, epilogue)
     }
 }
 
@@ -213,17 +213,17 @@ impl SelfAttention {
     }
 }
 
-impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> Stage
+impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> UntypedLayer
     for MultiheadAttentionOf<Width, HEADS, KEY_HEADS>
 {
-    const RULE: Rule = Rule::keeps(sequences_of(Width::FORM));
+    const RULE: ShapeRule = ShapeRule::keeps(sequences_of(Width::EXPR));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        self.run_fused(x, cx, Tail::NONE)
+        self.run_fused(x, cx, Epilogue::NONE)
     }
 
-    fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        self.attend(&x, None, None, cx, tail)
+    fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+        self.attend(&x, None, None, cx, epilogue)
     }
 }
 
@@ -233,5 +233,5 @@ where
     (B, T, F): HasFeatures<Width>,
 {
     type Out = Tensor<(B, T, F)>;
-    forward_by_stage!(Tensor<(B, T, F)>);
+    forward_untyped!(Tensor<(B, T, F)>);
 }

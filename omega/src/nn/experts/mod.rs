@@ -6,7 +6,7 @@ pub use routing::{Routing, load_balance};
 
 use super::LinearOf;
 use super::kit::*;
-use crate::module::check::{Facts, Flow};
+use crate::module::check::{Facts, ShapeCheck};
 use crate::module::{Copies, Module, Path, Visitor};
 use crate::shape::{Batch, HasFeatures, Text};
 
@@ -82,29 +82,29 @@ impl<Expert> MixtureOptions<Expert> {
     }
 }
 
-const fn expert_problem(width: Form, expert: &Rule) -> Text {
-    let rows = Outline::exactly(&[Batch::FORM, width]);
+const fn expert_problem(width: DimExpr, expert: &ShapeRule) -> Text {
+    let rows = ShapePattern::exactly(&[Batch::EXPR, width]);
     let facts = Facts::new(Some(*expert), *expert, Some(Text::EMPTY));
-    let output = Flow::new(rows, &[], &[]).through_layer("experts", &facts, None);
+    let output = ShapeCheck::new(rows, &[], &[]).through_layer("experts", &facts, None);
     output.problem().or(output.declared_as(&rows, "MixtureOfExperts").problem())
 }
 
 const fn top_problem(experts: usize, top: usize) -> Text {
-    if Form::is_real(experts | top) && (top == 0 || top > experts) {
+    if DimExpr::is_real(experts | top) && (top == 0 || top > experts) {
         return Text::new("cannot choose ").number(top).str(" of ").number(experts).str(" experts");
     }
     Text::EMPTY
 }
 
 #[diagnostic::do_not_recommend]
-impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize> Module
+impl<Width: Dim, Expert: UntypedLayer, const EXPERTS: usize, const TOP: usize> Module
     for MixtureOfExpertsOf<Width, Expert, EXPERTS, TOP>
 {
     type Options = MixtureOptions<Expert::Options>;
 
     const PROBLEM: Text = top_problem(EXPERTS, TOP)
         .or(Expert::PROBLEM.inside("experts"))
-        .or(expert_problem(Width::FORM, &Expert::RULE));
+        .or(expert_problem(Width::EXPR, &Expert::RULE));
 
     fn options() -> Self::Options {
         MixtureOptions {
@@ -144,7 +144,7 @@ impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize> Module
     }
 }
 
-impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize> Clone
+impl<Width: Dim, Expert: UntypedLayer, const EXPERTS: usize, const TOP: usize> Clone
     for MixtureOfExpertsOf<Width, Expert, EXPERTS, TOP>
 {
     fn clone(&self) -> Self {
@@ -152,7 +152,7 @@ impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize> Clone
     }
 }
 
-impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize>
+impl<Width: Dim, Expert: UntypedLayer, const EXPERTS: usize, const TOP: usize>
     MixtureOfExpertsOf<Width, Expert, EXPERTS, TOP>
 {
     /// `forward`, which gives its routing back in place of reporting it.
@@ -168,21 +168,21 @@ impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize>
         // Rows are sorted by expert and put back, but each is on its own.
         let _scope = crate::module::StatefulScope::enter();
         let rows = x.to_rows();
-        let mut scores = self.router.call(rows.clone(), cx, Tail::NONE);
+        let mut scores = self.router.call(rows.clone(), cx, Epilogue::NONE);
         if let Some(noise) = self.noise.as_ref().filter(|_| cx.is_train()) {
             let draws = DynTensor::normal(scores.raw_dims(), cx.next_key(), scores.device());
-            scores += draws * noise.call(rows.clone(), cx, Tail::NONE).softplus();
+            scores += draws * noise.call(rows.clone(), cx, Epilogue::NONE).softplus();
         }
         let routing = Routing::new(&scores, TOP, self.normalize);
-        let mixed = routing.mix(&rows, &|expert, rows| self.experts[expert].call(rows, cx, Tail::NONE));
+        let mixed = routing.mix(&rows, &|expert, rows| self.experts[expert].call(rows, cx, Epilogue::NONE));
         (mixed.reshape(x.raw_dims()), routing)
     }
 }
 
-impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize> Stage
+impl<Width: Dim, Expert: UntypedLayer, const EXPERTS: usize, const TOP: usize> UntypedLayer
     for MixtureOfExpertsOf<Width, Expert, EXPERTS, TOP>
 {
-    const RULE: Rule = Rule::keeps(Outline::ending(&[Width::FORM]));
+    const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::ending(&[Width::EXPR]));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         let (output, routing) = self.route(&x, cx);
@@ -191,9 +191,9 @@ impl<Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize> Stage
     }
 }
 
-impl<S: HasFeatures<Width>, Width: Dim, Expert: Stage, const EXPERTS: usize, const TOP: usize>
+impl<S: HasFeatures<Width>, Width: Dim, Expert: UntypedLayer, const EXPERTS: usize, const TOP: usize>
     Layer<Tensor<S>> for MixtureOfExpertsOf<Width, Expert, EXPERTS, TOP>
 {
     type Out = Tensor<S>;
-    forward_by_stage!(Tensor<S>);
+    forward_untyped!(Tensor<S>);
 }

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use super::kit::*;
 use crate::module::run::{Lookup, Projecting};
 use crate::module::{Copies, Module, ParamOptions, Path, Visitor};
-use crate::ops::{Recurrence, Step};
+use crate::ops::{CellKind, Recurrence};
 use crate::shape::sealed::Seal;
 use crate::shape::{Dyn, HasFeatures, Named, Over, Spread, Text, Times};
 use stack::{Stack, joined_states};
@@ -45,7 +45,7 @@ pub trait RecurrentCell: Clone + Send + Sync + 'static {
     type State<S: Shape>;
 
     #[doc(hidden)]
-    const STEP: Step;
+    const KIND: CellKind;
     #[doc(hidden)]
     fn parts<S: Shape>(state: &Self::State<S>) -> Vec<&DynTensor>;
     #[doc(hidden)]
@@ -62,7 +62,7 @@ macro_rules! cells {
         impl RecurrentCell for $name {
             type Gates = Const<$gates>;
             type State<S: Shape> = $state;
-            const STEP: Step = Step::$step;
+            const KIND: CellKind = CellKind::$step;
 
             fn parts<S: Shape>($held: &$state) -> Vec<&DynTensor> {
                 $parts.map(Tensor::as_dyn).into()
@@ -138,7 +138,7 @@ pub struct RecurrentOptions<C> {
     dropout: f32,
     init: Option<Initializer>,
     recurrent_init: Option<Initializer>,
-    step: Step,
+    step: CellKind,
     cell: PhantomData<C>,
 }
 
@@ -167,7 +167,7 @@ impl<C> RecurrentOptions<C> {
 impl RecurrentOptions<RnnCell> {
     /// Whether ReLU takes the place of tanh.
     pub fn relu(self, relu: bool) -> Self {
-        Self { step: if relu { Step::Relu } else { Step::Tanh }, ..self }
+        Self { step: if relu { CellKind::Relu } else { CellKind::Tanh }, ..self }
     }
 }
 
@@ -230,7 +230,7 @@ impl<Rows: Dim, In: Dim, Hidden: Dim> RecurrentWeights<Rows, In, Hidden> {
         }
     }
 
-    fn recurrence(&self, step: Step, cx: &Ctx) -> Recurrence {
+    fn recurrence(&self, step: CellKind, cx: &Ctx) -> Recurrence {
         Recurrence {
             step,
             weights: [self.weight_ih.as_dyn().get(cx), self.weight_hh.as_dyn().get(cx)],
@@ -260,7 +260,7 @@ pub struct RecurrentOf<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usi
     pub deeper: Vec<Weights<C, Times<Const<WAYS>, Hidden>, Hidden>>,
     /// The rate of dropout between layers.
     pub dropout: f32,
-    step: Step,
+    step: CellKind,
 }
 
 #[diagnostic::do_not_recommend]
@@ -271,7 +271,7 @@ impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: us
 
     const PROBLEM: Text = match (LAYERS, WAYS) {
         (0, _) => Text::new("a stack of recurrent layers needs at least 1, but has 0"),
-        (_, 0 | 3..) if Form::is_real(WAYS) => {
+        (_, 0 | 3..) if DimExpr::is_real(WAYS) => {
             Text::new("a recurrent layer runs in 1 or 2 directions, not ").number(WAYS)
         }
         _ => Text::EMPTY,
@@ -279,7 +279,7 @@ impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: us
 
     fn options() -> Self::Options {
         let (init, recurrent_init) = (None, None);
-        RecurrentOptions { bias: true, dropout: 0.0, init, recurrent_init, step: C::STEP, cell: PhantomData }
+        RecurrentOptions { bias: true, dropout: 0.0, init, recurrent_init, step: C::KIND, cell: PhantomData }
     }
 
     #[track_caller]
@@ -349,20 +349,20 @@ impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: us
     }
 }
 
-impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: usize> Stage
+impl<C: RecurrentCell, In: Dim, Hidden: Dim, const LAYERS: usize, const WAYS: usize> UntypedLayer
     for RecurrentOf<C, In, Hidden, LAYERS, WAYS>
 {
-    const RULE: Rule = Rule::maps(
-        sequences_of(In::FORM),
-        &[Axis::Keep(0), Axis::Keep(1), Axis::Is(Form::of(WAYS).times(Hidden::FORM))],
+    const RULE: ShapeRule = ShapeRule::maps(
+        sequences_of(In::EXPR),
+        &[Axis::Keep(0), Axis::Keep(1), Axis::Is(DimExpr::of(WAYS).times(Hidden::EXPR))],
     );
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
         self.stack(cx).carry_on(&x, cx)
     }
 
-    fn epilogue(&self, _: &Ctx) -> Option<Epilogue<'_>> {
-        Some(Epilogue::Projection(self))
+    fn as_epilogue(&self, _: &Ctx) -> Option<EpilogueOp<'_>> {
+        Some(EpilogueOp::Projection(self))
     }
 }
 
@@ -389,5 +389,5 @@ where
     Hidden: Directions<WAYS>,
 {
     type Out = Tensor<(B, T, Hidden::Joined)>;
-    forward_by_stage!(Tensor<(B, T, F)>);
+    forward_untyped!(Tensor<(B, T, F)>);
 }

@@ -2,7 +2,7 @@
 
 use crate::module::run::Lookup;
 use crate::nn::kit::dropped;
-use crate::ops::{Recurrence, Step};
+use crate::ops::{CellKind, Recurrence};
 use crate::{Ctx, DynTensor};
 
 /// The layers' weights for one pass, with no types.
@@ -78,7 +78,7 @@ impl Stack {
     fn first_states(&self, x: &DynTensor, state: Option<&[&DynTensor]>) -> DynTensor {
         let Recurrence { step, weights, .. } = &self.recurrences[0];
         let dims = [
-            if *step == Step::Lstm { 2 } else { 1 },
+            if *step == CellKind::Lstm { 2 } else { 1 },
             self.recurrences.len(),
             x.raw_size(0),
             weights[1].raw_size(1),

@@ -18,7 +18,7 @@ use super::probe::Probes;
 use super::refusal;
 use super::steps::{Series, Step, steady};
 use crate::Result;
-use crate::tape::Kind;
+use crate::tape::OpKind;
 
 /// A value, or what is wrong with its op: the end of "`op`, called at .., ".
 type Lowered<T = Value> = Result<T, String>;
@@ -41,8 +41,8 @@ pub(super) fn model(
             let op = Op { graph: &graph, sizes: &sizes, steps, step, inputs };
             let lowered = match step.kind() {
                 _ if step.dtype() == DType::Bf16 => Err("holds bf16, which is not exported; use f32".into()),
-                Some(&Kind::Input(number)) => Ok(op.input(&input_names[number])),
-                Some(Kind::State(identity)) => {
+                Some(&OpKind::Input(number)) => Ok(op.input(&input_names[number])),
+                Some(OpKind::State(identity)) => {
                     parameters.entry(*identity).or_insert_with(|| op.state(state.get(identity))).clone()
                 }
                 Some(kind) => op.lower(kind),
@@ -103,48 +103,48 @@ struct Op<'a> {
 }
 
 impl Op<'_> {
-    fn lower(&self, kind: &Kind) -> Lowered {
+    fn lower(&self, kind: &OpKind) -> Lowered {
         match *kind {
-            Kind::Input(_) | Kind::State(_) | Kind::Same => unreachable!("these are no ops"),
-            Kind::Constant => self.constant(),
-            Kind::Reshape => self.reshape(),
-            Kind::Broadcast => self.broadcast(self.at(0), &self.source(0).dims, &self.step.dims),
-            Kind::Permute(ref order) => Ok(self.graph.permute(self.at(0), order)),
-            Kind::Cast => Ok(self.cast(self.at(0), self.source(0).dtype())),
-            Kind::Full => self.broadcast(self.scalar(0, self.dtype())?, &[], &self.step.dims),
-            Kind::Arange => Ok(self.cast(self.graph.range(self.size(&self.step.dims[0])?), DType::U32)),
-            Kind::Unary(function) => Ok(self.unary(function)),
-            Kind::Binary(function) => self.binary(function),
-            Kind::Compare(test) => self.compare(test),
-            Kind::Where => self.choose(),
-            Kind::Slice { axis, step } => self.slice(axis, step),
-            Kind::Write { adds, ref steps } => self.write(adds, steps),
-            Kind::Pad { axis } => self.pad(axis),
-            Kind::Concat { axis } => Ok(self.graph.concat(&self.given(), axis)),
-            Kind::Gather { axis } => self.gather(axis),
-            Kind::Embedding => Ok(self.graph.take(self.at(0), 0, self.at(1))),
-            Kind::ScatterAdd { axis } => self.scatter_add(axis),
-            Kind::Reduce { reduction, ref axes, keep } => Ok(self.reduce(reduction, axes, keep)),
-            Kind::CumulativeSum { axis } => Ok(self.cumulative_sum(axis)),
-            Kind::Extreme { axis, largest } => Ok(self.extreme(axis, largest)),
-            Kind::Sorted { axis, descending } => Ok(self.sorted(axis, descending)),
-            Kind::Softmax { log } => {
+            OpKind::Input(_) | OpKind::State(_) | OpKind::Same => unreachable!("these are no ops"),
+            OpKind::Constant => self.constant(),
+            OpKind::Reshape => self.reshape(),
+            OpKind::Broadcast => self.broadcast(self.at(0), &self.source(0).dims, &self.step.dims),
+            OpKind::Permute(ref order) => Ok(self.graph.permute(self.at(0), order)),
+            OpKind::Cast => Ok(self.cast(self.at(0), self.source(0).dtype())),
+            OpKind::Full => self.broadcast(self.scalar(0, self.dtype())?, &[], &self.step.dims),
+            OpKind::Arange => Ok(self.cast(self.graph.range(self.size(&self.step.dims[0])?), DType::U32)),
+            OpKind::Unary(function) => Ok(self.unary(function)),
+            OpKind::Binary(function) => self.binary(function),
+            OpKind::Compare(test) => self.compare(test),
+            OpKind::Where => self.choose(),
+            OpKind::Slice { axis, step } => self.slice(axis, step),
+            OpKind::Write { adds, ref steps } => self.write(adds, steps),
+            OpKind::Pad { axis } => self.pad(axis),
+            OpKind::Concat { axis } => Ok(self.graph.concat(&self.given(), axis)),
+            OpKind::Gather { axis } => self.gather(axis),
+            OpKind::Embedding => Ok(self.graph.take(self.at(0), 0, self.at(1))),
+            OpKind::ScatterAdd { axis } => self.scatter_add(axis),
+            OpKind::Reduce { reduction, ref axes, keep } => Ok(self.reduce(reduction, axes, keep)),
+            OpKind::CumulativeSum { axis } => Ok(self.cumulative_sum(axis)),
+            OpKind::Extreme { axis, largest } => Ok(self.extreme(axis, largest)),
+            OpKind::Sorted { axis, descending } => Ok(self.sorted(axis, descending)),
+            OpKind::Softmax { log } => {
                 Ok(self.graph.op(if log { "LogSoftmax" } else { "Softmax" }, &[self.at(0)]))
             }
-            Kind::Matmul => Ok(self.graph.op("MatMul", &self.given())),
-            Kind::Linear { relu } => Ok(self.linear(relu)),
-            Kind::RowNorm { epsilon, centred } => self.row_norm(epsilon, centred),
-            Kind::BatchNorm { epsilon, relu } => self.batch_norm(epsilon, relu),
-            Kind::Conv { options, relu } => Ok(self.conv(options, relu)),
-            Kind::ConvTranspose(options) => self.conv_transpose(options),
-            Kind::MaxPool(ref windows) => Ok(self.pool("MaxPool", windows, false)),
-            Kind::AvgPool { ref windows, counts_padding } => {
+            OpKind::Matmul => Ok(self.graph.op("MatMul", &self.given())),
+            OpKind::Linear { relu } => Ok(self.linear(relu)),
+            OpKind::RowNorm { epsilon, centred } => self.row_norm(epsilon, centred),
+            OpKind::BatchNorm { epsilon, relu } => self.batch_norm(epsilon, relu),
+            OpKind::Conv { options, relu } => Ok(self.conv(options, relu)),
+            OpKind::ConvTranspose(options) => self.conv_transpose(options),
+            OpKind::MaxPool(ref windows) => Ok(self.pool("MaxPool", windows, false)),
+            OpKind::AvgPool { ref windows, counts_padding } => {
                 Ok(self.pool("AveragePool", windows, counts_padding))
             }
-            Kind::AdaptiveAvgPool => self.adaptive_avg_pool(),
-            Kind::Interpolate(mode) => self.interpolate(mode),
-            Kind::Attention { causal, joined } => self.attention(causal, joined),
-            Kind::Recurrent { step, reverse, output } => self.recurrent(step, reverse, output),
+            OpKind::AdaptiveAvgPool => self.adaptive_avg_pool(),
+            OpKind::Interpolate(mode) => self.interpolate(mode),
+            OpKind::Attention { causal, joined } => self.attention(causal, joined),
+            OpKind::Recurrent { step, reverse, output } => self.recurrent(step, reverse, output),
         }
     }
 

@@ -6,7 +6,7 @@ use super::{Lowered, Op};
 use crate::onnx::formula::Formula;
 use crate::onnx::graph::{Value, carrier};
 use crate::onnx::steps::{Series, Step, steady};
-use crate::tape::Kind;
+use crate::tape::OpKind;
 
 /// How many sizes of earlier tensors a formula may choose from, besides those of the inputs.
 const RECENT: usize = 8;
@@ -33,7 +33,7 @@ impl<'a> KnownSizes<'a> {
                 continue;
             }
             self.others.retain(|known| known.sizes != sizes);
-            let list = if matches!(step.kind(), Some(Kind::Input(_))) {
+            let list = if matches!(step.kind(), Some(OpKind::Input(_))) {
                 &mut self.of_inputs
             } else {
                 &mut self.others

@@ -6,7 +6,7 @@ use super::{Lowered, Op};
 use crate::onnx::graph::Value;
 use crate::onnx::wire::Attribute::{Int, Text, Texts};
 use crate::onnx::wire::INT32;
-use crate::ops::Step;
+use crate::ops::CellKind;
 
 impl Op<'_> {
     pub(super) fn attention(&self, causal: bool, joined: Option<[usize; 3]>) -> Lowered {
@@ -66,7 +66,7 @@ impl Op<'_> {
         Ok(graph.op("LessOrEqual", &[from_the_end(columns)?, graph.unsqueeze(from_the_end(rows)?, &[1])]))
     }
 
-    pub(super) fn recurrent(&self, step: Step, reverse: bool, output: usize) -> Lowered {
+    pub(super) fn recurrent(&self, step: CellKind, reverse: bool, output: usize) -> Lowered {
         let (graph, lengths) = (self.graph, self.inputs[2]);
         if self.dtype() != DType::F32 {
             return Err(format!("holds {}, and is exported only for f32", self.dtype()));
@@ -78,10 +78,10 @@ impl Op<'_> {
         ];
         // With each, where ONNX's gates are among omega's.
         let (operator, gates, setting): (_, &[usize], _) = match step {
-            Step::Tanh => ("RNN", &[0], Some(("activations", Texts(&["Tanh"])))),
-            Step::Relu => ("RNN", &[0], Some(("activations", Texts(&["Relu"])))),
-            Step::Gru => ("GRU", &[1, 0, 2], Some(("linear_before_reset", Int(1)))),
-            Step::Lstm => ("LSTM", &[0, 3, 1, 2], None),
+            CellKind::Tanh => ("RNN", &[0], Some(("activations", Texts(&["Tanh"])))),
+            CellKind::Relu => ("RNN", &[0], Some(("activations", Texts(&["Relu"])))),
+            CellKind::Gru => ("GRU", &[1, 0, 2], Some(("linear_before_reset", Int(1)))),
+            CellKind::Lstm => ("LSTM", &[0, 3, 1, 2], None),
         };
         settings.extend(setting);
         let reordered = |input: usize| {
@@ -92,7 +92,7 @@ impl Op<'_> {
         };
         let bias =
             reordered(5).zip(reordered(6)).map(|(input, recurrent)| graph.concat(&[input, recurrent], 1));
-        let parts = if step == Step::Lstm { 2 } else { 1 };
+        let parts = if step == CellKind::Lstm { 2 } else { 1 };
         let first: Vec<Value> = (0..parts).map(|part| graph.narrow(self.at(1), 0, part, 1)).collect();
         let short_lengths = lengths.map(|lengths| graph.op_with("Cast", &[lengths], &[("to", Int(INT32))]));
         let mut inputs = vec![self.inputs[0], reordered(3), reordered(4), bias, short_lengths];

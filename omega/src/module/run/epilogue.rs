@@ -13,7 +13,7 @@ pub trait ChannelAffine {
 
 /// A layer's work, offered to its neighbours.
 #[derive(Clone, Copy)]
-pub enum Epilogue<'a> {
+pub enum EpilogueOp<'a> {
     /// None at all, as in a dropout outside training.
     Nothing,
     /// A scale and a shift for each channel.
@@ -22,22 +22,22 @@ pub enum Epilogue<'a> {
     Add(&'a DynTensor),
     /// A ReLU.
     Relu,
-    /// A lookup in this table. No tail holds this or the next, which fuse with each other.
+    /// A lookup in this table. No epilogue holds this or the next, which fuse with each other.
     Table(&'a DynParam),
     /// A product with a weight, and whatever follows it.
     Projection(&'a dyn Projecting),
 }
 
-/// What follows a layer: `relu(affine(output) + residual)`. The layer that is handed a tail does all of it.
+/// What follows a layer: `relu(affine(output) + residual)`. The layer that is handed an epilogue does all of it.
 #[derive(Clone, Copy)]
-pub struct Tail<'a> {
+pub struct Epilogue<'a> {
     /// The first step.
     pub affine: Option<&'a dyn ChannelAffine>,
     /// The other two.
     pub rest: Fused<'a>,
 }
 
-impl<'a> Tail<'a> {
+impl<'a> Epilogue<'a> {
     /// No work.
     pub const NONE: Self = Self { affine: None, rest: Fused::NONE };
 
@@ -45,26 +45,29 @@ impl<'a> Tail<'a> {
         self.affine.is_none() && self.rest.residual.is_none() && !self.rest.relu
     }
 
-    /// This tail and then `next`, if a tail can hold them in that order.
-    pub(super) fn then(mut self, next: Epilogue<'a>) -> Option<Self> {
+    /// This epilogue and then `next`, if an epilogue can hold them in that order.
+    pub(super) fn then(mut self, next: EpilogueOp<'a>) -> Option<Self> {
         let may_add = self.rest.residual.is_none() && !self.rest.relu;
         match next {
-            Epilogue::Nothing => {}
-            Epilogue::Affine(affine) if may_add && self.affine.is_none() => self.affine = Some(affine),
-            Epilogue::Add(residual) if may_add => self.rest.residual = Some(residual),
-            Epilogue::Relu => self.rest.relu = true,
-            Epilogue::Affine(_) | Epilogue::Add(_) | Epilogue::Table(_) | Epilogue::Projection(_) => {
+            EpilogueOp::Nothing => {}
+            EpilogueOp::Affine(affine) if may_add && self.affine.is_none() => self.affine = Some(affine),
+            EpilogueOp::Add(residual) if may_add => self.rest.residual = Some(residual),
+            EpilogueOp::Relu => self.rest.relu = true,
+            EpilogueOp::Affine(_) | EpilogueOp::Add(_) | EpilogueOp::Table(_) | EpilogueOp::Projection(_) => {
                 return None;
             }
         }
         Some(self)
     }
 
-    /// This tail and then all of `next`, if a tail can hold them in that order.
+    /// This epilogue and then all of `next`, if an epilogue can hold them in that order.
     pub(super) fn followed_by(self, next: Self) -> Option<Self> {
         let Fused { residual, relu } = next.rest;
-        let steps =
-            [next.affine.map(Epilogue::Affine), residual.map(Epilogue::Add), relu.then_some(Epilogue::Relu)];
+        let steps = [
+            next.affine.map(EpilogueOp::Affine),
+            residual.map(EpilogueOp::Add),
+            relu.then_some(EpilogueOp::Relu),
+        ];
         steps.into_iter().flatten().try_fold(self, Self::then)
     }
 
@@ -76,7 +79,7 @@ impl<'a> Tail<'a> {
             return y.scale_channels(affine.scale_and_shift().each_ref(), self.rest);
         }
         if let Some(residual) = self.rest.residual {
-            // `+` would stretch a named axis that happens to have size 1.
+            // `+` would broadcast a named axis that happens to have size 1.
             assert!(
                 y.raw_dims() == residual.raw_dims(),
                 "residual: the body gives {:?} but its shortcut gives {:?}",

@@ -2,9 +2,9 @@
 
 use omega_kernels::Element;
 
-use super::{Call, Epilogue, Tail};
+use super::{Call, Epilogue, EpilogueOp};
 use crate::__private::admit;
-use crate::module::check::{Flow, Outline, Rule, problem_between_layers};
+use crate::module::check::{ShapeCheck, ShapePattern, ShapeRule, problem_between_layers};
 use crate::module::{Ctx, Layer, Module};
 use crate::shape::Shape;
 use crate::tape::observer::Span;
@@ -13,35 +13,35 @@ use crate::{DynTensor, Tensor};
 /// A layer whose shapes a constant describes, so that a network can run it on untyped tensors.
 ///
 /// A built-in layer is a `#[model]` struct, this impl, and a `Layer` impl that states the same rule in
-/// types and holds only `forward_by_stage!`. `nn/pool.rs` is a short example.
+/// types and holds only `forward_untyped!`. `nn/pool.rs` is a short example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a generic network's layer, because what it does to a shape is not known",
     note = "give its `forward` one input type, under `#[model]`"
 )]
-pub trait Stage: Module {
-    /// What the layer does to a shape. Its sizes may be stand-ins, so compute with `Form`, not `usize`.
-    const RULE: Rule;
+pub trait UntypedLayer: Module {
+    /// What the layer does to a shape. Its sizes may be stand-ins, so compute with `DimExpr`, not `usize`.
+    const RULE: ShapeRule;
 
-    /// The layer's output, for an input that [`Stage::RULE`] accepts.
+    /// The layer's output, for an input that [`UntypedLayer::RULE`] accepts.
     #[track_caller]
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor;
 
-    /// The output after all of `tail`. A layer whose kernel can do that work overrides this.
+    /// The output after all of `epilogue`. A layer whose kernel can do that work overrides this.
     #[track_caller]
-    fn run_fused(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        tail.apply(self.run(x, cx))
+    fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+        epilogue.apply(self.run(x, cx))
     }
 
     /// [`run_fused`](Self::run_fused) as another layer calls it, so that a summary and a profile see the call.
     #[track_caller]
-    fn call(&self, mut x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
+    fn call(&self, mut x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
         let call = Call::start(Span::of_layer(self), &mut x);
-        let y = self.run_fused(x, cx, call.share(tail));
-        call.finish(y, tail)
+        let y = self.run_fused(x, cx, call.share(epilogue));
+        call.finish(y, epilogue)
     }
 
     /// This layer's work, if the layer before can be asked to do it.
-    fn epilogue(&self, _cx: &Ctx) -> Option<Epilogue<'_>> {
+    fn as_epilogue(&self, _cx: &Ctx) -> Option<EpilogueOp<'_>> {
         None
     }
 }
@@ -53,7 +53,7 @@ pub trait Stage: Module {
 )]
 pub trait SingleTensor {
     /// The type as a constant.
-    const OUTLINE: Outline;
+    const PATTERN: ShapePattern;
 
     /// Forgets the type.
     fn erase(self) -> DynTensor;
@@ -64,7 +64,7 @@ pub trait SingleTensor {
 }
 
 impl<S: Shape, E: Element> SingleTensor for Tensor<S, E> {
-    const OUTLINE: Outline = Outline::exactly(S::FORMS).of(E::DTYPE);
+    const PATTERN: ShapePattern = ShapePattern::exactly(S::EXPRS).of(E::DTYPE);
 
     #[inline]
     fn erase(self) -> DynTensor {
@@ -99,45 +99,45 @@ pub fn forward_erased<L: Layer<In, Out: SingleTensor>, In: SingleTensor>(
 ) -> L::Out {
     let mut x = admit(x.erase(), cx);
     let call = Call::start(Span::of_layer(layer), &mut x);
-    SingleTensor::restore(call.finish(layer.run_erased(x, cx, Tail::NONE, Casts::NEW), Tail::NONE))
+    SingleTensor::restore(call.finish(layer.run_erased(x, cx, Epilogue::NONE, Casts::NEW), Epilogue::NONE))
 }
 
 /// Stops the build on what types cannot compare: a very large size, or generic sizes that no constructor checked.
 #[track_caller]
-pub const fn assert_takes<L: Stage, In: SingleTensor>() {
+pub const fn assert_takes<L: UntypedLayer, In: SingleTensor>() {
     if problem_between_layers::<L>().is_empty() {
-        Flow::problem_of(In::OUTLINE, "", &L::RULE).report();
+        ShapeCheck::problem_of(In::PATTERN, "", &L::RULE).report();
     }
 }
 
-/// The methods of a `Layer<$input>` impl for a [`Stage`].
+/// The methods of a `Layer<$input>` impl for an [`UntypedLayer`].
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __forward_by_stage {
+macro_rules! __forward_untyped {
     ($input:ty) => {
         #[track_caller]
         fn forward(&self, x: $input, cx: &$crate::Ctx) -> Self::Out {
-            use $crate::__private::{SingleTensor, Stage};
+            use $crate::__private::{SingleTensor, UntypedLayer};
             const { $crate::__private::assert_takes::<Self, $input>() };
             let x = $crate::__private::admit(SingleTensor::erase(x), cx);
-            SingleTensor::restore(Stage::call(self, x, cx, $crate::__private::Tail::NONE))
+            SingleTensor::restore(UntypedLayer::call(self, x, cx, $crate::__private::Epilogue::NONE))
         }
 
         fn run_erased(
             &self,
             x: $crate::DynTensor,
             cx: &$crate::Ctx,
-            tail: $crate::__private::Tail<'_>,
+            epilogue: $crate::__private::Epilogue<'_>,
             _: $crate::__private::Casts<$input, Self::Out>,
         ) -> $crate::DynTensor {
-            $crate::__private::Stage::run_fused(self, x, cx, tail)
+            $crate::__private::UntypedLayer::run_fused(self, x, cx, epilogue)
         }
 
-        fn erased_epilogue(
+        fn erased_as_epilogue(
             &self,
             cx: &$crate::Ctx,
-        ) -> ::core::option::Option<$crate::__private::Epilogue<'_>> {
-            $crate::__private::Stage::epilogue(self, cx)
+        ) -> ::core::option::Option<$crate::__private::EpilogueOp<'_>> {
+            $crate::__private::UntypedLayer::as_epilogue(self, cx)
         }
     };
 }

@@ -2,9 +2,9 @@
 
 use omega_kernels::DType;
 
-use crate::shape::{Form, MAX_RANK, Text};
+use crate::shape::{DimExpr, MAX_RANK, Text};
 
-/// Where an outline has any number of further axes.
+/// Where a pattern has any number of further axes.
 #[derive(Clone, Copy)]
 pub(super) enum Open {
     No,
@@ -14,35 +14,35 @@ pub(super) enum Open {
 
 /// A shape and an element type, either of which may be known only in part: `[.., 64]`, `[_, 3, _, _]`.
 #[derive(Clone, Copy)]
-pub struct Outline {
+pub struct ShapePattern {
     /// The first `rank` of these count. The check indexes them, since slicing is slow in constants.
-    pub(super) axes: [Form; MAX_RANK],
+    pub(super) axes: [DimExpr; MAX_RANK],
     pub(super) rank: usize,
     pub(super) open: Open,
     pub(super) element: Option<DType>,
 }
 
-impl Outline {
+impl ShapePattern {
     /// Any tensor.
     pub const UNKNOWN: Self = Self { element: None, ..Self::ending(&[]) };
 
     /// `f32` with exactly these axes.
-    pub const fn exactly(axes: &[Form]) -> Self {
-        let mut outline =
-            Self { axes: [Form::ANY; MAX_RANK], rank: 0, open: Open::No, element: Some(DType::F32) };
-        while outline.rank < axes.len() {
-            outline.push(axes[outline.rank]);
+    pub const fn exactly(axes: &[DimExpr]) -> Self {
+        let mut pattern =
+            Self { axes: [DimExpr::ANY; MAX_RANK], rank: 0, open: Open::No, element: Some(DType::F32) };
+        while pattern.rank < axes.len() {
+            pattern.push(axes[pattern.rank]);
         }
-        outline
+        pattern
     }
 
     /// `f32` with these axes last.
-    pub const fn ending(axes: &[Form]) -> Self {
+    pub const fn ending(axes: &[DimExpr]) -> Self {
         Self { open: Open::Front, ..Self::exactly(axes) }
     }
 
     /// `f32` with these axes first.
-    pub const fn starting(axes: &[Form]) -> Self {
+    pub const fn starting(axes: &[DimExpr]) -> Self {
         Self { open: Open::Back, ..Self::exactly(axes) }
     }
 
@@ -56,7 +56,7 @@ impl Outline {
         Self { element: None, ..self }
     }
 
-    pub(super) const fn push(&mut self, axis: Form) {
+    pub(super) const fn push(&mut self, axis: DimExpr) {
         self.axes[self.rank] = axis;
         self.rank += 1;
     }
@@ -70,7 +70,7 @@ impl Outline {
         self.is_open() && self.rank == 0
     }
 
-    /// Where the axes of `part` begin among these, which [`Outline::meet`] has made to cover them.
+    /// Where the axes of `part` begin among these, which [`ShapePattern::meet`] has made to cover them.
     pub(super) const fn offset_of(&self, part: &Self) -> usize {
         if matches!(part.open, Open::Front) { self.rank - part.rank } else { 0 }
     }
@@ -108,7 +108,7 @@ impl Outline {
         Some(both)
     }
 
-    /// Appends the outline as a signature spells it.
+    /// Appends the pattern as a signature spells it.
     pub(super) const fn write(&self, text: Text, symbols: &[&str]) -> Text {
         let (before, after) = match self.open {
             Open::No => ("[", "]"),
@@ -116,7 +116,7 @@ impl Outline {
             Open::Front => ("[.., ", "]"),
             Open::Back => ("[", ", ..]"),
         };
-        let text = Form::write_all(self.axes.split_at(self.rank).0, text.str(before), symbols).str(after);
+        let text = DimExpr::write_all(self.axes.split_at(self.rank).0, text.str(before), symbols).str(after);
         match self.element {
             None | Some(DType::F32) => text,
             Some(element) => text.str(" of ").str(element.name()),

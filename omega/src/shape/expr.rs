@@ -2,7 +2,7 @@
 //!
 //! A constant cannot mention a generic parameter, so the macros check a generic network on an instance
 //! whose parameters are *stand-ins*: numbers next to `usize::MAX`, which no real size can be.
-//! [`Form::of`] turns them back into symbols. A `_` is stood in for likewise.
+//! [`DimExpr::of`] turns them back into symbols. A `_` is stood in for likewise.
 
 use super::Text;
 
@@ -27,7 +27,7 @@ enum Kind {
 ///
 /// It is small and holds few strings, because the compiler validates every copy that a constant holds.
 #[derive(Clone, Copy)]
-pub struct Form {
+pub struct DimExpr {
     kind: Kind,
     scale: usize,
     divisor: usize,
@@ -44,7 +44,7 @@ const POWER_ZERO: u128 = u128::from_ne_bytes([64; STAND_INS]);
 
 const HASH_BASE: u64 = 0x0000_0100_0000_01b3;
 
-impl Form {
+impl DimExpr {
     /// The axis `One`.
     pub const ONE: Self = Self { kind: Kind::One, ..Self::UNIT };
     /// An axis of which nothing is known.
@@ -103,7 +103,7 @@ impl Form {
         if plain { Some(self.scale) } else { None }
     }
 
-    /// Whether this is neither [`Form::ANY`] nor a `_`.
+    /// Whether this is neither [`DimExpr::ANY`] nor a `_`.
     pub const fn is_known(&self) -> bool {
         matches!(self.kind, Kind::Product | Kind::One)
     }
@@ -263,8 +263,8 @@ impl Form {
 
 impl Text {
     /// Appends a shape in brackets.
-    pub const fn shape(self, axes: &[Form]) -> Self {
-        Form::write_all(axes, self.str("["), &[]).str("]")
+    pub const fn shape(self, axes: &[DimExpr]) -> Self {
+        DimExpr::write_all(axes, self.str("["), &[]).str("]")
     }
 }
 
@@ -280,32 +280,32 @@ const fn greatest_common_divisor(a: usize, b: usize) -> usize {
 mod tests {
     use super::*;
 
-    const D: Form = Form::of(Form::symbol(0));
-    const H: Form = Form::of(Form::symbol(1));
+    const D: DimExpr = DimExpr::of(DimExpr::symbol(0));
+    const H: DimExpr = DimExpr::of(DimExpr::symbol(1));
 
-    fn spelled(form: Form) -> String {
-        form.write(Text::EMPTY, &["D", "H"]).as_str().to_owned()
+    fn spelled(expr: DimExpr) -> String {
+        expr.write(Text::EMPTY, &["D", "H"]).as_str().to_owned()
     }
 
     #[test]
     fn symbols_follow_the_rules_of_algebra() {
         assert!(D.over(H).times(H).equals(&D));
-        assert!(Form::of(4).times(D).over(Form::of(2)).equals(&D.plus(D).unwrap()));
-        assert!(!D.agrees_with(&H) && !D.agrees_with(&Form::of(64)));
+        assert!(DimExpr::of(4).times(D).over(DimExpr::of(2)).equals(&D.plus(D).unwrap()));
+        assert!(!D.agrees_with(&H) && !D.agrees_with(&DimExpr::of(64)));
         assert!(!D.plus(H).unwrap().is_known());
-        assert_eq!(Form::of(30).over(Form::of(4)).fixed(), Some(7));
+        assert_eq!(DimExpr::of(30).over(DimExpr::of(4)).fixed(), Some(7));
     }
 
     #[test]
     fn a_name_absorbs_what_is_joined_to_it() {
-        let seq = Form::named("Seq");
-        assert!(seq.plus(seq).unwrap().equals(&seq) && Form::of(1).plus(seq).unwrap().equals(&seq));
-        assert!(seq.plus(Form::named("Batch")).is_none());
+        let seq = DimExpr::named("Seq");
+        assert!(seq.plus(seq).unwrap().equals(&seq) && DimExpr::of(1).plus(seq).unwrap().equals(&seq));
+        assert!(seq.plus(DimExpr::named("Batch")).is_none());
     }
 
     #[test]
     fn products_of_names_depend_on_their_order_but_not_their_grouping() {
-        let [a, b, c] = ["Batch", "Height", "Width"].map(Form::named);
+        let [a, b, c] = ["Batch", "Height", "Width"].map(DimExpr::named);
         assert!(a.times(b).times(c).equals(&a.times(b.times(c))));
         assert!(!a.times(b).times(c).equals(&a.times(c).times(b)));
         assert_eq!(spelled(a.times(b.times(c))), "Batch * Height * ..");
@@ -313,9 +313,9 @@ mod tests {
 
     #[test]
     fn forms_print_as_they_are_written() {
-        assert_eq!(spelled(Form::of(4).times(D).over(H)), "4 * D / H");
-        assert_eq!(spelled(D.over(Form::of(2))), "D / 2");
-        assert_eq!(spelled(Form::named("Batch").times(Form::named("Seq"))), "Batch * Seq");
-        assert_eq!([Form::of(1), Form::of(150_000), Form::ONE].map(spelled), ["1", "150000", "One"]);
+        assert_eq!(spelled(DimExpr::of(4).times(D).over(H)), "4 * D / H");
+        assert_eq!(spelled(D.over(DimExpr::of(2))), "D / 2");
+        assert_eq!(spelled(DimExpr::named("Batch").times(DimExpr::named("Seq"))), "Batch * Seq");
+        assert_eq!([DimExpr::of(1), DimExpr::of(150_000), DimExpr::ONE].map(spelled), ["1", "150000", "One"]);
     }
 }

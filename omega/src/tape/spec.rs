@@ -4,17 +4,17 @@ use omega_kernels::ops::functions::{Binary, Comparison, Unary};
 use omega_kernels::ops::reduce::Reduction;
 use omega_kernels::{Dims, Scalar};
 
-use crate::ops::{ConvOptions, Interpolation, Step};
+use crate::ops::{CellKind, ConvOptions, Interpolation};
 
 /// An op's kind, and the numbers among its settings that may follow the sizes of a model's inputs.
-pub(crate) struct Form {
-    pub kind: Kind,
+pub(crate) struct OpSpec {
+    pub kind: OpKind,
     pub numbers: Vec<Scalar>,
 }
 
 /// Each comment lists the inputs and then, after a colon, the numbers. The output's sizes and type say the rest.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum OpKind {
     /// The model's input with this number.
     Input(usize),
     /// The parameter or buffer with this identity.
@@ -120,7 +120,7 @@ pub(crate) enum Kind {
     /// `x`, the first state, the lengths, both weights and both biases. Output 0 is the hidden values of every
     /// step, and the others are the parts of the last state.
     Recurrent {
-        step: Step,
+        step: CellKind,
         reverse: bool,
         output: usize,
     },
@@ -140,18 +140,18 @@ impl Windows {
     }
 }
 
-impl Kind {
-    pub fn with(self, numbers: impl IntoIterator<Item = Scalar>) -> Form {
-        Form { kind: self, numbers: numbers.into_iter().collect() }
+impl OpKind {
+    pub fn with(self, numbers: impl IntoIterator<Item = Scalar>) -> OpSpec {
+        OpSpec { kind: self, numbers: numbers.into_iter().collect() }
     }
 
-    pub fn with_sizes(self, sizes: &[usize]) -> Form {
+    pub fn with_sizes(self, sizes: &[usize]) -> OpSpec {
         self.with(sizes.iter().map(|&size| Scalar::Int(size as i64)))
     }
 }
 
-impl From<Kind> for Form {
-    fn from(kind: Kind) -> Self {
+impl From<OpKind> for OpSpec {
+    fn from(kind: OpKind) -> Self {
         kind.with([])
     }
 }

@@ -1,29 +1,29 @@
-//! Takes an outline through rules, and puts the first mistake into words.
+//! Takes a pattern through rules, and puts the first mistake into words.
 
 use omega_kernels::DType;
 
-use super::outline::Open;
+use super::pattern::Open;
 use super::rebuild::Recipe;
 use super::rule::{Mapping, Refusal};
-use super::{Facts, Join, Outline, Rule, mode};
-use crate::shape::{Form, Text, Window};
+use super::{Facts, Join, ShapePattern, ShapeRule, mode};
+use crate::shape::{DimExpr, Text, Window};
 
 const MOST_HOLES: usize = 3;
 
 /// The axes that a layer's `_` have met.
 #[derive(Clone, Copy)]
 struct Holes {
-    found: [Form; MOST_HOLES],
+    found: [DimExpr; MOST_HOLES],
     missing: usize,
 }
 
 impl Holes {
     const fn wanting(missing: usize) -> Self {
-        Self { found: [Form::ANY; MOST_HOLES], missing }
+        Self { found: [DimExpr::ANY; MOST_HOLES], missing }
     }
 
     /// Notes the axes of `seen` that stand where `wanted` has a `_`.
-    const fn fill(&mut self, wanted: &Outline, seen: &Outline) {
+    const fn fill(&mut self, wanted: &ShapePattern, seen: &ShapePattern) {
         let (offset, mut i) = (seen.offset_of(wanted), 0);
         while i < wanted.rank {
             if let Some(n) = wanted.axes[i].hole_index()
@@ -40,10 +40,10 @@ impl Holes {
 
 /// The tensor between two layers.
 ///
-/// A public method gives the next flow. That has a [`Flow::problem`] only if this very step found one.
+/// A public method gives the next flow. That has a [`ShapeCheck::problem`] only if this very step found one.
 #[derive(Clone, Copy)]
-pub struct Flow {
-    outline: Outline,
+pub struct ShapeCheck {
+    pattern: ShapePattern,
     /// The layer that gave it, or nothing for the network's input.
     source: &'static str,
     failed: bool,
@@ -51,21 +51,21 @@ pub struct Flow {
     /// The names of the network's generic sizes.
     symbols: &'static [&'static str],
     /// The axes whose types the macro has at hand.
-    candidates: &'static [Form],
+    candidates: &'static [DimExpr],
 }
 
-impl Flow {
+impl ShapeCheck {
     /// A network's input.
     pub const fn new(
-        outline: Outline,
+        pattern: ShapePattern,
         symbols: &'static [&'static str],
-        candidates: &'static [Form],
+        candidates: &'static [DimExpr],
     ) -> Self {
-        Self { outline, source: "", failed: false, problem: Text::EMPTY, symbols, candidates }
+        Self { pattern, source: "", failed: false, problem: Text::EMPTY, symbols, candidates }
     }
 
     /// What is wrong with giving `input` to a layer.
-    pub const fn problem_of(input: Outline, label: &'static str, rule: &Rule) -> Text {
+    pub const fn problem_of(input: ShapePattern, label: &'static str, rule: &ShapeRule) -> Text {
         let mut flow = Self::new(input, &[], &[]);
         flow.apply(label, rule, &mut Holes::wanting(0));
         flow.problem
@@ -83,12 +83,12 @@ impl Flow {
 
     /// The number of axes.
     pub const fn rank(&self) -> usize {
-        self.outline.rank
+        self.pattern.rank
     }
 
     /// The element type, for `TensorOf`.
     pub const fn element(&self) -> usize {
-        match self.outline.element {
+        match self.pattern.element {
             Some(element) => element as usize,
             None => DType::F32 as usize,
         }
@@ -96,12 +96,12 @@ impl Flow {
 
     /// How to rebuild the type of an axis.
     pub const fn axis(&self, axis: usize) -> Recipe {
-        Recipe::of(if axis < self.rank() { &self.outline.axes[axis] } else { &Form::ANY }, self.candidates)
+        Recipe::of(if axis < self.rank() { &self.pattern.axes[axis] } else { &DimExpr::ANY }, self.candidates)
     }
 
     /// How the network runs the layer that takes this tensor.
     pub const fn mode(&self, layer: &Facts) -> u8 {
-        if layer.is_stage {
+        if layer.is_untyped {
             mode::UNTYPED
         } else if !self.through_layer("", layer, None).failed && self.has_type() {
             mode::TYPED
@@ -111,7 +111,12 @@ impl Flow {
     }
 
     /// The output of a layer. `typed` is what its `Layer` impl gives, in a network with a signature.
-    pub const fn through_layer(&self, label: &'static str, layer: &Facts, typed: Option<Outline>) -> Self {
+    pub const fn through_layer(
+        &self,
+        label: &'static str,
+        layer: &Facts,
+        typed: Option<ShapePattern>,
+    ) -> Self {
         let mut next = self.next();
         match layer.problem {
             _ if next.failed => {}
@@ -121,14 +126,14 @@ impl Flow {
             None => next.fail(Text::EMPTY),
         }
         match typed {
-            _ if next.failed || layer.is_stage => {}
+            _ if next.failed || layer.is_untyped => {}
             Some(_) if !self.has_type() => {
                 let text = Text::EMPTY.code(label).str(" needs the exact type of its input, but ");
                 next.fail(self.gives(text).str("; give its `forward` one input type, under `#[model]`"));
             }
             // It does not take this input, which rustc reports.
             Some(output) if output.is_open() => next.fail(Text::EMPTY),
-            Some(output) => next.outline = output,
+            Some(output) => next.pattern = output,
             None => {}
         }
         next
@@ -136,11 +141,11 @@ impl Flow {
 
     /// The output of a layer of which nothing is known yet.
     pub const fn through_unknown(&self, label: &'static str) -> Self {
-        Self { outline: Outline::UNKNOWN, source: label, ..self.next() }
+        Self { pattern: ShapePattern::UNKNOWN, source: label, ..self.next() }
     }
 
     /// Finds each `_` of a layer. `are_axes` tells `dim![_]` from `_`.
-    pub const fn infer(&self, label: &'static str, rule: &Rule, are_axes: &[bool]) -> Inferred {
+    pub const fn infer(&self, label: &'static str, rule: &ShapeRule, are_axes: &[bool]) -> Inferred {
         let (mut flow, mut holes) = (self.next(), Holes::wanting(are_axes.len()));
         if !flow.failed {
             flow.apply(label, rule, &mut holes);
@@ -161,7 +166,7 @@ impl Flow {
         Inferred { flow, holes }
     }
 
-    const fn why_not_inferred(&self, label: &str, hole: &Form) -> Text {
+    const fn why_not_inferred(&self, label: &str, hole: &DimExpr) -> Text {
         let text = Text::new("cannot infer `_` in ").code(label).str(": ");
         if hole.is_known() {
             let text = hole.write(self.gives(text).str(", and `"), self.symbols).str("` is not a constant; ");
@@ -194,12 +199,12 @@ impl Flow {
     }
 
     /// The output of the network `name`, whose signature promises `declared`.
-    pub const fn declared_as(&self, declared: &Outline, name: &str) -> Self {
+    pub const fn declared_as(&self, declared: &ShapePattern, name: &str) -> Self {
         let mut next = self.next();
-        if !next.failed && self.outline.meet(declared).is_none() {
+        if !next.failed && self.pattern.meet(declared).is_none() {
             let text = self.gives(Text::EMPTY).str(" but ").code(name).str(" is declared to give ");
             let hint =
-                if self.outline.rank == 4 && declared.rank == 2 { "; is a `Flatten` missing?" } else { "" };
+                if self.pattern.rank == 4 && declared.rank == 2 { "; is a `Flatten` missing?" } else { "" };
             next.fail(declared.write(text, self.symbols).str(hint));
         }
         next
@@ -219,11 +224,11 @@ impl Flow {
         while axis < self.rank() && self.axis(axis).is_exact() {
             axis += 1;
         }
-        axis == self.rank() && !self.outline.is_open() && self.outline.element.is_some()
+        axis == self.rank() && !self.pattern.is_open() && self.pattern.element.is_some()
     }
 
     const fn write(&self, text: Text) -> Text {
-        self.outline.write(text, self.symbols)
+        self.pattern.write(text, self.symbols)
     }
 
     const fn gives(&self, text: Text) -> Text {
@@ -234,12 +239,12 @@ impl Flow {
         })
     }
 
-    const fn apply(&mut self, label: &'static str, rule: &Rule, holes: &mut Holes) {
+    const fn apply(&mut self, label: &'static str, rule: &ShapeRule, holes: &mut Holes) {
         match *rule {
-            Rule::Map(ref mapping) => self.map(label, mapping, holes),
-            Rule::Checked(true, _) => self.fail(Text::EMPTY),
-            Rule::Checked(false, rule) => self.apply(label, rule, holes),
-            Rule::Chain(links) => {
+            ShapeRule::Map(ref mapping) => self.map(label, mapping, holes),
+            ShapeRule::Checked(true, _) => self.fail(Text::EMPTY),
+            ShapeRule::Checked(false, rule) => self.apply(label, rule, holes),
+            ShapeRule::Chain(links) => {
                 let mut i = 0;
                 while i < links.len() && !self.failed {
                     self.apply(links[i].0, links[i].1, holes);
@@ -249,7 +254,7 @@ impl Flow {
                     self.problem = self.problem.inside(label);
                 }
             }
-            Rule::Branches(join, branches) => {
+            ShapeRule::Branches(join, branches) => {
                 let (input, mut i) = (*self, 0);
                 while i < branches.len() && !self.failed {
                     let mut branch = input;
@@ -262,16 +267,16 @@ impl Flow {
                     i += 1;
                 }
             }
-            Rule::Repeat(body) => {
+            ShapeRule::Repeat(body) => {
                 let before = *self;
                 self.apply(label, body, holes);
                 if !self.failed {
                     self.repeat(&before, label);
                 }
             }
-            Rule::Signed(name, &[input, output], body) => {
-                let mut inner = Self { outline: input, source: "", ..*self };
-                self.apply(label, &Rule::signature(input, output), holes);
+            ShapeRule::Signed(name, &[input, output], body) => {
+                let mut inner = Self { pattern: input, source: "", ..*self };
+                self.apply(label, &ShapeRule::signature(input, output), holes);
                 if self.failed {
                     return;
                 }
@@ -288,7 +293,7 @@ impl Flow {
     }
 
     const fn map(&mut self, label: &'static str, mapping: &Mapping, holes: &mut Holes) {
-        let Some(seen) = self.outline.meet(&mapping.input) else {
+        let Some(seen) = self.pattern.meet(&mapping.input) else {
             let text = mapping.input.write(subject(label).str(" expects "), self.symbols);
             return self.fail(self.gives(text.str(" but ")));
         };
@@ -300,7 +305,7 @@ impl Flow {
             }
         }
         let text = match mapping.output(&seen) {
-            Ok(output) => return self.outline = output,
+            Ok(output) => return self.pattern = output,
             Err(Refusal::WindowTooBig(window)) => {
                 padded(subject(label).str(" has a window of ").number(window.span()), window)
             }
@@ -316,12 +321,12 @@ impl Flow {
 
     const fn join(&mut self, other: &Self, join: Join) {
         let joined = match join {
-            Join::Residual | Join::Add => self.outline.meet(&other.outline),
-            Join::ConcatAt(axis) => concatenated(&self.outline, &other.outline, Some(axis)),
-            Join::ConcatLast => concatenated(&self.outline, &other.outline, None),
-            Join::Skip => concatenated(&self.outline, &other.outline, Some(1)),
+            Join::Residual | Join::Add => self.pattern.meet(&other.pattern),
+            Join::ConcatAt(axis) => concatenated(&self.pattern, &other.pattern, Some(axis)),
+            Join::ConcatLast => concatenated(&self.pattern, &other.pattern, None),
+            Join::Skip => concatenated(&self.pattern, &other.pattern, Some(1)),
         };
-        let Some(outline) = joined else {
+        let Some(pattern) = joined else {
             let both = other.write(self.write(Text::EMPTY).str(" and "));
             return self.fail(match join {
                 Join::Residual => other
@@ -339,7 +344,7 @@ impl Flow {
                 }
             });
         };
-        self.outline = outline;
+        self.pattern = pattern;
         self.source = match join {
             Join::Residual => "residual",
             Join::Add => "add",
@@ -349,8 +354,8 @@ impl Flow {
     }
 
     const fn repeat(&mut self, before: &Self, label: &'static str) {
-        match self.outline.meet(&before.outline) {
-            Some(outline) => (self.outline, self.source) = (outline, label),
+        match self.pattern.meet(&before.pattern) {
+            Some(pattern) => (self.pattern, self.source) = (pattern, label),
             None => {
                 let text = subject(label).str(" is repeated, so it must keep its shape, but it turns ");
                 self.fail(self.write(before.write(text).str(" into ")));
@@ -367,12 +372,16 @@ const fn padded(text: Text, window: Window) -> Text {
     if window.pad == 0 { text } else { text.str(" and padding of ").number(window.pad) }
 }
 
-/// Two outlines joined along the axis at a position, or else the last; `None` if they cannot be.
-const fn concatenated(left: &Outline, right: &Outline, axis: Option<usize>) -> Option<Outline> {
+/// Two patterns joined along the axis at a position, or else the last; `None` if they cannot be.
+const fn concatenated(
+    left: &ShapePattern,
+    right: &ShapePattern,
+    axis: Option<usize>,
+) -> Option<ShapePattern> {
     let (Some(i), Some(j)) = (position(left, axis), position(right, axis)) else {
         let is_missing = position(left, axis).is_none() && !left.is_open()
             || position(right, axis).is_none() && !right.is_open();
-        return if is_missing { None } else { Some(Outline::UNKNOWN) };
+        return if is_missing { None } else { Some(ShapePattern::UNKNOWN) };
     };
     let Some(sum) = left.axes[i].plus(right.axes[j]) else { return None };
     let (mut left, mut right) = (*left, *right);
@@ -382,19 +391,19 @@ const fn concatenated(left: &Outline, right: &Outline, axis: Option<usize>) -> O
 }
 
 /// Where an axis lies among the known ones.
-const fn position(outline: &Outline, axis: Option<usize>) -> Option<usize> {
-    match (axis, outline.open) {
-        (Some(axis), Open::No | Open::Back) if axis < outline.rank => Some(axis),
-        (None, Open::No | Open::Front) => outline.rank.checked_sub(1),
+const fn position(pattern: &ShapePattern, axis: Option<usize>) -> Option<usize> {
+    match (axis, pattern.open) {
+        (Some(axis), Open::No | Open::Back) if axis < pattern.rank => Some(axis),
+        (None, Open::No | Open::Front) => pattern.rank.checked_sub(1),
         _ => None,
     }
 }
 
 /// Which of the network's generic sizes `form` is.
-const fn symbol_of(form: &Form, symbols: usize) -> Option<usize> {
+const fn symbol_of(expr: &DimExpr, symbols: usize) -> Option<usize> {
     match symbols.checked_sub(1) {
-        Some(last) if form.equals(&Form::of(Form::symbol(last))) => Some(last),
-        Some(last) => symbol_of(form, last),
+        Some(last) if expr.equals(&DimExpr::of(DimExpr::symbol(last))) => Some(last),
+        Some(last) => symbol_of(expr, last),
         None => None,
     }
 }
@@ -403,7 +412,7 @@ const fn symbol_of(form: &Form, symbols: usize) -> Option<usize> {
 #[derive(Clone, Copy)]
 pub struct Inferred {
     /// The layer's input, which has a problem if a `_` has no value.
-    pub flow: Flow,
+    pub flow: ShapeCheck,
     holes: Holes,
 }
 
@@ -412,7 +421,7 @@ impl Inferred {
     pub const fn size(&self, n: usize) -> usize {
         match self.holes.found[n].fixed() {
             Some(size) if !self.flow.failed => size,
-            _ => Form::UNKNOWN_SIZE,
+            _ => DimExpr::UNKNOWN_SIZE,
         }
     }
 

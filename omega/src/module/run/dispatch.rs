@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use omega_kernels::Element;
 
-use super::{Casts, Epilogue, Run, SingleTensor, Stage, Tail};
+use super::{Casts, Epilogue, EpilogueOp, Run, SingleTensor, UntypedLayer};
 use crate::module::check::mode::{SHUT, TYPED, UNTYPED};
 use crate::module::{Ctx, Layer};
 use crate::shape::{At, Concat, Last, Shape, StretchTo};
@@ -13,49 +13,49 @@ use crate::{DynTensor, Tensor};
 
 /// A layer that can be run on `In` in the given mode.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot take `{In}`", label = "wrong input for this layer")]
-pub trait Step<In, const MODE: u8> {
+pub trait RunAs<In, const MODE: u8> {
     /// The output's type where the layer is run through [`Layer`], and otherwise of no meaning.
     type Out;
 
-    /// The layer's output after `tail`.
+    /// The layer's output after `epilogue`.
     #[track_caller]
-    fn run(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor;
+    fn run(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor;
 
     /// The layer's work, if the layer before can be asked to do it.
-    fn epilogue(&self, _cx: &Ctx) -> Option<Epilogue<'_>> {
+    fn as_epilogue(&self, _cx: &Ctx) -> Option<EpilogueOp<'_>> {
         None
     }
 }
 
-impl<L: Stage, In> Step<In, UNTYPED> for L {
+impl<L: UntypedLayer, In> RunAs<In, UNTYPED> for L {
     type Out = In;
 
-    fn run(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        self.run_fused(x, cx, tail)
+    fn run(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+        self.run_fused(x, cx, epilogue)
     }
 
-    fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>> {
-        Stage::epilogue(self, cx)
+    fn as_epilogue(&self, cx: &Ctx) -> Option<EpilogueOp<'_>> {
+        UntypedLayer::as_epilogue(self, cx)
     }
 }
 
-impl<L: Layer<In, Out: SingleTensor>, In: SingleTensor> Step<In, TYPED> for L {
+impl<L: Layer<In, Out: SingleTensor>, In: SingleTensor> RunAs<In, TYPED> for L {
     type Out = L::Out;
 
-    fn run(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        self.run_erased(x, cx, tail, Casts::NEW)
+    fn run(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+        self.run_erased(x, cx, epilogue, Casts::NEW)
     }
 
-    fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>> {
-        self.erased_epilogue(cx)
+    fn as_epilogue(&self, cx: &Ctx) -> Option<EpilogueOp<'_>> {
+        self.erased_as_epilogue(cx)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<L, In> Step<In, SHUT> for L {
+impl<L, In> RunAs<In, SHUT> for L {
     type Out = In;
 
-    fn run(&self, _: DynTensor, _: &Ctx, _: Tail<'_>) -> DynTensor {
+    fn run(&self, _: DynTensor, _: &Ctx, _: Epilogue<'_>) -> DynTensor {
         // The condition names `L`, since an optimised build would evaluate a plain `panic!` for no layer at all.
         const {
             assert!(
@@ -69,13 +69,13 @@ impl<L, In> Step<In, SHUT> for L {
 
 struct Runner<'a, L, In, const MODE: u8>(&'a L, PhantomData<In>);
 
-impl<L: Step<In, MODE>, In, const MODE: u8> Run for Runner<'_, L, In, MODE> {
-    fn run(&self, x: DynTensor, cx: &Ctx, tail: Tail<'_>) -> DynTensor {
-        self.0.run(x, cx, tail)
+impl<L: RunAs<In, MODE>, In, const MODE: u8> Run for Runner<'_, L, In, MODE> {
+    fn run(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
+        self.0.run(x, cx, epilogue)
     }
 
-    fn epilogue(&self, cx: &Ctx) -> Option<Epilogue<'_>> {
-        self.0.epilogue(cx)
+    fn as_epilogue(&self, cx: &Ctx) -> Option<EpilogueOp<'_>> {
+        self.0.as_epilogue(cx)
     }
 
     fn span(&self) -> Option<Span> {
@@ -89,12 +89,12 @@ pub const fn typed_unless(failed: bool) -> u8 {
 }
 
 /// A layer that is run in the given mode.
-pub fn step<L: Step<In, MODE>, In, const MODE: u8>(layer: &L) -> impl Run {
+pub fn step<L: RunAs<In, MODE>, In, const MODE: u8>(layer: &L) -> impl Run {
     Runner::<L, In, MODE>(layer, PhantomData)
 }
 
-/// A layer that is run through [`Stage`].
-pub fn untyped<L: Stage>(layer: &L) -> impl Run {
+/// A layer that is run through [`UntypedLayer`].
+pub fn untyped<L: UntypedLayer>(layer: &L) -> impl Run {
     Runner::<L, (), UNTYPED>(layer, PhantomData)
 }
 
