@@ -9,6 +9,24 @@ use serde_json::{Value, json};
 
 const FILE: &str = "classes.json";
 
+/// How a folder of images is read.
+#[cfg(feature = "image")]
+#[derive(clap::Args, Debug)]
+pub struct Reading {
+    /// Whether classes that differ only by case, spacing or a final period are one [default: they are an error]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    merge_spellings: Option<bool>,
+}
+
+#[cfg(feature = "image")]
+impl Reading {
+    /// The folder at `root`, with these options.
+    pub fn folder(&self, root: &Path) -> omega::data::image::Folder {
+        let folder = omega::data::image::Folder::new(root);
+        self.merge_spellings.into_iter().fold(folder, |folder, merge| folder.merge_spellings(merge))
+    }
+}
+
 /// Writes the names into `folder`.
 pub fn save(folder: &Path, names: &[String]) -> Result<()> {
     write_file(folder.join(FILE), format!("{:#}\n", json!(names)))

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use omega::data::Loader;
 use omega::data::image::{
-    Annotated, Annotation, Jitter, Placement, Transform, image_grid, read_image, write_image,
+    Annotated, Annotation, Folder, Jitter, Placement, Transform, image_grid, read_image, write_image,
 };
 use omega::optim::{Muon, OneCycle};
 use omega::prelude::*;
@@ -46,6 +46,12 @@ pub struct Locating {
     /// Train on the labelled pictures in this folder instead of scenes
     #[arg(long, value_name = "DIR", conflicts_with = "data")]
     pub folder: Option<PathBuf>,
+    /// The encoding of the folder's label files, such as windows-1252
+    #[arg(long, value_name = "NAME", default_value = "utf-8", requires = "folder")]
+    pub encoding: String,
+    /// How the folder's classes are read.
+    #[command(flatten)]
+    pub reading: classes::Reading,
     /// The side of the square that a folder's pictures are scaled into: a multiple of 16
     #[arg(long, value_name = "PIXELS", default_value_t = 128, requires = "folder", value_parser = side)]
     pub size: usize,
@@ -136,16 +142,10 @@ impl Locating {
     pub fn labelled<A: Annotation>(
         &self,
         folder: &Path,
-        all: &Annotated<A>,
+        read: fn(&Folder) -> Result<Annotated<A>>,
         steps: usize,
     ) -> Result<Task<A>> {
-        if let [first, others @ ..] = all.skipped() {
-            eprintln!(
-                "note: left out {} and {} more files: no picture with its labels",
-                first.display(),
-                others.len()
-            );
-        }
+        let all = read(&self.reading.folder(folder).encoding(&self.encoding))?;
         let (side, seed) = (self.size, self.common.seed);
         let [train, test] = all.own_split().unwrap_or_else(|| all.split([0.8, 0.2], seed));
         if test.is_empty() || all.classes().is_empty() {
@@ -219,6 +219,12 @@ impl Locating {
             "train_seconds": rounded(start.elapsed().as_secs_f64(), 2),
         });
         for (name, score) in trainer.evaluate(&task.test)?.iter() {
+            if score.is_nan() && name != "loss" {
+                eprintln!(
+                    "note: there is no {name}: the test pictures have no labels, or the model gives NaN"
+                );
+                continue;
+            }
             report[if name == "loss" { "test_loss" } else { name }] = rounded(score, 4).into();
         }
         self.training.save_history(&history)?;

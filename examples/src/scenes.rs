@@ -1,7 +1,7 @@
 //! Scenes of a few Fashion-MNIST garments on black, with the box and the pixels of each.
 
 use omega::data::image::{Annotation, BoundingBox, Mask, Object, Transform};
-use omega::data::{InMemory, Samples};
+use omega::data::{Fingerprint, InMemory, Samples};
 use omega::prelude::*;
 use omega::{Random, Result};
 
@@ -79,6 +79,12 @@ impl<A: Annotation> Dataset for Scenes<A> {
             labels.push((self.label)(scene));
         }
         Ok((Tensor::from_vec(pixels, &[labels.len(), SIDE, SIDE])?, A::stack(&labels)?))
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        self.garments.fingerprint(&(0..self.garments.len()).collect::<Vec<_>>(), into);
+        into.bytes(self.seed.to_le_bytes());
+        rows.iter().for_each(|&row| into.count(row));
     }
 }
 

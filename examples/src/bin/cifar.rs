@@ -13,7 +13,7 @@ use omega::models::vgg::Features11;
 use omega::models::{AlexNetOf, ResNetOf, VggOf};
 use omega::optim::OneCycle;
 use omega::prelude::*;
-use omega_examples::{Common, Training, count_in};
+use omega_examples::{Common, Training, classes, count_in};
 use serde_json::{Value, json};
 
 dims!(Classes);
@@ -76,7 +76,7 @@ where
     let Common { seed, device, .. } = args.common;
     let has_100 = ["train.bin", "train"].iter().any(|name| args.dir.join(name).is_file());
     let (train, test) = if has_100 { Images::cifar100(&args.dir)? } else { Images::cifar10(&args.dir)? };
-    let classes = train.classes().len();
+    let names = train.classes().to_vec();
 
     let mut transform =
         Transform::new().pad(4).random_crop(32, 32).random_flip().normalize(&MEANS, &DEVIATIONS);
@@ -89,7 +89,7 @@ where
         train.transformed::<Pictures>(transform.clone())?.batches(args.batch).shuffled(seed).workers(workers);
     let test = test.transformed::<Pictures>(transform)?.batches(args.batch);
 
-    let mut model: M = Init::seed(seed).device(device).size(Classes, classes).build()?;
+    let mut model: M = Init::seed(seed).device(device).size(Classes, names.len()).build()?;
     let optimizer = Sgd::new(peak_lr).nesterov(0.9).weight_decay(5e-4);
     let start = Instant::now();
     let history = args
@@ -106,6 +106,7 @@ where
 
     if let Some(out) = &args.training.out {
         model.save(out.join("model.safetensors"))?;
+        classes::save(out, &names)?;
         args.training.save_history(&history)?;
     }
     Ok(json!({
@@ -114,7 +115,7 @@ where
         "train_seconds": (seconds * 100.0).round() / 100.0,
         "train_images": train.examples(),
         "test_images": test.examples(),
-        "classes": classes,
+        "classes": names.len(),
         "parameters": model.param_count(),
         "device": device.to_string(),
     }))

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use omega::data::image::{BoxedImages, Detection, Placement, draw_detections};
+use omega::data::image::{Detection, Folder, Placement, draw_detections};
 use omega::metrics::MeanAveragePrecision;
 use omega::models::detection::{Suppression, YoloLoss, YoloOf};
 use omega::prelude::*;
@@ -21,7 +21,7 @@ const FOLDER_STEPS: usize = 1000;
 
 /// Trains a detector, and reports its mean average precision on pictures that it has not seen.
 ///
-/// --folder takes pictures with YOLO's .txt or Pascal VOC's .xml labels.
+/// --folder takes pictures with YOLO's .txt, Pascal VOC's .xml, or COCO's or LabelMe's .json labels.
 #[derive(Parser)]
 #[command(name = "detect")]
 struct Args {
@@ -51,7 +51,7 @@ fn run(args: &Args) -> Result<Value> {
 
 fn train(Args { run, min_score }: &Args) -> Result<(Trained<Net>, Value)> {
     let task = match &run.folder {
-        Some(folder) => run.labelled(folder, &BoxedImages::from_folder(folder)?, FOLDER_STEPS)?,
+        Some(folder) => run.labelled(folder, Folder::boxes, FOLDER_STEPS)?,
         None => run.scenes(|scene| scene.objects, &NAMES, SCENE_STEPS)?,
     };
     let mut model: Trained<Net> = run.build(&task)?;

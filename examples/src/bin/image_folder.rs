@@ -62,6 +62,8 @@ struct Args {
     #[arg(long, default_value_t = 10, value_parser = count_in(1..=1_000_000))]
     epochs: usize,
     #[command(flatten)]
+    reading: classes::Reading,
+    #[command(flatten)]
     training: Training,
     #[command(flatten)]
     common: Common,
@@ -108,7 +110,7 @@ fn run(args: &Args) -> Result<Value> {
 
 fn train(args: &Args, dir: &Path) -> Result<(Classifier, Vec<String>, Value)> {
     let (side, seed) = (args.size, args.common.seed);
-    let [train, test] = train_and_test(dir, seed)?;
+    let [train, test] = train_and_test(&args.reading, dir, seed)?;
     let names = train.classes().to_vec();
     let mut augment = Transform::new().pad_reflect(side / 16).random_crop(side, side);
     augment = augment.color_jitter(Jitter::new().brightness(0.8..=1.2).contrast(0.8..=1.2));
@@ -150,16 +152,21 @@ fn train(args: &Args, dir: &Path) -> Result<(Classifier, Vec<String>, Value)> {
 }
 
 /// The folder's own split, or else a fifth of each class for the test.
-fn train_and_test(dir: &Path, seed: u64) -> Result<[Images; 2]> {
+fn train_and_test(reading: &classes::Reading, dir: &Path, seed: u64) -> Result<[Images; 2]> {
     // A class may be called `train` too, but it holds pictures and no folders.
     let has_folders = |folder: &PathBuf| {
         folder.read_dir().into_iter().flatten().flatten().any(|entry| entry.path().is_dir())
     };
-    let part = |names: &[&str]| names.iter().map(|name| dir.join(name)).find(has_folders);
-    let train = part(&["train", "Train", "training"]);
-    let all = listed(train.as_deref().unwrap_or(dir))?;
-    let [train, test] = match train.and(part(&["test", "Test", "testing", "val", "valid", "validation"])) {
-        Some(folder) => [all.clone(), listed(&folder)?.with_classes(all.classes())?],
+    let part = |names: &[&str]| {
+        let spellings =
+            names.iter().flat_map(|name| [name.to_string(), name[..1].to_uppercase() + &name[1..]]);
+        spellings.map(|name| dir.join(name)).find(has_folders)
+    };
+    let train = part(&["train", "training"]);
+    let all = reading.folder(train.as_deref().unwrap_or(dir)).images()?;
+    let [train, test] = match train.and(part(&["test", "testing", "val", "valid", "validate", "validation"]))
+    {
+        Some(folder) => [all.clone(), reading.folder(&folder).images()?.with_classes(all.classes())?],
         None => all.split([0.8, 0.2], seed),
     };
     if train.classes().len() < 2 || test.is_empty() {
@@ -170,14 +177,4 @@ fn train_and_test(dir: &Path, seed: u64) -> Result<[Images; 2]> {
         )));
     }
     Ok([train, test])
-}
-
-fn listed(dir: &Path) -> Result<Images> {
-    let images = Images::from_folder(dir)?;
-    if let [first, others @ ..] = images.skipped() {
-        let more =
-            if others.is_empty() { String::new() } else { format!(" and {} more files", others.len()) };
-        eprintln!("note: left out {}{more}: no picture, or in no class", first.display());
-    }
-    Ok(images)
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use omega::Result;
-use omega::data::image::{Mask, MaskedImages, Placement, draw_mask};
+use omega::data::image::{Folder, Mask, Placement, draw_mask};
 use omega::metrics::MeanIou;
 use omega::models::segmentation::{UNetOf, segmentation_loss};
 use omega::prelude::*;
@@ -24,7 +24,7 @@ const FOLDER_STEPS: usize = 600;
 
 /// Trains a U-Net, and reports its mean IoU on pictures that it has not seen.
 ///
-/// --folder takes `images` and `masks`, in which a pixel's value is its class.
+/// --folder takes `images` and `masks`, in which a pixel's value is its class; or COCO's, YOLO's or LabelMe's polygons.
 #[derive(Parser)]
 #[command(name = "segment")]
 struct Args {
@@ -47,7 +47,7 @@ fn run(args: &Locating) -> Result<Value> {
 
 fn train(args: &Locating) -> Result<(Trained<Net>, Value)> {
     let task = match &args.folder {
-        Some(folder) => args.labelled(folder, &MaskedImages::from_folder(folder)?, FOLDER_STEPS)?,
+        Some(folder) => args.labelled(folder, Folder::masks, FOLDER_STEPS)?,
         None => args.scenes(|scene| scene.mask, &[&["Background"][..], &NAMES].concat(), SCENE_STEPS)?,
     };
     let (mut model, mut mean_iou) = (args.build::<Net>(&task)?, MeanIou::new());

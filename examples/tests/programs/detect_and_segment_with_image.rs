@@ -86,7 +86,7 @@ fn both_report_on_scenes_and_draw_them() {
 fn a_bad_label_is_named_before_training() {
     let root = tempfile::tempdir().unwrap();
     write_squares(root.path());
-    write_file(root.path().join("labels/7.txt"), "1 0.9 0.5 0.375 0.75").unwrap();
+    write_file(root.path().join("labels/7.txt"), "1 1.2 0.5 0.375 0.75").unwrap();
     write_image(root.path().join("masks/7.png"), &Tensor::<shape![1, 8, 8], u8>::zeros(&[])).unwrap();
     for (program, says) in [(DETECT, "7.txt: line 1: the box"), (SEGMENT, "7.png: the mask is 8 wide")] {
         let output = run(program, &["--folder", root.path().to_str().unwrap()]);

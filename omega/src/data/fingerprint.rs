@@ -15,7 +15,7 @@ const FILE_HEAD: u64 = 1 << 14;
 
 /// A digest of a data set's content, by which a resumed run knows its own data. See
 /// [`Dataset::fingerprint`](super::Dataset::fingerprint).
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Fingerprint {
     exact: XxHash64,
     /// Apart from the rest, since another processor may round computed data differently.

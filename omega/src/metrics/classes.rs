@@ -1,6 +1,6 @@
 //! Precision, recall and F1, which count each class's hits and misses.
 
-use super::scores::{Scores, check_width};
+use super::scores::{Scores, check_width, credit};
 use super::{Metric, ignoring};
 use crate::DynTensor;
 
@@ -79,8 +79,8 @@ impl Classes {
         self.widen(metric, scores.classes());
         for (label, chosen) in scores.choices() {
             self.counts[label].items += 1.0;
-            self.counts[chosen].chosen += 1.0;
-            self.counts[label].hits += f64::from(label == chosen);
+            self.counts[chosen.unwrap_or(label)].chosen += 1.0;
+            self.counts[label].hits += credit(chosen.map(|chosen| chosen == label));
         }
     }
 
@@ -96,7 +96,7 @@ impl Classes {
 
     fn value(&self, score: fn(Counts) -> f64) -> f64 {
         let all = self.counts.iter().copied().fold(Counts::default(), Counts::plus);
-        if all.items == 0.0 {
+        if all.items == 0.0 || all.hits.is_nan() {
             return f64::NAN;
         }
         let mean = |weight: fn(&Counts) -> f64| {

@@ -18,6 +18,8 @@ pub struct ConfusionMatrix {
     ignore: Option<u32>,
     names: Vec<String>,
     rows: Vec<Vec<u64>>,
+    /// The items with a NaN among their logits. They are in no cell, and make every score NaN.
+    undefined: u64,
 }
 
 ignoring!(ConfusionMatrix);
@@ -53,7 +55,7 @@ impl ConfusionMatrix {
 
     pub(super) fn counts(&self, class: usize) -> Counts {
         Counts {
-            hits: self.rows[class][class] as f64,
+            hits: if self.undefined > 0 { f64::NAN } else { self.rows[class][class] as f64 },
             chosen: self.rows.iter().map(|row| row[class] as f64).sum(),
             items: self.rows[class].iter().sum::<u64>() as f64,
         }
@@ -75,7 +77,7 @@ impl Metric for ConfusionMatrix {
         let scores = Scores::new("confusion matrix", output, target, self.ignore);
         self.widen(scores.classes());
         for (label, chosen) in scores.choices() {
-            self.rows[label][chosen] += 1;
+            *chosen.map_or(&mut self.undefined, |chosen| &mut self.rows[label][chosen]) += 1;
         }
     }
 
@@ -85,7 +87,7 @@ impl Metric for ConfusionMatrix {
     }
 
     fn reset(&mut self) {
-        self.rows.clear();
+        (self.rows, self.undefined) = (Vec::new(), 0);
     }
 
     fn higher_is_better(&self) -> bool {
@@ -93,10 +95,12 @@ impl Metric for ConfusionMatrix {
     }
 
     fn tally(&self) -> Vec<f64> {
-        self.rows.iter().flatten().map(|&count| count as f64).collect()
+        self.rows.iter().flatten().chain([&self.undefined]).map(|&count| count as f64).collect()
     }
 
     fn merge(&mut self, tally: &[f64]) {
+        let Some((&undefined, tally)) = tally.split_last() else { return };
+        self.undefined += undefined as u64;
         if !tally.is_empty() {
             self.widen(tally.len().isqrt());
         }

@@ -1,6 +1,6 @@
 //! Metrics that follow from a mean over the items.
 
-use super::scores::{Scores, numbers, pairs};
+use super::scores::{Scores, credit, numbers, pairs};
 use super::{Metric, ignoring};
 use crate::error::OrPanic;
 use crate::{DType, DynTensor};
@@ -69,7 +69,7 @@ impl Metric for Accuracy {
 
     fn update(&mut self, output: &DynTensor, target: &DynTensor) {
         let choices = Scores::new("accuracy", output, target, self.ignore).choices();
-        self.mean.extend(choices.iter().map(|(label, chosen)| label == chosen));
+        self.mean.extend(choices.iter().map(|&(label, chosen)| credit(chosen.map(|chosen| chosen == label))));
     }
 
     fn value(&self) -> f64 {
@@ -106,8 +106,10 @@ impl Metric for TopK {
         let scores = Scores::new(&self.name(), output, target, self.ignore);
         let k = self.k.min(scores.classes());
         let best = scores.logits.topk(1, k).1.to_vec::<u32>();
-        let is_among = |(label, best): (&Option<usize>, &[u32])| Some(best.contains(&((*label)? as u32)));
-        self.mean.extend(scores.labels.iter().zip(best.chunks(k)).filter_map(is_among));
+        for ((label, best), is_defined) in scores.labels.iter().zip(best.chunks(k)).zip(scores.are_defined())
+        {
+            self.mean.extend(label.map(|label| credit(is_defined.then(|| best.contains(&(label as u32))))));
+        }
     }
 
     fn value(&self) -> f64 {

@@ -49,7 +49,7 @@ pub trait Metric: Send {
     #[track_caller]
     fn update(&mut self, output: &DynTensor, target: &DynTensor);
 
-    /// The metric of all that it has taken in, which is NaN if that is nothing.
+    /// The metric of all that it has taken in, which is NaN if that is nothing, or if it held a NaN.
     fn value(&self) -> f64;
 
     /// Forgets all batches.

@@ -37,7 +37,7 @@ impl Moments {
     fn explained(&self) -> f64 {
         if self.count < 2.0 || self.errors.is_nan() {
             f64::NAN
-        } else if self.deviations == 0.0 {
+        } else if self.deviations == 0.0 && self.errors.is_finite() {
             f64::from(self.errors == 0.0)
         } else {
             1.0 - self.errors / self.deviations

@@ -78,16 +78,28 @@ impl Scores {
         self.logits.size(1)
     }
 
-    /// Each item's true class and the model's choice.
+    /// Whether each item's logits rank its classes, which they do not if one is NaN.
+    pub fn are_defined(&self) -> Vec<bool> {
+        numbers(&self.logits.sum_axes(&[1])).into_iter().map(|sum| !sum.is_nan()).collect()
+    }
+
+    /// Each item's true class and the model's choice, if that is defined.
     #[track_caller]
-    pub fn choices(&self) -> Vec<(usize, usize)> {
-        let chosen = self.logits.argmax(1).to_vec::<u32>();
+    pub fn choices(&self) -> Vec<(usize, Option<usize>)> {
+        let chosen = self.logits.argmax(1).to_vec::<u32>().into_iter().zip(self.are_defined());
         self.labels
             .iter()
             .zip(chosen)
-            .filter_map(|(label, chosen)| Some(((*label)?, chosen as usize)))
+            .filter_map(|(label, (chosen, is_defined))| {
+                Some(((*label)?, is_defined.then_some(chosen as usize)))
+            })
             .collect()
     }
+}
+
+/// 1 for a hit, 0 for a miss, and NaN where the model gave no answer.
+pub(super) fn credit(is_hit: Option<bool>) -> f64 {
+    is_hit.map_or(f64::NAN, f64::from)
 }
 
 /// Refuses a batch or a tally that is not as wide as those before it, if there were any.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use omega::Result;
-use omega::data::image::{BoxedImages, MaskedImages, Transform, write_image};
+use omega::data::image::{BoxedImages, MaskedImages, Transform, read_image, write_image};
 use omega::prelude::*;
 
 use crate::{fuzz, mutate};
@@ -34,10 +34,37 @@ fn boxes() {
 
 #[test]
 fn lists_of_classes() {
-    fuzz("data.yaml", b"nc: 2\nnames:\n  0: cat\n  1: dog\n", mutate::anywhere, |path| {
-        fs::write(path.with_file_name("a.txt"), YOLO).unwrap();
-        use_boxes(path)
-    });
+    fuzz(
+        "data.yaml",
+        b"path: /x\ntrain: [a.png]\nval: ../val.txt\nnc: 2\nnames:\n  0: cat\n  1: dog\n",
+        mutate::anywhere,
+        |path| {
+            fs::write(path.with_file_name("a.txt"), YOLO).unwrap();
+            use_boxes(path)
+        },
+    );
+}
+
+#[test]
+fn json_labels() {
+    let coco = r#"{"categories": [{"id": 1, "name": "a"}], "images": [{"id": 7, "file_name": "a.png"}], "annotations": [
+        {"image_id": 7, "category_id": 1, "bbox": [2, 3, 8, 4], "segmentation": [[2, 3, 10, 3, 9, 7]]},
+        {"image_id": 7, "category_id": 1, "segmentation": {"size": [20, 40], "counts": [45, 5, 750]}},
+        {"image_id": 7, "category_id": 1, "iscrowd": 1, "segmentation": {"size": [20, 40], "counts": "]15^g0"}}]}"#;
+    let labelme = r#"{"shapes": [{"label": "a", "points": [[9, 9], [5, 7]], "shape_type": "circle"}]}"#;
+    for text in [coco, labelme] {
+        fuzz("a.json", text.as_bytes(), mutate::anywhere, |path| {
+            use_boxes(path)?;
+            MaskedImages::from_folder(path.with_file_name("")).map(drop)
+        });
+    }
+}
+
+#[test]
+fn palette_tiffs() {
+    let file =
+        fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/media/stored/masks/palette_lzw.tif")).unwrap();
+    fuzz("a.tif", &file, mutate::anywhere, |path| read_image(path).map(drop));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Boxes and masks move as their pictures do.
 
 use omega::Result;
-use omega::data::Samples;
-use omega::data::image::{BoundingBox, BoxedImages, Mask, MaskedImages, Object, Transform};
+use omega::data::image::{BoundingBox, BoxedImages, Images, Mask, MaskedImages, Object, Transform};
+use omega::data::{Fingerprint, Samples};
 use omega::loss::IGNORE;
 use omega::prelude::*;
 
@@ -116,5 +116,32 @@ fn labels_that_do_not_fit_are_refused() -> Result<()> {
     );
     assert_says(Mask::new(&[70_000], 1, 1), &["70000"]);
     assert_says(boxed.transformed::<Pictures>(Transform::new().pad_reflect(2)), &["pad_reflect"]);
+    Ok(())
+}
+
+#[test]
+fn a_fingerprint_holds_every_pixel_and_label() -> Result<()> {
+    fn of(data: Result<impl Dataset>) -> Fingerprint {
+        let mut print = Fingerprint::default();
+        data.unwrap().fingerprint(&[0, 1], &mut print);
+        print
+    }
+    type Small = shape![Batch, 1, 2, 2];
+    let prints = |level: u8, class: u32| -> Result<_> {
+        let images = Tensor::<Small, u8>::from_vec(vec![0, 0, 0, 0, 0, 0, 0, level], &[2])?;
+        let objects = [0, class].map(|class| vec![Object { bounds: [0.0, 0.0, 1.0, 1.0].into(), class }]);
+        let masks = vec![Mask::new(&[0; 4], 2, 2)?, Mask::new(&[0, 0, 0, class], 2, 2)?];
+        let (labels, names) = (Tensor::from_vec(vec![0, class], &[2])?, ["a", "b"]);
+        Ok([
+            of(Images::from_tensors(&images, &labels)?.transformed::<Small>(Transform::new())),
+            of(BoxedImages::from_tensor(&images, objects.into(), &names)?
+                .transformed::<Small>(Transform::new())),
+            of(MaskedImages::from_tensor(&images, masks, &names)?.transformed::<Small>(Transform::new())),
+        ])
+    };
+    assert_eq!(prints(0, 0)?, prints(0, 0)?);
+    for other in [prints(1, 0)?, prints(0, 1)?] {
+        assert!(other.iter().zip(&prints(0, 0)?).all(|(other, first)| other != first));
+    }
     Ok(())
 }

@@ -4,23 +4,26 @@ use std::fs;
 use std::path::Path;
 
 use omega::Result;
+use omega::data::Samples;
 use omega::data::image::{
-    BoxedImages, Detection, Mask, MaskedImages, draw_detections, draw_mask, write_image,
+    BoxedImages, Detection, Ignored, Mask, MaskedImages, Object, Transform, draw_detections, draw_mask,
+    read_image, write_image,
 };
 use omega::loss::IGNORE;
+use omega::metrics::{MeanAveragePrecision, Metric};
 use omega::prelude::*;
 use tempfile::{TempDir, tempdir};
 
-use crate::{assert_says, stored, write};
+use crate::{assert_notes, assert_says, stored, write};
 
-fn grey(root: &Path, name: &str, levels: &[u8], width: usize) {
+pub fn grey(root: &Path, name: &str, levels: &[u8], width: usize) {
     let picture =
         Tensor::<shape![1, Height, Width], u8>::from_vec(levels.into(), &[levels.len() / width, width]);
     write_image(root.join(name), &picture.unwrap()).unwrap();
 }
 
 /// Writes each file. A picture is 40 wide and 20 high.
-fn folder(files: &[(&str, &str)]) -> TempDir {
+pub fn folder(files: &[(&str, &str)]) -> TempDir {
     let root = tempdir().unwrap();
     for (name, text) in files {
         match [".png", ".JPG"].iter().any(|ending| name.ends_with(ending)) {
@@ -31,18 +34,18 @@ fn folder(files: &[(&str, &str)]) -> TempDir {
     root
 }
 
-fn boxed(files: &[(&str, &str)]) -> Result<BoxedImages> {
+pub fn boxed(files: &[(&str, &str)]) -> Result<BoxedImages> {
     BoxedImages::from_folder(folder(files).path())
 }
 
-fn objects(images: &BoxedImages, row: usize) -> Vec<(&str, [f32; 4])> {
+pub fn objects(images: &BoxedImages, row: usize) -> Vec<(&str, [f32; 4])> {
     images.labels()[row]
         .iter()
         .map(|own| (images.classes()[own.class as usize].as_str(), own.bounds.edges()))
         .collect()
 }
 
-fn voc(name: &str, [xmin, ymin, xmax, ymax]: [i32; 4]) -> String {
+pub fn voc(name: &str, [xmin, ymin, xmax, ymax]: [i32; 4]) -> String {
     format!(
         "<annotation><size><width>40</width><height>20</height></size>\n<object><name>{name}</name>\
          <part><name>paw</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>\
@@ -50,17 +53,24 @@ fn voc(name: &str, [xmin, ymin, xmax, ymax]: [i32; 4]) -> String {
     )
 }
 
-const DOG: &str = "1 0.25 0.5 0.25 0.5\n";
-const DOG_EDGES: [f32; 4] = [5.0, 5.0, 15.0, 15.0];
+pub const DOG: &str = "1 0.25 0.5 0.25 0.5\n";
+pub const DOG_EDGES: [f32; 4] = [5.0, 5.0, 15.0, 15.0];
 
 #[test]
 fn every_usual_layout_gives_the_same_boxes_and_split() -> Result<()> {
     let (dog, lists) = (voc("dog", [6, 6, 15, 15]), ["ImageSets/Main/train.txt", "ImageSets/Main/val.txt"]);
-    let layouts: [&[_]; 5] = [
+    let layouts: [&[_]; 6] = [
+        &[
+            ("train_images/a.png", ""),
+            ("train_xmls/a.xml", &dog),
+            ("val_images/a.png", ""),
+            ("val_xmls/a.xml", "<annotation/>"),
+        ],
         &[
             ("images/train/a.b.png", ""),
             ("labels/train/a.b.txt", DOG),
             ("images/val/a.b.png", ""),
+            ("labels/val/a.b.txt", ""),
             ("preview.png", ""),
             ("data.yaml", "path: .\nnames:\n  1: dog\n  0: cat\n"),
         ],
@@ -76,6 +86,7 @@ fn every_usual_layout_gives_the_same_boxes_and_split() -> Result<()> {
             ("Train/cafe\u{301}.TXT", DOG),
             ("Train/classes.txt", "cat \r\ndog\r\n\r\n"),
             ("test/b.png", ""),
+            ("test/b.txt", ""),
             ("test/classes.txt", "cat\ndog"),
         ],
         &[
@@ -91,6 +102,7 @@ fn every_usual_layout_gives_the_same_boxes_and_split() -> Result<()> {
             ("JPEGImages/a.png", ""),
             ("JPEGImages/b.png", ""),
             ("Annotations/a.xml", &dog),
+            ("Annotations/b.xml", "<annotation/>"),
             ("ImageSets/Main/trainval.txt", "a\n"),
             ("ImageSets/Main/test.txt", "b\n"),
         ],
@@ -131,16 +143,115 @@ fn boxes_are_measured_on_the_upright_picture() -> Result<()> {
 }
 
 #[test]
+fn a_polygon_gives_its_box_or_its_pixels() -> Result<()> {
+    let images = BoxedImages::from_folder(stored("labelled/yolo_polygon"))?;
+    assert_eq!(objects(&images, 0), [("leaf", [8.0, 3.0, 12.0, 7.0]), ("stone", [2.0, 2.0, 12.0, 8.0])]);
+
+    let labelme = r#"{"shapes": [{"label": "0", "points": [[15, 5], [5, 15]], "shape_type": "rectangle"}]}"#;
+    let is_inside = |at: u32| (5..15).contains(&(at % 40)) && (5..15).contains(&(at / 40));
+    for file in [("a.txt", "0 0.125 0.25 0.375 0.25 0.375 0.75 0.125 0.75"), ("a.json", labelme)] {
+        let root = folder(&[("a.png", ""), file]);
+        assert_eq!(objects(&BoxedImages::from_folder(&root)?, 0), [("0", DOG_EDGES)]);
+        let pixels = MaskedImages::from_folder(&root)?.labels()[0].to_vec();
+        assert_eq!(pixels, (0..800).map(|at| u32::from(is_inside(at))).collect::<Vec<_>>());
+    }
+    Ok(())
+}
+
+#[test]
+fn keypoints_are_not_taken_for_a_polygon() -> Result<()> {
+    let pose = [
+        ("a.png", ""),
+        ("a.txt", "0 0.25 0.5 0.25 0.5 0.9 0.9"),
+        ("data.yaml", "kpt_shape: [1, 2]\nnames: [dog]"),
+    ];
+    assert_eq!(objects(&boxed(&pose)?, 0), [("dog", DOG_EDGES)]);
+    Ok(())
+}
+
+#[test]
+fn a_box_that_reaches_outside_is_cut_and_counted() -> Result<()> {
+    let images = boxed(&[("a.png", ""), ("a.txt", "0 0.9125 0.5 0.25 0.5\n0 0.5 0.5 0 0.5")])?;
+    assert_eq!(objects(&images, 0), [("0", [31.5, 5.0, 40.0, 15.0])]);
+    assert_notes(images.notes(), &["cut to it: 1", "cover nothing of their image: 1"]);
+    Ok(())
+}
+
+#[test]
+fn labels_are_found_in_a_folder_of_any_name() -> Result<()> {
+    assert_eq!(
+        objects(&BoxedImages::from_folder(stored("labelled/voc_annots"))?, 0),
+        [("leaf", [2.0, 1.0, 9.0, 8.0])]
+    );
+    let images = boxed(&[("x/photos/a.png", ""), ("y/photos/a.png", ""), ("y/boxes/a.txt", DOG)])?;
+    assert_eq!([objects(&images, 0), objects(&images, 1)], [vec![], vec![("1", DOG_EDGES)]]);
+    Ok(())
+}
+
+#[test]
+fn a_difficult_object_is_trained_on_but_not_scored() -> Result<()> {
+    let half = Transform::new().resize(40, 50);
+    let images = BoxedImages::from_folder(stored("labelled/voc_difficult"))?.preload(&half)?;
+    let data = images.transformed::<shape![Batch, 3, 40, 50]>(Transform::new())?;
+    let [plain, difficult] = [[5.0, 5.0, 20.0, 20.0], [25.0, 10.0, 45.0, 35.0]]
+        .map(|edges| Object { bounds: edges.into(), class: 0 });
+    assert_eq!(Object::unstack(&data.batch(&Samples::train([0], 0, 0))?.1), [[plain, difficult]]);
+    let (_, labels) = data.batch(&Samples::eval([0]))?;
+    assert_eq!(Ignored::unstack(&labels), [[Ignored::Difficult(difficult)]]);
+    let found = |Object { bounds, class }, score| Detection { bounds, class, score };
+    for detections in
+        [vec![found(plain, 0.5)], vec![found(difficult, 0.9), found(difficult, 0.8), found(plain, 0.5)]]
+    {
+        let mut map50 = MeanAveragePrecision::at(0.5);
+        map50.update(Detection::stack(&[detections]).as_dyn(), labels.as_dyn());
+        assert_eq!(map50.value(), 1.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_lists_of_labelme_and_roboflow_name_a_masks_classes() -> Result<()> {
+    assert_eq!(
+        MaskedImages::from_folder(stored("labelled/labelme_masks"))?.classes(),
+        ["_background_", "leaf", "stone"]
+    );
+    let root =
+        folder(&[("a.png", ""), ("a_mask.png", ""), ("_classes.csv", "Pixel Value, Class\n0, sky\n1, sea")]);
+    assert_eq!(MaskedImages::from_folder(&root)?.classes(), ["sky", "sea"]);
+    Ok(())
+}
+
+#[test]
+fn a_tiff_with_a_palette_gives_its_colours() -> Result<()> {
+    assert_eq!(read_image(stored("labelled/palette.tif"))?.to_vec(), [0, 10, 128, 255].repeat(3));
+    let channel = |index| (0..15).map(move |at| if (at % 5 + at / 5) % 3 == index { 128 } else { 0 });
+    for name in ["masks/palette_lzw.tif", "masks/palette_big.tif"] {
+        assert_eq!(
+            read_image(stored(name))?.to_vec(),
+            [1, 2, 3].into_iter().flat_map(channel).collect::<Vec<u8>>()
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_drawing_on_a_clear_ground_does_not_vanish() -> Result<()> {
+    assert_eq!(read_image(stored("masks/ink.png"))?.to_vec(), [255, 127, 0].repeat(3));
+    Ok(())
+}
+
+#[test]
 fn a_bad_label_names_its_file_and_line() {
     let (outside, unknown, crossed) =
-        (voc("dog", [6, 6, 45, 15]), voc("fox", [6, 6, 15, 15]), voc("dog", [16, 6, 5, 15]));
+        (voc("dog", [36, 6, 65, 15]), voc("fox", [6, 6, 15, 15]), voc("dog", [16, 6, 5, 15]));
     let (resized, partial) = (outside.replace(">40<", ">80<"), outside.replace("ymin", "top"));
+    let outside = outside.replace(">40<", ">0<");
     let (huge, deep) = ("\n".repeat((1 << 24) + 1), format!("<annotation>{}", "<a>".repeat(100_000)));
     for (name, text, says) in [
         (
             "a.txt",
-            "\n1 0.95 0.5 0.25 0.5",
-            "line 2: the box from (33.0, 5.0) to (43.0, 15.0) reaches outside",
+            "\n1 1.1 0.5 0.25 0.5",
+            "line 2: the box from (39.0, 5.0) to (49.0, 15.0) lies mostly outside",
         ),
         ("a.txt", "2 0.5 0.5 0.25 0.5", "line 1: the class 2 is unknown"),
         ("a.txt", "dog 0.5 0.5 0.25 0.5", "the class must be a number"),
@@ -149,11 +260,11 @@ fn a_bad_label_names_its_file_and_line() {
         ("a.txt", "1 0,5 0,5 0,25 0,5", "decimals with a point"),
         ("a.txt", "1 0.5 0.5 0.25 0.5 0.9", "but there are 6"),
         ("a.txt", "1 0.5 nan 0.25 0.5", "the centre's y must be a number"),
-        ("a.txt", "1 0.5 0.5 0 0.5", "no area"),
+        ("a.txt", "1 0.5 0.5 0.2 0.2 0.5 0.5 2 0.4 0.4 2", "`kpt_shape`"),
         ("a.txt", &huge, "past the limit"),
-        ("a.xml", &outside, "line 2: the box from (5.0, 5.0) to (45.0, 15.0) reaches outside"),
+        ("a.xml", &outside, "line 2: the box from (35.0, 5.0) to (65.0, 15.0) lies mostly outside"),
         ("a.xml", &unknown, "line 2: the class `fox` is unknown"),
-        ("a.xml", &crossed, "no area"),
+        ("a.xml", &crossed, "edges crossed"),
         ("a.xml", &resized, "80 wide"),
         ("a.xml", &partial, "<bndbox> has no <ymin>"),
         ("a.xml", &outside[..90], "not XML"),
@@ -177,7 +288,7 @@ fn an_unclear_folder_is_refused() {
         &["data.yml", "classes.txt"],
     );
     assert_says(with(&[("b.png", ""), ("b.xml", &voc("dog", [6, 6, 15, 15]))]), &["a.txt", "classes.txt"]);
-    assert_says(boxed(&[("a.png", ""), ("b.txt", DOG)]), &["no picture has a .txt or .xml"]);
+    assert_says(boxed(&[("a.png", ""), ("b.txt", DOG)]), &["no image has a .txt, .xml"]);
     assert_says(boxed(&[("a.txt", DOG)]), &["no JPEG"]);
 }
 
@@ -191,7 +302,14 @@ fn masked(levels: &[u8], names: Option<&str>) -> Result<MaskedImages> {
 
 #[test]
 fn every_way_of_storing_a_mask_gives_its_classes() -> Result<()> {
-    for (name, classes) in [("palette2.png", 3), ("palette8.png", 3), ("grey16.png", 3), ("bit.png", 2)] {
+    for (name, classes) in [
+        ("palette_lzw.tif", 3),
+        ("palette_big.tif", 3),
+        ("palette2.png", 3),
+        ("palette8.png", 3),
+        ("grey16.png", 3),
+        ("bit.png", 2),
+    ] {
         let root = folder(&[("images/unlabelled.png", "")]);
         grey(root.path(), "images/a.jpg", &[0; 15], 5);
         write(root.path(), "masks/a.png", fs::read(stored("masks").join(name)).unwrap());
@@ -204,6 +322,14 @@ fn every_way_of_storing_a_mask_gives_its_classes() -> Result<()> {
         );
         assert!(matches!(images.skipped(), [lost] if lost.ends_with("unlabelled.png")));
     }
+    Ok(())
+}
+
+#[test]
+fn a_folders_name_may_hold_both_its_split_and_its_kind() -> Result<()> {
+    let names = ["train/a.png", "train_masks/a_mask.png", "val_images/a.png", "masks-val/a.png"];
+    let all = MaskedImages::from_folder(folder(&names.map(|name| (name, ""))))?;
+    assert_eq!((all.own_split().unwrap().map(|part| part.len()), all.notes()), ([1, 1], &[][..]));
     Ok(())
 }
 
@@ -230,7 +356,7 @@ fn a_bad_mask_names_its_file() {
         write(root.path(), "masks/a.png", fs::read(stored("folder/coat").join(name)).unwrap());
         assert_says(MaskedImages::from_folder(root.path()), &["masks", says]);
     }
-    assert_says(MaskedImages::from_folder(folder(&[("a.png", "")]).path()), &["no picture has a mask"]);
+    assert_says(MaskedImages::from_folder(folder(&[("a.png", "")]).path()), &["no image has a mask"]);
 }
 
 #[test]

@@ -2,10 +2,16 @@
 
 mod annotated;
 mod cache;
+#[cfg(feature = "image")]
+mod classes_with_image;
+#[cfg(feature = "image")]
+mod coco_with_image;
 mod images;
 #[cfg(feature = "image")]
 mod labels_with_image;
 mod npy;
+#[cfg(feature = "image")]
+mod splits_with_image;
 mod text_batches;
 mod transforms;
 mod vocabulary;
@@ -27,6 +33,14 @@ fn write(folder: &Path, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(&path, contents).unwrap();
     path
+}
+
+/// Asserts one note for each of `parts`, which holds it.
+#[cfg(feature = "image")]
+#[track_caller]
+fn assert_notes(notes: &[String], parts: &[&str]) {
+    let are_held = notes.iter().zip(parts).all(|(note, part)| note.contains(part));
+    assert!(are_held && notes.len() == parts.len(), "{notes:#?} are not {parts:?}");
 }
 
 /// Asserts an error that holds each of `parts`.

@@ -113,3 +113,12 @@ fn a_written_file_has_numpys_bytes() -> Result<()> {
     assert_eq!(read_npy_dyn(&path)?.to_vec::<f32>(), [1.5]);
     Ok(())
 }
+
+#[test]
+fn a_float_that_is_too_large_for_a_narrower_one_is_refused() -> Result<()> {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("a.npy");
+    write_npy(&path, &DynTensor::from_vec(vec![f64::INFINITY, f64::NAN, 1e39], &[3])?)?;
+    assert_says(read_npy::<shape![3], f32>(&path), &["position 2", "no f32"]);
+    Ok(())
+}

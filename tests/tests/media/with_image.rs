@@ -83,7 +83,7 @@ fn a_folder_may_be_untidy() -> Result<()> {
 fn a_folder_without_classes_or_pictures_is_refused() {
     let root = tempdir().unwrap();
     assert_says(Images::from_folder(root.path().join("absent")), &["absent"]);
-    assert_says(Images::from_folder(&root), &["a folder of pictures for each class"]);
+    assert_says(Images::from_folder(&root), &["a folder of images for each class"]);
     write(root.path(), "cats/1.heic", "");
     assert_says(Images::from_folder(&root), &["cats", "has no JPEG"]);
     #[cfg(unix)]

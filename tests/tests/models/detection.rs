@@ -1,7 +1,7 @@
 //! Detection, against torchvision, pycocotools and calculations by hand.
 
 use omega::data::Samples;
-use omega::data::image::{BoundingBox, BoxedImages, Detection, Object, Slots, Transform};
+use omega::data::image::{BoundingBox, BoxedImages, Detection, DetectionBatch, Object, Slots, Transform};
 use omega::loss::Overlap;
 use omega::metrics::{MeanAveragePrecision, Metric};
 use omega::models::detection::*;
@@ -57,6 +57,10 @@ fn suppression_keeps_what_torchvision_keeps() {
 fn mean_average_precision_is_pycocotools_in_any_batches_and_shards() {
     let (detections, objects) =
         (stored::<shape![Batch, Slots, 6]>("detections"), stored::<shape![Batch, Slots, 5]>("objects"));
+    // pycocotools ranks equal scores in the order of the images, which this makes explicit.
+    let mut values = detections.to_vec();
+    values.iter_mut().skip(5).step_by(6).zip(0u16..).for_each(|(score, row)| *score -= f32::from(row) * 1e-6);
+    let detections = DetectionBatch::from_vec(values, &detections.dims()[..2]).unwrap();
     for mut metric in
         [MeanAveragePrecision::at(0.5), MeanAveragePrecision::at(0.75), MeanAveragePrecision::coco()]
     {
@@ -76,6 +80,48 @@ fn mean_average_precision_is_pycocotools_in_any_batches_and_shards() {
             assert!(metric.of_class(4).is_nan());
         }
     }
+}
+
+#[test]
+fn mean_average_precision_with_equal_scores_is_the_same_for_any_replicas() {
+    let (detections, objects) =
+        (stored::<shape![Batch, Slots, 6]>("detections"), stored::<shape![Batch, Slots, 5]>("objects"));
+    let with = |replicas: usize| {
+        let (mut shards, mut whole) =
+            (vec![MeanAveragePrecision::coco(); replicas], MeanAveragePrecision::coco());
+        for row in 0..12 {
+            shards[row % replicas]
+                .update(&detections.as_dyn().narrow(0, row, 1), &objects.as_dyn().narrow(0, row, 1));
+        }
+        shards.iter().for_each(|shard| whole.merge(&shard.tally()));
+        whole.value()
+    };
+    assert_eq!([2, 3, 5].map(with), [with(1); 3]);
+
+    // A hit and a miss with one score have a precision of a half, whichever came first.
+    let (cat, mut metric) = (object([0.0, 0.0, 4.0, 4.0], 0), MeanAveragePrecision::at(0.5));
+    let found = [Detection { bounds: cat.bounds, class: 0, score: 1.0 }];
+    metric.add_picture(&found, &[cat]);
+    metric.add_picture(&found, &[]);
+    assert_eq!(metric.value(), 0.5);
+}
+
+#[test]
+fn a_nan_never_gives_a_plausible_average_precision() {
+    let objects = Object::stack(&[vec![object([0.0, 0.0, 4.0, 4.0], 0)]]);
+    let score = |detections: DetectionBatch| {
+        let (mut shard, mut whole) = (MeanAveragePrecision::at(0.5), MeanAveragePrecision::at(0.5));
+        shard.update(detections.as_dyn(), objects.as_dyn());
+        whole.merge(&shard.tally());
+        whole.value()
+    };
+    for field in 0..6 {
+        let mut values = vec![0.0, 0.0, 4.0, 4.0, 0.0, 0.9, 0.0, 0.0, 4.0, 4.0, 1.0, 0.5];
+        values[6 + field] = f32::NAN;
+        assert!(score(Tensor::from_vec(values, &[1, 2]).unwrap()).is_nan(), "{field}");
+    }
+    let broken = Small::new().detect(Tensor::<Pictures>::zeros(&[1, 32, 32]) + f32::NAN, Suppression::new());
+    assert!(score(Detection::stack(&broken)).is_nan());
 }
 
 #[test]

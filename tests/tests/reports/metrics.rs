@@ -146,6 +146,28 @@ fn what_is_not_defined_is_nan() {
 }
 
 #[test]
+fn one_nan_in_any_shard_makes_every_metric_nan() {
+    for at in 0..4 {
+        for (mut metric, mut shard) in every_metric().into_iter().zip(every_metric()) {
+            let mut values = [1.0, -2.0, 0.5, 3.0];
+            let labels = list(&[1.0f32, 0.0, 0.0, 1.0]).into_dyn();
+            metric.update(list(&values).as_dyn(), &labels);
+            assert!(metric.value().is_finite(), "{}", metric.name());
+            values[at] = f32::NAN;
+            shard.update(list(&values).as_dyn(), &labels);
+            metric.merge(&shard.tally());
+            assert!(metric.value().is_nan(), "{} with NaN at {at}", metric.name());
+            metric.reset();
+            metric.update(&labels, &labels);
+            assert!(metric.value().is_finite(), "{}", metric.name());
+        }
+    }
+    let (scores, labels) = (logits(&[[2.0, 0.0, f32::NAN], [0.0, 1.0, 0.0]]), list(&[0u32, 1]));
+    assert!(MeanIou::new().of(&scores, &labels).is_nan() && TopK::new(3).of(&scores, &labels).is_nan());
+    assert_eq!(Accuracy::new().of(&logits(&[[2.0, f32::NEG_INFINITY], [0.0, 1.0]]), &labels), 1.0);
+}
+
+#[test]
 #[should_panic(expected = "accuracy: the label 2 is not one of the 2 classes")]
 fn a_label_out_of_range_is_refused() {
     Accuracy::new().of(&logits(&[[0.0, 1.0]]), &list(&[2u32]));

@@ -1,15 +1,17 @@
 //! Pictures with labels that move as they do: boxes or a mask.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::classes::{Classes, Renumbering};
 use super::picture::Picture;
 use super::source::{Source, preload, transformed};
-use super::{Mask, MaskBatch, Object, ObjectBatch, Placement, Transform};
-use crate::data::{Dataset, Samples, split_rows};
-use crate::{Batch, Dim, DynTensor, Element, Error, Result, Shape, Tensor, Tensors};
+use super::{Annotation, Ignored, Mask, Object, Placement, Transform};
+use crate::data::{Dataset, Fingerprint, Samples, split_rows};
+use crate::{Batch, Dim, Element, Error, Result, Shape, Tensor};
 
 /// Pictures with a box around each object.
 pub type BoxedImages = Annotated<Vec<Object>>;
@@ -17,76 +19,9 @@ pub type BoxedImages = Annotated<Vec<Object>>;
 /// Pictures with a class for each pixel.
 pub type MaskedImages = Annotated<Mask>;
 
-/// What one picture is labelled with: its objects, or a mask.
-pub trait Annotation: Clone + Send + Sync + 'static {
-    /// The labels of a batch of pictures with this height and width.
-    type Batch<Ht: Dim, Wd: Dim>: Tensors + Send + 'static;
-
-    /// The labels after their picture went through a transform.
-    fn moved(&self, place: &Placement) -> Self;
-
-    /// The labels, if they suit a picture of this height and width and so many classes; or else what is wrong.
-    fn checked(self, size: (usize, usize), classes: usize) -> Result<Self, String>;
-
-    /// The labels of several pictures, as one batch.
-    fn stack<Ht: Dim, Wd: Dim>(labels: &[Self]) -> Result<Self::Batch<Ht, Wd>>;
-}
-
-pub(super) fn check_class(class: u32, classes: usize) -> Result<(), String> {
-    match (class as usize) < classes {
-        true => Ok(()),
-        false => Err(format!("the class {class} is unknown: there are {classes} classes, numbered from 0")),
-    }
-}
-
-impl Annotation for Vec<Object> {
-    type Batch<Ht: Dim, Wd: Dim> = ObjectBatch;
-
-    fn moved(&self, place: &Placement) -> Self {
-        self.iter().filter_map(|own| Some(Object { bounds: place.move_box(own.bounds)?, ..*own })).collect()
-    }
-
-    fn checked(self, size: (usize, usize), classes: usize) -> Result<Self, String> {
-        let check = |Object { bounds, class }| {
-            check_class(class, classes)?;
-            Ok(Object { bounds: bounds.within(size)?, class })
-        };
-        self.into_iter().map(check).collect()
-    }
-
-    fn stack<Ht: Dim, Wd: Dim>(labels: &[Self]) -> Result<ObjectBatch> {
-        Ok(Object::stack(labels))
-    }
-}
-
-impl Annotation for Mask {
-    type Batch<Ht: Dim, Wd: Dim> = MaskBatch<Ht, Wd>;
-
-    fn moved(&self, place: &Placement) -> Self {
-        place.move_mask(self)
-    }
-
-    fn checked(self, (height, width): (usize, usize), classes: usize) -> Result<Self, String> {
-        let [own_height, own_width] = self.size();
-        if (own_height, own_width) != (height, width) {
-            return Err(format!(
-                "the mask is {own_width} wide and {own_height} high, but its picture is {width} wide and {height} high"
-            ));
-        }
-        self.classes().try_for_each(|class| check_class(class.into(), classes))?;
-        Ok(self)
-    }
-
-    fn stack<Ht: Dim, Wd: Dim>(labels: &[Self]) -> Result<MaskBatch<Ht, Wd>> {
-        let [height, width] = labels.first().map_or([0; 2], Self::size);
-        let classes: Vec<u32> = labels.iter().flat_map(Self::to_vec).collect();
-        DynTensor::from_vec(classes, &[labels.len(), height, width])?.into_typed()
-    }
-}
-
 /// What a folder sets a picture aside for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Part {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
     Train,
     Validation,
     Test,
@@ -99,9 +34,11 @@ pub(super) enum Part {
 pub struct Annotated<A> {
     pub(super) sources: Vec<Source>,
     pub(super) labels: Vec<A>,
+    pub(super) ignored: Vec<Vec<Ignored>>,
     pub(super) parts: Vec<Option<Part>>,
-    pub(super) classes: Vec<String>,
+    pub(super) classes: Classes,
     pub(super) skipped: Vec<PathBuf>,
+    pub(super) notes: Vec<String>,
 }
 
 impl<A: Annotation> Annotated<A> {
@@ -124,8 +61,9 @@ impl<A: Annotation> Annotated<A> {
         };
         let (sources, labels) =
             pictures.into_iter().zip(labels).enumerate().map(checked).collect::<Result<_>>()?;
-        let classes = classes.iter().map(|name| name.as_ref().into()).collect();
-        Ok(Self { sources, labels, parts: vec![None; count], classes, skipped: Vec::new() })
+        let classes = Classes::named(classes.iter().map(|name| name.as_ref().into()).collect());
+        let (ignored, parts) = (vec![Vec::new(); count], vec![None; count]);
+        Ok(Self { sources, labels, ignored, parts, classes, skipped: Vec::new(), notes: Vec::new() })
     }
 
     /// The number of pictures.
@@ -140,7 +78,7 @@ impl<A: Annotation> Annotated<A> {
 
     /// The name of each class.
     pub fn classes(&self) -> &[String] {
-        &self.classes
+        &self.classes.names
     }
 
     /// The labels of each picture.
@@ -159,6 +97,42 @@ impl<A: Annotation> Annotated<A> {
         &self.skipped
     }
 
+    /// What the reader guessed or left out.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Numbers the classes as in `classes`, such as those that a model was trained on. It is an error if a label's
+    /// class is not among them.
+    pub fn with_classes(self, classes: &[String]) -> Result<Self> {
+        let matched = self.classes.matched(&self.used_classes(), classes)?;
+        self.renumbered(matched)
+    }
+
+    pub(super) fn used_classes(&self) -> BTreeSet<u32> {
+        let mut used: BTreeSet<_> = self.ignored.iter().flatten().map(|own| own.object().class).collect();
+        for labels in &self.labels {
+            labels.renumbered(&mut |class| {
+                used.insert(class);
+                class
+            });
+        }
+        used
+    }
+
+    pub(super) fn renumbered(mut self, (classes, numbers): (Classes, Renumbering)) -> Result<Self> {
+        for labels in &mut self.labels {
+            let unfit = || Error::Invalid("these labels cannot hold the new numbers of their classes".into());
+            *labels = labels.renumbered(&mut |class| numbers[&class]).ok_or_else(unfit)?;
+        }
+        self.ignored
+            .iter_mut()
+            .flatten()
+            .map(Ignored::object_mut)
+            .for_each(|own| own.class = numbers[&own.class]);
+        Ok(Self { classes, ..self })
+    }
+
     /// Deals the pictures at random into parts with these shares, which must add up to 1.
     #[track_caller]
     pub fn split<const N: usize>(&self, shares: [f64; N], seed: u64) -> [Self; N] {
@@ -168,21 +142,33 @@ impl<A: Annotation> Annotated<A> {
     /// The pictures that their folder sets aside for training, and those for validation or else for testing; or
     /// `None` if it lacks one of the two. If none is set aside for training, those that are in no part serve.
     pub fn own_split(&self) -> Option<[Self; 2]> {
-        let part = |wanted| {
-            let rows: Vec<_> = (0..self.len()).filter(|&row| self.parts[row] == wanted).collect();
-            (!rows.is_empty()).then(|| self.part(&rows))
-        };
-        let test = part(Some(Part::Validation)).or_else(|| part(Some(Part::Test)))?;
-        Some([part(Some(Part::Train)).or_else(|| part(None))?, test])
+        let test = self.set_aside(Some(Part::Validation)).or_else(|| self.own_test())?;
+        Some([self.set_aside(Some(Part::Train)).or_else(|| self.set_aside(None))?, test])
+    }
+
+    /// The pictures that their folder sets aside for testing, if there are any.
+    pub fn own_test(&self) -> Option<Self> {
+        self.set_aside(Some(Part::Test))
+    }
+
+    fn set_aside(&self, part: Option<Part>) -> Option<Self> {
+        let rows: Vec<_> = (0..self.len()).filter(|&row| self.parts[row] == part).collect();
+        (!rows.is_empty()).then(|| self.part(&rows))
     }
 
     fn part(&self, rows: &[usize]) -> Self {
         fn pick<T: Clone>(all: &[T], rows: &[usize]) -> Vec<T> {
             rows.iter().map(|&row| all[row].clone()).collect()
         }
-        let (sources, labels, parts) =
-            (pick(&self.sources, rows), pick(&self.labels, rows), pick(&self.parts, rows));
-        Self { sources, labels, parts, classes: self.classes.clone(), skipped: Vec::new() }
+        Self {
+            sources: pick(&self.sources, rows),
+            labels: pick(&self.labels, rows),
+            ignored: pick(&self.ignored, rows),
+            parts: pick(&self.parts, rows),
+            classes: self.classes.clone(),
+            skipped: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     /// Reads every picture now, in parallel, and keeps it and its labels as `transform` leaves them in evaluation.
@@ -190,7 +176,9 @@ impl<A: Annotation> Annotated<A> {
         check_movable(transform)?;
         let (sources, places) = preload(&self.sources, transform)?;
         let labels = self.labels.iter().zip(&places).map(|(labels, place)| labels.moved(place)).collect();
-        Ok(Self { sources, labels, ..self.clone() })
+        let ignored =
+            self.ignored.iter().zip(&places).map(|(ignored, place)| moved(ignored, place)).collect();
+        Ok(Self { sources, labels, ignored, ..self.clone() })
     }
 
     /// A data set of `(pictures, labels)`, which have both been through `transform`. The pictures must fit `S`.
@@ -203,6 +191,21 @@ impl<A: Annotation> Annotated<A> {
     }
 }
 
+impl BoxedImages {
+    /// The difficult objects and the crowds of each picture, which are not among its [`labels`](Self::labels).
+    pub fn ignored(&self) -> &[Vec<Ignored>] {
+        &self.ignored
+    }
+}
+
+fn moved(ignored: &[Ignored], place: &Placement) -> Vec<Ignored> {
+    let moved = |mut own: Ignored| {
+        own.object_mut().bounds = place.move_box(own.object().bounds)?;
+        Some(own)
+    };
+    ignored.iter().copied().filter_map(moved).collect()
+}
+
 fn check_movable(transform: &Transform) -> Result<()> {
     match transform.reflects() {
         true => Err(Error::Invalid("`pad_reflect` would show objects that have no labels; use `pad`".into())),
@@ -212,7 +215,7 @@ fn check_movable(transform: &Transform) -> Result<()> {
 
 impl<A> fmt::Debug for Annotated<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Annotated({} pictures, {} classes)", self.labels.len(), self.classes.len())
+        write!(f, "Annotated({} pictures, {} classes)", self.labels.len(), self.classes.names.len())
     }
 }
 
@@ -233,8 +236,24 @@ impl<A: Annotation, Channels: Dim, Ht: Dim, Wd: Dim> Dataset for AnnotatedSet<A,
 
     fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
         let (pictures, places) = transformed(&self.images.sources, &self.transform, samples)?;
-        let moved =
-            samples.rows().iter().zip(&places).map(|(&row, place)| self.images.labels[row].moved(place));
-        Ok((pictures, A::stack(&moved.collect::<Vec<_>>())?))
+        let Annotated { labels, ignored, .. } = &*self.images;
+        let rows = samples.rows().iter().zip(&places);
+        let (labels, ignored) =
+            rows.map(|(&row, place)| (labels[row].moved(place), moved(&ignored[row], place))).unzip();
+        Ok((pictures, A::stack_with(labels, ignored, samples.is_train())?))
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        for &row in rows {
+            self.images.sources[row].fingerprint(into);
+            self.images.labels[row].fingerprint(into);
+            into.bytes(bytemuck::cast_slice(
+                &self.images.ignored[row].iter().map(Ignored::row).collect::<Vec<_>>(),
+            ));
+        }
+    }
+
+    fn class_names(&self) -> Option<&[String]> {
+        self.images.classes.of_data_set()
     }
 }

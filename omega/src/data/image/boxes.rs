@@ -9,6 +9,8 @@ dims! {
 }
 
 /// The objects of each picture: left, top, right, bottom and class. An empty slot's class is -1.
+///
+/// A class below that marks an [`Ignored`] object: `-2 - 2 * class` if it is difficult, and 1 less for a crowd.
 pub type ObjectBatch = Tensor<(Batch, Slots, Const<5>)>;
 
 /// The detections in each picture: as [`ObjectBatch`], and then the score.
@@ -92,6 +94,42 @@ pub struct Object {
     pub class: u32,
 }
 
+/// An object that a detector is neither required to find nor blamed for finding.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Ignored {
+    /// One object that is hard to recognise, as Pascal VOC marks them. It is trained on.
+    Difficult(Object),
+    /// Many objects in one box, as COCO marks them.
+    Crowd(Object),
+}
+
+impl Ignored {
+    /// Where and what it is.
+    pub fn object(mut self) -> Object {
+        *self.object_mut()
+    }
+
+    pub(super) fn object_mut(&mut self) -> &mut Object {
+        let (Self::Difficult(object) | Self::Crowd(object)) = self;
+        object
+    }
+
+    pub(super) fn row(&self) -> [f32; 5] {
+        let [left, top, right, bottom, class] = self.object().row();
+        [left, top, right, bottom, -2.0 - 2.0 * class - f32::from(matches!(self, Self::Crowd(_)))]
+    }
+
+    /// Those of each picture in a batch.
+    pub fn unstack(batch: &ObjectBatch) -> Vec<Vec<Self>> {
+        unstack(batch, |[edges @ .., class]| {
+            let code = (class <= -2.0).then_some((-2.0 - class) as u32)?;
+            let object = Object { bounds: edges.into(), class: code / 2 };
+            Some(if code % 2 == 0 { Self::Difficult(object) } else { Self::Crowd(object) })
+        })
+    }
+}
+
 /// A thing that a model sees in a picture.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Detection {
@@ -106,12 +144,33 @@ pub struct Detection {
 impl Object {
     /// Each picture's objects as one tensor.
     pub fn stack(pictures: &[Vec<Self>]) -> ObjectBatch {
-        stack(pictures, |Self { bounds: at, class }| [at.left, at.top, at.right, at.bottom, *class as f32])
+        stack(pictures, Self::row)
+    }
+
+    /// As [`stack`](Self::stack), with each picture's `ignored` objects after its others.
+    #[track_caller]
+    pub fn stack_with(pictures: &[Vec<Self>], ignored: &[Vec<Ignored>]) -> ObjectBatch {
+        let (count, other) = (pictures.len(), ignored.len());
+        assert!(
+            count == other,
+            "stack_with: there are objects for {count} pictures, but ignored ones for {other}"
+        );
+        let rows = |(own, ignored): (&Vec<Self>, &Vec<Ignored>)| {
+            own.iter().map(Self::row).chain(ignored.iter().map(Ignored::row)).collect()
+        };
+        stack(&pictures.iter().zip(ignored).map(rows).collect::<Vec<_>>(), |row| *row)
+    }
+
+    pub(super) fn row(&self) -> [f32; 5] {
+        let Self { bounds: at, class } = self;
+        [at.left, at.top, at.right, at.bottom, *class as f32]
     }
 
     /// The reverse of [`stack`](Self::stack).
     pub fn unstack(batch: &ObjectBatch) -> Vec<Vec<Self>> {
-        unstack(batch, |[edges @ .., class]| Self { bounds: edges.into(), class: class as u32 })
+        unstack(batch, |[edges @ .., class]| {
+            (class >= 0.0).then(|| Self { bounds: edges.into(), class: class as u32 })
+        })
     }
 }
 
@@ -125,7 +184,9 @@ impl Detection {
 
     /// The reverse of [`stack`](Self::stack).
     pub fn unstack(batch: &DetectionBatch) -> Vec<Vec<Self>> {
-        unstack(batch, |[edges @ .., class, score]| Self { bounds: edges.into(), class: class as u32, score })
+        unstack(batch, |[edges @ .., class, score]| {
+            (class >= 0.0).then(|| Self { bounds: edges.into(), class: class as u32, score })
+        })
     }
 }
 
@@ -143,9 +204,9 @@ fn stack<T, const N: usize>(
 
 fn unstack<T, const N: usize>(
     batch: &Tensor<(Batch, Slots, Const<N>)>,
-    read: fn([f32; N]) -> T,
+    read: fn([f32; N]) -> Option<T>,
 ) -> Vec<Vec<T>> {
     let (values, slots) = (batch.to_vec(), batch.dims()[1]);
     let picture = |i: usize| values.as_chunks::<N>().0[i * slots..][..slots].iter().copied();
-    (0..batch.dims()[0]).map(|i| picture(i).filter(|row| row[CLASS] >= 0.0).map(read).collect()).collect()
+    (0..batch.dims()[0]).map(|i| picture(i).filter_map(read).collect()).collect()
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::Images;
-use super::images::numbered;
+use super::classes::Classes;
 use super::picture::{Picture, Planes};
 use crate::io::read_text;
 use crate::{Error, Result};
@@ -59,9 +59,9 @@ impl Layout {
         Ok((part(train)?, part(&[test])?))
     }
 
-    fn names(&self, path: &Path) -> Result<Vec<String>> {
+    fn names(&self, path: &Path) -> Result<Classes> {
         if !path.exists() {
-            return numbered(self.classes);
+            return Classes::numbered(self.classes);
         }
         let names: Vec<String> = read_text(path)?.split_whitespace().map(String::from).collect();
         if names.len() != self.classes {
@@ -70,7 +70,7 @@ impl Layout {
                 format!("there are {} names for {} classes", names.len(), self.classes),
             ));
         }
-        Ok(names)
+        Ok(Classes::named(names))
     }
 
     fn read_batch(&self, path: &Path, pictures: &mut Vec<Picture>, labels: &mut Vec<u32>) -> Result<()> {

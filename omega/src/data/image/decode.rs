@@ -5,9 +5,10 @@ use std::io::Cursor;
 use std::path::Path;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, Pixel, RgbImage};
 
 use super::MAX_PIXELS;
+use super::palette_tiff::PaletteTiff;
 use super::picture::{Planes, check_pixels};
 use crate::{Const, Error, Height, Result, Tensor, Width};
 
@@ -23,7 +24,7 @@ pub(super) const FORMATS: [ImageFormat; 6] = [
 /// Reads a JPEG, PNG, WebP, GIF, TIFF or BMP file as red, green and blue. It needs the feature `image`.
 ///
 /// The content tells the format, whatever the name says. The picture is turned upright by its EXIF orientation, alpha
-/// is dropped, and 16 bits are scaled to 8.
+/// is dropped unless it holds the whole drawing, and 16 bits are scaled to 8.
 pub fn read_image(path: impl AsRef<Path>) -> Result<Tensor<(Const<3>, Height, Width), u8>> {
     let Planes { values, height, width } = decode(path.as_ref())?;
     Tensor::from_vec(values, &[height, width])
@@ -31,7 +32,7 @@ pub fn read_image(path: impl AsRef<Path>) -> Result<Tensor<(Const<3>, Height, Wi
 
 pub(super) fn decode(path: &Path) -> Result<Planes<u8>> {
     let bytes = fs::read(path).map_err(|cause| Error::io(path, cause))?;
-    let rgb = upright(&bytes).map_err(|problem| Error::format(path, problem))?.into_rgb8();
+    let rgb = opaque(upright(&bytes).map_err(|problem| Error::format(path, problem))?);
     let (pixels, mut values) = (rgb.as_raw().as_chunks::<3>().0, Vec::with_capacity(rgb.as_raw().len()));
     for channel in 0..3 {
         values.extend(pixels.iter().map(|pixel| pixel[channel]));
@@ -39,11 +40,36 @@ pub(super) fn decode(path: &Path) -> Result<Planes<u8>> {
     Ok(Planes { values, height: rgb.height() as usize, width: rgb.width() as usize })
 }
 
+/// Drops alpha, as Pillow does. But a drawing in one ink on a clear ground would vanish so, and is put on white, or
+/// on black if the ink is light.
+fn opaque(image: DynamicImage) -> RgbImage {
+    if !image.color().has_alpha() {
+        return image.into_rgb8();
+    }
+    let mut image = image.into_rgba8();
+    let [red, green, blue, alpha] = image[(0, 0)].0;
+    if image.pixels().all(|pixel| pixel.0[..3] == [red, green, blue])
+        && image.pixels().any(|pixel| pixel[3] != alpha)
+    {
+        let ground = if red.min(green).min(blue) < 128 { 255 } else { 0 };
+        for pixel in image.pixels_mut() {
+            let alpha = u32::from(pixel[3]);
+            pixel.apply_without_alpha(|ink| {
+                ((u32::from(ink) * alpha + ground * (255 - alpha) + 127) / 255) as u8
+            });
+        }
+    }
+    DynamicImage::from(image).into_rgb8()
+}
+
 /// The height and the width that [`decode`] would give, without decoding.
 pub(super) fn measure(path: &Path) -> Result<(usize, usize)> {
     let bytes = fs::read(path).map_err(|cause| Error::io(path, cause))?;
-    let (decoder, orientation) = open(&bytes).map_err(|problem| Error::format(path, problem))?;
-    let (width, height) = decoder.dimensions();
+    let header = PaletteTiff::read(&bytes).and_then(|tiff| match tiff {
+        Some(tiff) => Ok((tiff.size, tiff.orientation)),
+        None => open(&bytes).map(|(decoder, orientation)| (decoder.dimensions(), orientation)),
+    });
+    let ((width, height), orientation) = header.map_err(|problem| Error::format(path, problem))?;
     Ok(match orientation {
         Orientation::Rotate90
         | Orientation::Rotate270
@@ -58,6 +84,9 @@ pub(super) fn broken(error: impl ToString) -> String {
 }
 
 pub(super) fn upright(bytes: &[u8]) -> Result<DynamicImage, String> {
+    if let Some(tiff) = PaletteTiff::read(bytes)? {
+        return tiff.colours();
+    }
     let (decoder, orientation) = open(bytes)?;
     let mut picture = DynamicImage::from_decoder(decoder).map_err(broken)?;
     picture.apply_orientation(orientation);

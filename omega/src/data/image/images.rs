@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Transform;
+use super::classes::{Classes, Renumbering};
 use super::picture::Picture;
 use super::source::{Source, preload, transformed};
-use crate::data::{Dataset, Samples, split_rows};
+use crate::data::{Dataset, Fingerprint, Samples, split_rows};
 use crate::{Batch, Element, Error, Result, Shape, Tensor};
 
 /// Pictures with their classes, in files or in memory. [`transformed`](Self::transformed) makes them a data set.
@@ -18,8 +19,9 @@ use crate::{Batch, Element, Error, Result, Shape, Tensor};
 pub struct Images {
     pub(super) sources: Vec<Source>,
     pub(super) labels: Vec<u32>,
-    pub(super) classes: Vec<String>,
+    pub(super) classes: Classes,
     pub(super) skipped: Vec<PathBuf>,
+    pub(super) notes: Vec<String>,
 }
 
 impl Images {
@@ -31,10 +33,10 @@ impl Images {
         let (pictures, labels) =
             (Picture::unstack(pictures.as_dyn()).map_err(Error::Invalid)?, labels.to_vec());
         let count = labels.iter().max().map_or(0, |&last| last as usize + 1);
-        Self::in_memory(pictures, labels, numbered(count)?)
+        Self::in_memory(pictures, labels, Classes::numbered(count)?)
     }
 
-    pub(super) fn in_memory(pictures: Vec<Picture>, labels: Vec<u32>, classes: Vec<String>) -> Result<Self> {
+    pub(super) fn in_memory(pictures: Vec<Picture>, labels: Vec<u32>, classes: Classes) -> Result<Self> {
         if pictures.len() != labels.len() {
             return Err(Error::Invalid(format!(
                 "there are {} labels for {} pictures",
@@ -43,7 +45,7 @@ impl Images {
             )));
         }
         let sources = pictures.into_iter().map(|picture| Source::Memory(picture.into(), None)).collect();
-        Ok(Self { sources, labels, classes, skipped: Vec::new() })
+        Ok(Self { sources, labels, classes, skipped: Vec::new(), notes: Vec::new() })
     }
 
     /// The number of pictures.
@@ -58,7 +60,7 @@ impl Images {
 
     /// The name of each class.
     pub fn classes(&self) -> &[String] {
-        &self.classes
+        &self.classes.names
     }
 
     /// The class of each picture.
@@ -78,21 +80,26 @@ impl Images {
         &self.skipped
     }
 
-    /// Numbers the classes as in `classes`, such as those that a model was trained on.
-    pub fn with_classes(mut self, classes: &[String]) -> Result<Self> {
-        let position = |name| {
-            let unknown = || Error::Invalid(format!("the class `{name}` is not among {classes:?}"));
-            classes.iter().position(|known| known == name).ok_or_else(unknown)
-        };
-        let positions = self.classes.iter().map(position).collect::<Result<Vec<_>>>()?;
-        self.labels.iter_mut().for_each(|label| *label = positions[*label as usize] as u32);
-        Ok(Self { classes: classes.into(), ..self })
+    /// What the reader guessed or left out.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Numbers the classes as in `classes`, such as those that a model was trained on. It is an error if an image's
+    /// class is not among them.
+    pub fn with_classes(self, classes: &[String]) -> Result<Self> {
+        let matched = self.classes.matched(&self.labels.iter().copied().collect(), classes)?;
+        Ok(self.renumbered(matched))
+    }
+
+    pub(super) fn renumbered(self, (classes, numbers): (Classes, Renumbering)) -> Self {
+        Self { labels: self.labels.iter().map(|label| numbers[label]).collect(), classes, ..self }
     }
 
     /// Deals the pictures of each class at random into parts with these shares, which must add up to 1.
     #[track_caller]
     pub fn split<const N: usize>(&self, shares: [f64; N], seed: u64) -> [Self; N] {
-        let mut by_class = vec![Vec::new(); self.classes.len()];
+        let mut by_class = vec![Vec::new(); self.classes().len()];
         self.labels.iter().enumerate().for_each(|(row, &label)| by_class[label as usize].push(row));
         let mut parts = [const { Vec::new() }; N];
         for rows in by_class {
@@ -106,7 +113,7 @@ impl Images {
     fn part(&self, mut rows: Vec<usize>) -> Self {
         rows.sort_unstable();
         let (sources, labels) = rows.iter().map(|&row| (self.sources[row].clone(), self.labels[row])).unzip();
-        Self { sources, labels, classes: self.classes.clone(), skipped: Vec::new() }
+        Self { sources, labels, classes: self.classes.clone(), skipped: Vec::new(), notes: Vec::new() }
     }
 
     /// Reads every picture now, in parallel, and keeps it in memory as `transform` leaves it in evaluation.
@@ -127,21 +134,9 @@ impl Images {
     }
 }
 
-/// Names for classes that have none.
-pub(super) fn numbered(count: usize) -> Result<Vec<String>> {
-    const MAX_CLASSES: usize = 1 << 24;
-    if count > MAX_CLASSES {
-        return Err(Error::Invalid(format!(
-            "the label {} is past the limit of {MAX_CLASSES} classes",
-            count - 1
-        )));
-    }
-    Ok((0..count).map(|class| class.to_string()).collect())
-}
-
 impl fmt::Debug for Images {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Images({} in {} classes)", self.len(), self.classes.len())
+        write!(f, "Images({} in {} classes)", self.len(), self.classes().len())
     }
 }
 
@@ -164,5 +159,16 @@ impl<S: Shape + 'static> Dataset for Transformed<S> {
         let labels: Vec<u32> = samples.rows().iter().map(|&row| self.images.labels[row]).collect();
         let (pictures, _) = transformed(&self.images.sources, &self.transform, samples)?;
         Ok((pictures, Tensor::from_vec(labels, &[samples.rows().len()])?))
+    }
+
+    fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {
+        for &row in rows {
+            self.images.sources[row].fingerprint(into);
+            into.ids(&[self.images.labels[row]]);
+        }
+    }
+
+    fn class_names(&self) -> Option<&[String]> {
+        self.images.classes.of_data_set()
     }
 }

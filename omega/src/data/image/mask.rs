@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::picture::check_pixels;
+use crate::data::Fingerprint;
 use crate::error::OrPanic;
 use crate::loss::IGNORE;
 use crate::{Batch, Error, Height, Result, Tensor, Width};
@@ -75,8 +76,17 @@ impl Mask {
         self.runs.iter().map(|&(class, _)| class).filter(|&class| class != UNLABELLED)
     }
 
-    #[cfg(feature = "image")]
-    pub(super) fn renumbered(&self, number: &dyn Fn(u16) -> u16) -> Self {
+    pub(super) fn fingerprint(&self, into: &mut Fingerprint) {
+        into.ids(
+            &self
+                .runs
+                .iter()
+                .map(|&(class, len)| u32::from(class) << 16 | u32::from(len))
+                .collect::<Vec<_>>(),
+        );
+    }
+
+    pub(super) fn mapped(&self, number: &mut dyn FnMut(u16) -> u16) -> Self {
         let run = |&(class, len)| (if class == UNLABELLED { class } else { number(class) }, len);
         Self { runs: self.runs.iter().map(run).collect(), size: self.size }
     }

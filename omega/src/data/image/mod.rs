@@ -12,8 +12,10 @@
 //! ```
 
 mod annotated;
+mod annotation;
 mod boxes;
 mod cifar;
+mod classes;
 mod color;
 #[cfg(feature = "image")]
 mod decode;
@@ -27,10 +29,10 @@ mod grid;
 mod images;
 #[cfg(feature = "image")]
 mod labels;
-#[cfg(feature = "image")]
-mod listing;
 mod mask;
 mod mixup;
+#[cfg(feature = "image")]
+mod palette_tiff;
 mod picture;
 mod placement;
 mod resize;
@@ -38,8 +40,9 @@ mod source;
 mod step;
 mod transform;
 
-pub use annotated::{Annotated, AnnotatedSet, Annotation, BoxedImages, MaskedImages};
-pub use boxes::{BoundingBox, Detection, DetectionBatch, Object, ObjectBatch, Slots};
+pub use annotated::{Annotated, AnnotatedSet, BoxedImages, MaskedImages};
+pub use annotation::Annotation;
+pub use boxes::{BoundingBox, Detection, DetectionBatch, Ignored, Object, ObjectBatch, Slots};
 pub use color::Jitter;
 #[cfg(feature = "image")]
 pub use decode::read_image;
@@ -47,6 +50,8 @@ pub use decode::read_image;
 pub use draw::{draw_detections, draw_mask};
 #[cfg(feature = "image")]
 pub use encode::write_image;
+#[cfg(feature = "image")]
+pub use folder::Folder;
 pub use grid::image_grid;
 pub use images::{Images, Transformed};
 pub use mask::{Mask, MaskBatch};

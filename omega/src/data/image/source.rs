@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::picture::Picture;
 use super::transform::in_parallel;
 use super::{Placement, Transform};
-use crate::data::Samples;
+use crate::data::{Fingerprint, Samples};
 use crate::{Error, Result, Shape, Tensor};
 
 #[derive(Clone)]
@@ -30,6 +30,20 @@ impl Source {
             #[cfg(feature = "image")]
             Self::File(path) => super::decode::decode(path).map(Picture::Bytes),
             Self::Memory(picture, _) => Ok(Picture::clone(picture)),
+        }
+    }
+
+    pub fn fingerprint(&self, into: &mut Fingerprint) {
+        match self {
+            #[cfg(feature = "image")]
+            Self::File(path) => into.file(path),
+            Self::Memory(image, _) => {
+                image.dims().into_iter().for_each(|side| into.count(side));
+                match &**image {
+                    Picture::Bytes(planes) => into.bytes(&planes.values),
+                    Picture::Floats(planes) => into.floats(&planes.values),
+                }
+            }
         }
     }
 

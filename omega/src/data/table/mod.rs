@@ -22,3 +22,5 @@ pub use read::Reader;
 pub use store::{Column, Encoding};
 pub use value::{Kind, Value};
 pub use whole::Table;
+#[cfg(feature = "image")]
+pub(crate) use words::folded;

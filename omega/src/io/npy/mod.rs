@@ -16,7 +16,7 @@ use crate::{DType, DynTensor, Element, Error, Result, Shape, Tensor};
 
 /// Reads a `.npy` file that must hold this shape.
 ///
-/// Floats are rounded to a narrower `E`. Any other value is converted only if `E` holds it exactly.
+/// Floats are rounded to a narrower `E`, unless they are too large for it. Any other value is converted only if `E` holds it exactly.
 pub fn read_npy<S: Shape, E: Element>(path: impl AsRef<Path>) -> Result<Tensor<S, E>> {
     let typed = converted(read_npy_dyn(&path)?, E::DTYPE).and_then(DynTensor::into_typed);
     typed.map_err(|error| Error::format(path.as_ref(), error.to_string()))
@@ -64,11 +64,12 @@ fn read(reader: &mut dyn Read) -> io::Result<DynTensor> {
 
 fn converted(tensor: DynTensor, dtype: DType) -> Result<DynTensor> {
     let other = DynTensor::from_array(tensor.array.cast_unchecked(dtype)?);
-    if tensor.dtype() == dtype || tensor.dtype().is_float() && dtype.is_float() {
-        return Ok(other);
-    }
-    let changed =
-        DynTensor::from_array(other.array.cast_unchecked(tensor.dtype())?).ne(&tensor).to_vec::<bool>();
+    let changed = match tensor.dtype() {
+        own if own == dtype => return Ok(other),
+        own if own.is_float() && dtype.is_float() => other.is_finite().ne(&tensor.is_finite()),
+        own => DynTensor::from_array(other.array.cast_unchecked(own)?).ne(&tensor),
+    };
+    let changed = changed.to_vec::<bool>();
     let Some(position) = changed.iter().position(|&changed| changed) else { return Ok(other) };
     let value = tensor.reshape(&[tensor.len()]).narrow(0, position, 1).cast(DType::F64).item::<f64>();
     Err(Error::Invalid(format!("the {} value {value} at position {position} is no {dtype}", tensor.dtype())))

@@ -68,7 +68,8 @@ impl Suppression {
         Self { limit, ..self }
     }
 
-    /// The detections in each picture, the surest first.
+    /// The detections in each picture, the surest first. A picture whose proposals hold a NaN gets one detection with
+    /// that score, so that a broken model does not pass for one that sees nothing.
     pub fn apply<Classes: Dim>(&self, proposals: &Proposals<Classes>) -> Vec<Vec<Detection>> {
         let scores = proposals.classes.as_dyn().detach().softmax(2)
             * proposals.objectness.as_dyn().detach().sigmoid().unsqueeze(2);
@@ -84,6 +85,9 @@ impl Suppression {
     fn choose(&self, candidates: &mut dyn Iterator<Item = (&[f32; 4], &[f32])>) -> Vec<Detection> {
         let mut found = Vec::new();
         for (&edges, scores) in candidates {
+            if scores.iter().chain(&edges).any(|value| value.is_nan()) {
+                return vec![Detection { bounds: edges.into(), class: 0, score: f32::NAN }];
+            }
             let likely = (0..).zip(scores).filter(|&(_, &score)| score >= self.min_score);
             let likely = likely.map(|(class, &score)| Detection { bounds: edges.into(), class, score });
             match self.takes_every_class {

@@ -1,103 +1,91 @@
-//! A folder of pictures with YOLO's or Pascal VOC's labels.
+//! A folder of images with a box around each object.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::layout::Layout;
-use super::{ending, read_labels, voc, yolo};
-use crate::data::image::annotated::check_class;
+use super::objects::Objects;
 use crate::data::image::decode::measure;
 use crate::data::image::transform::in_parallel;
-use crate::data::image::{BoundingBox, BoxedImages, Object};
+use crate::data::image::{BoundingBox, BoxedImages, Folder, Object};
 use crate::{Error, Result};
 
-/// A larger number is a mistake rather than a class, unless a list says otherwise.
-const MOST_UNLISTED: u32 = 10_000;
-
-/// An object as its file gives it.
-pub(super) struct Labelled {
-    pub line: usize,
-    pub class: Class,
-    pub bounds: BoundingBox,
-}
-
-pub(super) enum Class {
-    Number(u32),
-    Name(String),
-}
-
 impl BoxedImages {
-    /// Lists the pictures under `root`, and reads and checks their labels. It needs the feature `image`.
+    /// Lists the images under `root`, and reads and checks their labels. It needs the feature `image`, and [`Folder`]
+    /// has options.
     ///
-    /// A picture's labels are Pascal VOC's `.xml` or else YOLO's `.txt` of the same name, beside it or in a parallel
-    /// folder such as `labels` to its `images`. A picture without either has no objects. The classes are those of a
-    /// `classes.txt`, a `.names` file or a YAML file's `names`; or else the names in use, sorted, or the numbers.
+    /// An image's labels are Pascal VOC's `.xml`, YOLO's `.txt` or LabelMe's `.json` of the same name, or are in a COCO
+    /// file. The classes are those of a `classes.txt`, a `.names` file, a YAML file or COCO's categories; or else the
+    /// names in use, sorted, or the numbers. A `test` or `val` beside a `train` is numbered as that is.
     pub fn from_folder(root: impl AsRef<Path>) -> Result<Self> {
-        let root = root.as_ref();
-        let mut layout = Layout::read(root, "Main", |_| false)?;
-        let xml = layout.take_labels(|entry| ending(&entry.path) == "xml")?;
-        let text = layout.take_labels(|entry| ending(&entry.path) == "txt")?;
-        let files: Vec<_> = xml.into_iter().zip(text).map(|(xml, text)| xml.or(text)).collect();
-        let found = in_parallel(files.len(), usize::MAX, &|row| {
-            let size = measure(&layout.pictures[row].path)?;
-            Ok((files[row].as_deref().map(|file| read(file, size)).transpose()?.unwrap_or_default(), size))
-        })?;
-        if files.iter().all(Option::is_none) {
-            return Err(Error::format(
-                root,
-                "no picture has a .txt or .xml file of its name, beside it or in `labels` or `Annotations`",
-            ));
-        }
-        let (classes, origin) = match layout.names.take() {
-            Some(names) => (names.list, format!("{} lists them", names.path.display())),
-            None => {
-                (in_use(found.iter().flat_map(|(objects, _)| objects)), "list them in a classes.txt".into())
+        Folder::new(root.as_ref()).boxes()
+    }
+}
+
+impl Folder {
+    /// Reads images with boxes. See [`BoxedImages::from_folder`].
+    pub fn boxes(&self) -> Result<BoxedImages> {
+        let (mut layout, Objects { labels, classes, numbers }) = self.objects()?;
+        let sizes = in_parallel(labels.len(), usize::MAX, &|row| measure(&layout.images[row].path))?;
+        let (mut counted, mut ignored) = (vec![Vec::new(); labels.len()], vec![Vec::new(); labels.len()]);
+        let (mut cut, mut empty) = (Vec::new(), Vec::new());
+        for (row, (labels, &size)) in labels.iter().zip(&sizes).enumerate() {
+            let scale = labels.scale(&layout.images[row].path, size)?;
+            for (object, &class) in labels.objects.iter().zip(&numbers[row]) {
+                let whole =
+                    BoundingBox::from([0, 1, 2, 3].map(|edge| (object.edges[edge] * scale[edge % 2]) as f32));
+                let place = || format!("{}, {}", labels.file().display(), object.at);
+                let bounds = inside(whole, size, labels.stated_size.is_some());
+                let bounds = bounds.map_err(|problem| labels.blame(object, problem))?;
+                if bounds.area() == 0.0 {
+                    empty.push(place());
+                    continue;
+                } else if whole.within(size).is_err() {
+                    cut.push(place());
+                }
+                match object.ignored_as {
+                    None => counted[row].push(Object { bounds, class }),
+                    Some(kind) => ignored[row].push(kind(Object { bounds, class })),
+                }
             }
+        }
+        layout.notes.count(&self.root, "boxes that reach outside their image, and were cut to it", cut);
+        layout.notes.count(&self.root, "objects left out, since they cover nothing of their image", empty);
+        let (images, notes) = layout.into_images(counted, classes);
+        let known = |train: &Self| train.objects().ok()?.1.classes.of_data_set().map(Vec::from);
+        self.finish(BoxedImages { ignored, ..images }, notes, known)
+    }
+
+    fn objects(&self) -> Result<(Layout<'_>, Objects)> {
+        let mut layout = Layout::read(self, "Main", |_| false)?;
+        let none = || {
+            Error::format(
+                &self.root,
+                "no image has a .txt, .xml or .json file of its name, or is in a COCO file",
+            )
         };
-        let mut labels = Vec::new();
-        for ((objects, size), file) in found.into_iter().zip(&files) {
-            let checked = |Labelled { line, class, bounds }| {
-                let class = class.among(&classes).map_err(|problem| format!("{problem} ({origin})"));
-                let object = class.and_then(|class| Ok(Object { bounds: bounds.within(size)?, class }));
-                object.map_err(|problem| {
-                    Error::format(file.as_deref().unwrap_or(root), format!("line {line}: {problem}"))
-                })
-            };
-            labels.push(objects.into_iter().map(checked).collect::<Result<_>>()?);
-        }
-        Ok(layout.into_images(labels, classes))
+        let objects = layout.take_objects()?.ok_or_else(none)?;
+        Ok((layout, objects))
     }
 }
 
-fn read(file: &Path, size: (usize, usize)) -> Result<Vec<Labelled>> {
-    let parse = if ending(file) == "xml" { voc::parse } else { yolo::parse };
-    parse(&read_labels(file)?, size).map_err(|problem| Error::format(file, problem))
-}
-
-/// The classes of a folder that lists none. Where some objects have names and others numbers, there are none.
-fn in_use<'a>(objects: impl Iterator<Item = &'a Labelled>) -> Vec<String> {
-    let (mut names, mut count) = (BTreeSet::new(), 0);
-    for object in objects {
-        match &object.class {
-            Class::Name(name) => _ = names.insert(name),
-            Class::Number(number) => count = count.max(number.saturating_add(1).min(MOST_UNLISTED)),
-        }
-    }
-    match (names.is_empty(), count) {
-        (true, _) => (0..count).map(|number| number.to_string()).collect(),
-        (false, 0) => names.into_iter().cloned().collect(),
-        (false, _) => Vec::new(),
-    }
-}
-
-impl Class {
-    fn among(&self, classes: &[String]) -> Result<u32, String> {
-        match self {
-            Self::Number(number) => check_class(*number, classes.len()).map(|()| *number),
-            Self::Name(name) => match classes.iter().position(|known| known == name) {
-                Some(number) => Ok(number as u32),
-                None => Err(format!("the class `{name}` is unknown: there are {} classes", classes.len())),
-            },
-        }
-    }
+/// The part of a box that is in its image. One whose centre is outside was more likely measured on another image,
+/// unless the labels state the right size.
+fn inside(
+    whole: BoundingBox,
+    (height, width): (usize, usize),
+    is_size_known: bool,
+) -> Result<BoundingBox, String> {
+    const ROUNDING: f32 = 2.0;
+    let BoundingBox { left, top, right, bottom } = whole;
+    let is_on = |start: f32, end: f32, side: usize| {
+        (-ROUNDING..=side as f32 + ROUNDING).contains(&start.midpoint(end))
+    };
+    let fault = if !(left <= right && top <= bottom) {
+        "has its edges crossed".into()
+    } else if is_size_known || is_on(left, right, width) && is_on(top, bottom, height) {
+        return Ok(whole.intersection(&[0.0, 0.0, width as f32, height as f32].into()));
+    } else {
+        format!("lies mostly outside the image, which is {width} wide and {height} high")
+    };
+    Err(format!("the box from ({left:.1}, {top:.1}) to ({right:.1}, {bottom:.1}) {fault}"))
 }

@@ -2,27 +2,19 @@
 
 use roxmltree::{Document, Node};
 
-use super::boxes::{Class, Labelled};
-use super::names::tidied;
 use super::number;
+use super::objects::{Class, Labelled, Labels, stated_size};
+use crate::data::image::Ignored;
+use crate::data::image::classes::tidied;
 
-pub(super) fn parse(text: &str, (height, width): (usize, usize)) -> Result<Vec<Labelled>, String> {
+pub(super) fn parse(text: &str) -> Result<Labels, String> {
     let document = Document::parse(text.trim_start()).map_err(|error| format!("this is not XML: {error}"))?;
     let root = document.root_element();
     if !root.has_tag_name("annotation") {
         return Err(format!("Pascal VOC labels start with <annotation>, not <{}>", root.tag_name().name()));
     }
-    // Some labelling programs leave the size out, or at 0.
-    let stated =
-        |side| child(root, "size").and_then(|size| value(size, side)).ok().filter(|&pixels| pixels > 0.0);
-    if let (Some(wide), Some(high)) = (stated("width"), stated("height"))
-        && (wide, high) != (width as f32, height as f32)
-    {
-        return Err(format!(
-            "the labels are for a picture {wide} wide and {high} high, but theirs is {width} wide and {height} high \
-             once it is upright"
-        ));
-    }
+    let [width, height] = ["width", "height"].map(|side| value(child(root, "size")?, side));
+    let stated_size = stated_size(width.ok(), height.ok());
     let lead = text.len() - text.trim_start().len();
     let (mut line, mut counted) = (1, 0);
     let objects = root.descendants().filter(|node| node.has_tag_name("object")).map(|node| {
@@ -30,7 +22,7 @@ pub(super) fn parse(text: &str, (height, width): (usize, usize)) -> Result<Vec<L
         line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count();
         object(line, node).map_err(|problem| format!("line {line}: {problem}"))
     });
-    objects.collect()
+    Ok(Labels { stated_size, objects: objects.collect::<Result<_, _>>()?, ..Labels::default() })
 }
 
 fn object(line: usize, node: Node<'_, '_>) -> Result<Labelled, String> {
@@ -40,8 +32,11 @@ fn object(line: usize, node: Node<'_, '_>) -> Result<Labelled, String> {
     }
     // Pixels are numbered from 1, and the last is inside the box.
     let (left, top) = (value(edges, "xmin")? - 1.0, value(edges, "ymin")? - 1.0);
-    let bounds = [left, top, value(edges, "xmax")?, value(edges, "ymax")?].into();
-    Ok(Labelled { line, class: Class::Name(name), bounds })
+    let edges = [left, top, value(edges, "xmax")?, value(edges, "ymax")?];
+    let is_difficult = child(node, "difficult")
+        .is_ok_and(|flag| ["1", "1.0", "true"].contains(&text_of(flag).to_lowercase().as_str()));
+    let ignored_as = is_difficult.then_some(Ignored::Difficult as _);
+    Ok(Labelled { at: format!("line {line}"), class: Class::Name(name), edges, region: None, ignored_as })
 }
 
 fn child<'a, 'text>(parent: Node<'a, 'text>, tag: &str) -> Result<Node<'a, 'text>, String> {
@@ -54,6 +49,6 @@ fn text_of(element: Node<'_, '_>) -> String {
     tidied(&element.children().filter(Node::is_text).filter_map(|node| node.text()).collect::<String>())
 }
 
-fn value(parent: Node<'_, '_>, tag: &str) -> Result<f32, String> {
+fn value(parent: Node<'_, '_>, tag: &str) -> Result<f64, String> {
     number(&text_of(child(parent, tag)?), &format!("<{tag}>"))
 }

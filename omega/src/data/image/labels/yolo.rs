@@ -1,40 +1,50 @@
-//! YOLO's text: a line for each object, with its class and its box in shares of the picture.
+//! YOLO's text: a line for each object, with its class and its box or polygon in shares of the image.
 
-use super::boxes::{Class, Labelled};
 use super::number;
+use super::objects::{Class, Labelled, Labels};
+use super::region::{Region, around};
 
 const FIELDS: [&str; 5] = ["the class", "the centre's x", "the centre's y", "the width", "the height"];
+const IN_SHARES: &str = "give it in shares of the image, from 0 to 1, not in pixels";
 
-pub(super) fn parse(text: &str, size: (usize, usize)) -> Result<Vec<Labelled>, String> {
+/// With `has_keypoints`, they follow each box, and are not a polygon.
+pub(super) fn parse(text: &str, has_keypoints: bool) -> Result<Labels, String> {
     let lines = (1..).zip(text.lines()).filter(|(_, text)| !text.trim().is_empty());
-    lines
-        .map(|(line, text)| object(line, text, size).map_err(|problem| format!("line {line}: {problem}")))
-        .collect()
+    let objects = lines.map(|(line, text)| {
+        let words = text.split_whitespace().take(if has_keypoints { FIELDS.len() } else { usize::MAX });
+        object(format!("line {line}"), &words.collect::<Vec<_>>())
+            .map_err(|problem| format!("line {line}: {problem}"))
+    });
+    Ok(Labels { in_shares: true, objects: objects.collect::<Result<_, _>>()?, ..Labels::default() })
 }
 
-fn object(line: usize, text: &str, (height, width): (usize, usize)) -> Result<Labelled, String> {
-    let words: Vec<_> = text.split_whitespace().collect();
-    if words.len() != FIELDS.len() {
+fn object(at: String, words: &[&str]) -> Result<Labelled, String> {
+    if words.len() < FIELDS.len() || words.len().is_multiple_of(2) {
         return Err(format!(
-            "an object is five numbers with spaces between them (class, centre x and y, width, height), but there are {}",
+            "an object is a class and then a box (centre x and y, width, height) or a polygon (x and y of each \
+             corner), with spaces between the numbers, but there are {}",
             words.len()
         ));
     }
-    let mut values = [0.0; FIELDS.len()];
-    for ((value, word), what) in values.iter_mut().zip(&words).zip(FIELDS) {
-        *value = number(word, what)?;
-    }
-    let [class, x, y, wide, high] = values;
-    if class < 0.0 || class.fract() != 0.0 {
+    let what =
+        |field| if field == 0 || words.len() == FIELDS.len() { FIELDS[field] } else { "a corner's x or y" };
+    let values = words.iter().enumerate().map(|(field, word)| number(word, what(field)));
+    let values: Vec<_> = values.collect::<Result<_, _>>()?;
+    if values[0] < 0.0 || values[0].fract() != 0.0 {
         return Err(format!("the class must be a whole number from 0, but is `{}`", words[0]));
     }
-    if wide.min(high) > 1.0 && x.min(y) > 1.0 {
-        return Err(
-            "the box lies outside the picture; give it in shares of the picture, from 0 to 1, not in pixels"
-                .into(),
-        );
-    }
-    let [[left, right], [top, bottom]] = [(x, wide, width), (y, high, height)]
-        .map(|(centre, extent, side)| [-0.5, 0.5].map(|half| (centre + half * extent) * side as f32));
-    Ok(Labelled { line, class: Class::Number(class as u32), bounds: [left, top, right, bottom].into() })
+    let (edges, region) = match values[1..] {
+        [x, y, wide, high] if wide.min(high) > 1.0 && x.min(y) > 1.0 => {
+            return Err(format!("the box lies outside the image; {IN_SHARES}"));
+        }
+        [x, y, wide, high] => ([x - wide / 2.0, y - high / 2.0, x + wide / 2.0, y + high / 2.0], None),
+        ref corners if corners.iter().any(|share| (share - 0.5).abs() >= 1.5) => {
+            return Err(format!(
+                "the polygon reaches far outside the image; {IN_SHARES}, or if these are keypoints, give the YAML \
+                 file's `kpt_shape`"
+            ));
+        }
+        ref corners => (around(corners), Some(Region::Polygons(vec![corners.into()]))),
+    };
+    Ok(Labelled { at, class: Class::Number(values[0] as u32), edges, region, ignored_as: None })
 }

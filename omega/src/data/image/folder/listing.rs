@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use image::ImageFormat;
 
-use super::decode::FORMATS;
+use crate::data::image::decode::FORMATS;
 use crate::{Error, Result};
 
 /// The visible files at any depth, in sorted order. No link may lead back to `folder`, or to those `above` it.
-pub(super) fn files_in(folder: &Path, above: &[&Path]) -> Result<Vec<PathBuf>> {
+pub fn files_in(folder: &Path, above: &[&Path]) -> Result<Vec<PathBuf>> {
     let (mut files, mut ancestors) =
         (Vec::new(), above.iter().map(|path| real(path)).collect::<Result<_>>()?);
     add_files(folder, &mut ancestors, &mut files)?;
@@ -39,7 +39,7 @@ fn real(folder: &Path) -> Result<PathBuf> {
 }
 
 /// Sorted, and without what operating systems and editors leave behind.
-pub(super) fn visible_in(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn visible_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let (failed, mut names) = (|cause| Error::io(folder, cause), Vec::new());
     for entry in fs::read_dir(folder).map_err(failed)? {
         names.push(entry.map_err(failed)?.file_name());
@@ -53,7 +53,7 @@ pub(super) fn visible_in(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// By its name, so that a broken picture is reported rather than skipped, or else by its first bytes.
-pub(super) fn is_picture(path: &Path) -> bool {
+pub fn is_picture(path: &Path) -> bool {
     if ImageFormat::from_path(path).is_ok_and(|format| FORMATS.contains(&format)) {
         return true;
     }
