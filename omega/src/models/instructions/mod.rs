@@ -5,7 +5,7 @@ mod record;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use self::record::{EXPRS, Record};
+use self::record::{FORMS, Record};
 use super::{ChatTemplate, Message, Role};
 use crate::data::text::{Ids, Tokenizer};
 use crate::data::{Dataset, Fingerprint, Samples};
@@ -124,7 +124,7 @@ impl Instructions {
             return Err(self.error(*number, "no message is the assistant's, so there is nothing to learn"));
         }
         if let Some(path) = self.path.as_ref().filter(|_| self.conversations.is_empty()) {
-            return Err(Error::format(path, format!("the file is empty; {EXPRS}")));
+            return Err(Error::format(path, format!("the file is empty; {FORMS}")));
         }
         let idle = self.conversations().filter(|messages| !messages.iter().any(Message::is_target)).count();
         let is_open =

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::models::{Message, Role};
 
-pub(super) const EXPRS: &str =
+pub(super) const FORMS: &str =
     "a record needs `prompt` and `completion`, `instruction` and `output`, `messages` or `conversations`";
 
 type OtherKeys = BTreeMap<String, IgnoredAny>;
@@ -87,8 +87,8 @@ impl Record {
                 all.extend(input.map(|input| Message::new(Role::User, input)));
                 all.extend(text_or_turns(reply, Role::Assistant, unused)?);
             }
-            (None, Some(_), None) => return Err(format!("there is no reply; {EXPRS}")),
-            (None, None, _) => return Err(format!("there is no prompt; {EXPRS}")),
+            (None, Some(_), None) => return Err(format!("there is no reply; {FORMS}")),
+            (None, None, _) => return Err(format!("there is no prompt; {FORMS}")),
         }
         Ok(all)
     }
