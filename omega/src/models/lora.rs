@@ -7,8 +7,9 @@ use std::path::Path;
 use safetensors::SafeTensors;
 
 use crate::io::tensors;
-use crate::io::weights::misfit;
+use crate::io::weights::{listed, misfit};
 use crate::module::{Adapter, DynParam};
+use crate::notes::note;
 use crate::{Ctx, DType, Device, DynTensor, Error, Module, Random, Result};
 
 /// The metadata of a file of adapters.
@@ -50,10 +51,10 @@ impl Lora {
     /// `h.3.mlp.c_fc.weight` has `mlp`, `mlp.c_fc` and `h.3`. A target that matches nothing is an error.
     pub fn attach(self, model: &mut impl Module, targets: &[impl AsRef<str>]) -> Result<()> {
         let (params, targets) = (model.named_params(), targets.iter().map(AsRef::as_ref).collect::<Vec<_>>());
-        install(&params, self.adapters(&params, &targets)?)
+        install(model, &params, self.adapters(&params, &targets)?)
     }
 
-    /// Writes only the adapters, as safetensors.
+    /// Writes only the adapters, as safetensors. A note names any other parameter that trains.
     pub fn save(model: &impl Module, path: impl AsRef<Path>) -> Result<()> {
         save(&model.named_params(), path.as_ref())
     }
@@ -61,7 +62,7 @@ impl Lora {
     /// Freezes `model`, and attaches the adapters that [`save`](Self::save) wrote. On an error it is as it was.
     pub fn load(model: &mut impl Module, path: impl AsRef<Path>) -> Result<()> {
         let params = model.named_params();
-        install(&params, read(&params, path.as_ref())?)
+        install(model, &params, read(&params, path.as_ref())?)
     }
 
     /// Adds the adapters into their weights, so that they cost nothing, and unfreezes the model.
@@ -128,11 +129,11 @@ fn beside(weight: &DynParam, [down, up]: [DynTensor; 2], scale: f32) -> Result<A
     Ok(Adapter::new([moved(down)?, moved(up)?].map(DynTensor::from_array), scale))
 }
 
-fn install(params: &Params, adapters: Vec<(&DynParam, Adapter)>) -> Result<()> {
+fn install(model: &impl Module, params: &Params, adapters: Vec<(&DynParam, Adapter)>) -> Result<()> {
     if let Some((name, _)) = params.iter().find(|(_, param)| param.adapter().is_some()) {
         return Err(Error::Invalid(format!("`{name}` has an adapter already; merge or remove it first")));
     }
-    params.iter().for_each(|(_, param)| param.set_frozen(true));
+    model.freeze();
     adapters.into_iter().for_each(|(param, adapter)| param.set_adapter(Some(adapter)));
     Ok(())
 }
@@ -147,6 +148,15 @@ fn save(params: &Params, path: &Path) -> Result<()> {
     }
     if all.is_empty() {
         return Err(Error::format(path, "cannot be written: the model has no adapters"));
+    }
+    let others = params.iter().filter(|(name, param)| !param.is_frozen() && !all.contains_key(name));
+    let others: Vec<_> = others.map(|(name, _)| format!("`{name}`")).collect();
+    if !others.is_empty() {
+        note(format!(
+            "{}: these train too, but only `model.save` writes them: {}",
+            path.display(),
+            listed(others)
+        ));
     }
     tensors::save(path, all.iter().collect(), Some(FORMAT))
 }

@@ -126,3 +126,20 @@ fn adapters_that_do_not_fit_change_nothing() {
     Lora::new(2).attach(&mut model, &["mlp"]).unwrap();
     assert_error(Lora::new(2).attach(&mut model, &["attn"]), &["has an adapter already"]);
 }
+
+#[test]
+fn adapters_saved_alone_give_the_model_that_was_trained() {
+    network! {
+        struct Net: [Batch, 4] -> [Batch, 4] { fc: Linear<4, 4>, norm: BatchNorm1d<4> }
+    }
+    let (mut model, x) = (Net::new(), Tensor::<shape![Batch, 4]>::normal(&[9], 0));
+    Lora::new(2).attach(&mut model, &["fc"]).unwrap();
+    let grads = model.forward(x.clone() + 3.0, &Ctx::train(0)).square().mean_all().backward();
+    AdamW::new(0.1).step(&mut model, &grads);
+    assert_eq!(model.norm.running_mean.value().to_vec(), [0.0; 4]);
+
+    let (mut other, folder) = (Net::new(), tempfile::tempdir().unwrap());
+    Lora::save(&model, folder.path().join("adapters")).unwrap();
+    Lora::load(&mut other, folder.path().join("adapters")).unwrap();
+    assert_eq!(other.predict(x.clone()).to_vec(), model.predict(x).to_vec());
+}

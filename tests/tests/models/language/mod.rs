@@ -7,6 +7,7 @@ mod fine_tuning;
 mod generation;
 mod instructions;
 mod loading;
+mod resuming;
 mod settings;
 #[cfg(feature = "hub")]
 mod with_hub;
