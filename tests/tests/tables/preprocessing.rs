@@ -1,9 +1,11 @@
 //! Fitting on training rows, and the batches that follow. Expected values are worked out by hand.
 
 use omega::data::table::{
-    Codes, Encode, Labels, Missing, Numbers, Preprocessing, Preprocessor, Targets, Task,
+    Codes, Encode, Features, Labels, Missing, Numbers, Preprocessing, Preprocessor, Targets, Task, Value,
 };
 use omega::data::{Dataset, Samples};
+use omega::prelude::*;
+use omega::train::Checkpoints;
 
 use crate::support::{all, assert_says, fit, fixture, read, read_with};
 
@@ -147,6 +149,30 @@ fn a_saved_preprocessor_reads_new_files_as_in_training() {
     let newer = json.replace("\"version\": 2", "\"version\": 3");
     assert_says(&Preprocessor::from_json(&newer).unwrap_err().to_string(), &["version 3"]);
     assert!(Preprocessor::from_json(&json[..json.len() / 2]).is_err());
+}
+
+#[test]
+fn a_run_refuses_to_resume_after_any_one_cell_has_changed() {
+    let rows: String =
+        (0..3000).map(|row| format!("{}.5,{},{}\n", row % 7, ["a", "b"][row % 2], row % 3)).collect();
+    let preprocessor = fit(Preprocessing::new().target("y"), &read(format!("x,kind,y\n{rows}"))).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let train = |edit: Option<(&str, Value<'_>)>| {
+        let mut table = read(format!("x,kind,y\n{rows}"));
+        edit.into_iter().for_each(|(column, value)| table.set(1234, column, value).unwrap());
+        let batches = preprocessor.examples::<(Numbers, Labels)>(&table, 0..table.len())?.batches(1000);
+        let mut model: LinearOf<Features, dim![3]> = Init::seed(0).size(Features, 3).build()?;
+        let checkpoints = Checkpoints::new(folder.path()).resume(true);
+        Trainer::new(&mut model, AdamW::new(0.1), cross_entropy)
+            .checkpoints(checkpoints)
+            .fit(&batches)
+            .map(drop)
+    };
+    train(None).unwrap();
+    for edit in [("x", Value::Number(9.0)), ("kind", Value::Text("b")), ("y", Value::Integer(0))] {
+        assert_says(&train(Some(edit)).unwrap_err().to_string(), &["data"]);
+    }
+    train(None).unwrap();
 }
 
 #[test]
