@@ -135,6 +135,7 @@ fn a_bad_file_names_its_annotation() {
         ("/annotations/0/segmentation", json!({ "size": [40, 20], "counts": [800] }), "20 high and 40 wide"),
         ("/annotations/0/segmentation", json!([[1, 1, 1e9, 1, 1, 9]]), "far outside"),
         ("/annotations/0/segmentation", json!([]), "no image has a mask"),
+        ("/categories/0/name", json!(null), "the id 18 has no name"),
         ("/images/0/file_name", json!("b.png"), "none of its images"),
         ("/images/0/file_name", json!(null), "not COCO's JSON"),
     ] {

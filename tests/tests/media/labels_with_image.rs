@@ -215,9 +215,15 @@ fn the_lists_of_labelme_and_roboflow_name_a_masks_classes() -> Result<()> {
         MaskedImages::from_folder(stored("labelled/labelme_masks"))?.classes(),
         ["_background_", "leaf", "stone"]
     );
-    let root =
-        folder(&[("a.png", ""), ("a_mask.png", ""), ("_classes.csv", "Pixel Value, Class\n0, sky\n1, sea")]);
-    assert_eq!(MaskedImages::from_folder(&root)?.classes(), ["sky", "sea"]);
+    let with = |list| {
+        MaskedImages::from_folder(folder(&[("a.png", ""), ("a_mask.png", ""), ("_classes.csv", list)]))
+    };
+    for list in
+        ["Pixel Value, Class\n0, sky\n1, sea", "\"Class\";\"Pixel Value\";\r\nsky;0;\r\n;;\r\nsea;1.0;"]
+    {
+        assert_eq!(with(list)?.classes(), ["sky", "sea"]);
+    }
+    assert_says(with("Pixel Value, Class\n0, sky\n2, sea"), &["_classes.csv", "line 3"]);
     Ok(())
 }
 

@@ -172,7 +172,7 @@ struct Parsed {
 
 /// `None` if this is JSON of another kind.
 fn parse(json: &str, path: &Path) -> Result<Option<Parsed>, String> {
-    if !json.trim_start().starts_with('{')
+    if json.trim_start().starts_with('[')
         || !["\"images\"", "\"annotations\""].iter().any(|key| json.contains(key))
     {
         return Ok(None);
@@ -187,7 +187,10 @@ fn parse(json: &str, path: &Path) -> Result<Option<Parsed>, String> {
     categories.sort_by(|a, b| order(a).total_cmp(&order(b)));
     let (mut names, mut rows, mut images) = (HashMap::new(), HashMap::new(), Vec::new());
     for Category { id, name, .. } in &categories {
-        let name = tidied(&text(name));
+        let name = if name.is_null() { String::new() } else { tidied(&text(name)) };
+        if name.is_empty() {
+            return Err(format!("the category with the id {id} has no name"));
+        }
         if names.insert(text(id), name.clone()).is_some_and(|other| other != name) {
             return Err(format!("two categories have the id {id}"));
         }

@@ -27,6 +27,9 @@ pub(super) fn parse(text: &str) -> Result<Labels, String> {
     let file: File =
         serde_json::from_str(text).map_err(|error| format!("this is not LabelMe's JSON: {error}"))?;
     let objects = (1..).zip(file.shapes).map(|(number, Shape { label, points, shape_type })| {
+        if label.trim().is_empty() {
+            return Err(format!("shape {number} has no label"));
+        }
         let corners = match (shape_type.as_deref().unwrap_or("polygon"), &points[..]) {
             ("rectangle", &[[x0, y0], [x1, y1]]) => vec![x0, y0, x1, y0, x1, y1, x0, y1],
             ("circle", &[[x, y], [edge_x, edge_y]]) => {

@@ -50,16 +50,32 @@ fn read(folder: &Folder, path: &Path) -> Result<Option<Vec<String>>> {
         let text = folder.text(path)?;
         return Ok(Some(text.trim().lines().map(tidied).skip_while(|name| name == "__ignore__").collect()));
     }
-    if name != "_classes.csv" {
+    match name == "_classes.csv" {
+        true => from_pixel_values(&folder.text(path)?).map_err(|problem| Error::format(path, problem)),
+        false => Ok(None),
+    }
+}
+
+/// Roboflow's list for masks. Its classification sets have another table of this name.
+fn from_pixel_values(text: &str) -> Result<Option<Vec<String>>, String> {
+    if !text.to_lowercase().contains("pixel value") {
         return Ok(None);
     }
-    // Roboflow's list for masks: a header, and then each pixel value with its name.
-    let text = folder.text(path)?;
-    let rows = (0..).zip(text.trim().lines().skip(1)).map(|(class, line)| {
-        let (value, name) = line.split_once([',', ';'])?;
-        (value.trim().parse() == Ok(class)).then(|| tidied(name.trim().trim_matches('"')))
-    });
-    Ok(rows.collect())
+    let cells =
+        |line: &str| line.split([',', ';', '\t']).map(|cell| tidied(cell.trim().trim_matches('"'))).collect();
+    let rows = (1..).zip(text.lines().map(cells));
+    let mut rows = rows.filter(|(_, row): &(_, Vec<_>)| row.iter().any(|cell| !cell.is_empty()));
+    let header = rows.next().unwrap_or_default().1;
+    let column = |name| header.iter().position(|own| own.eq_ignore_ascii_case(name));
+    let (value, name) =
+        column("pixel value").zip(column("class")).ok_or("the first line must be `Pixel Value, Class`")?;
+    let class = |(class, (line, row)): (u16, (usize, Vec<String>))| match row.len() == header.len()
+        && row[value].parse() == Ok(f64::from(class))
+    {
+        true => Ok(row[name].clone()),
+        false => Err(format!("line {line} must hold the pixel value {class} and its class")),
+    };
+    (0..u16::MAX).zip(rows).map(class).collect::<Result<_, _>>().map(Some)
 }
 
 fn check(names: &[String]) -> Result<(), String> {
