@@ -41,6 +41,15 @@ pub fn model(arguments: TokenStream, item: TokenStream) -> TokenStream {
     }
 }
 
+pub fn tensors(item: TokenStream) -> TokenStream {
+    match parse2::<syn::ItemStruct>(item) {
+        Ok(definition) => generate::tensors(&definition.ident, &definition.generics, &definition.fields),
+        Err(_) => {
+            Error::new(Span::call_site(), "`Tensors` can be derived only for a struct").into_compile_error()
+        }
+    }
+}
+
 fn type_or_stub(ty: Result<TokenStream>) -> TokenStream {
     ty.unwrap_or_else(|error| generate::error_type(&error))
 }

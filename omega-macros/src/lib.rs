@@ -76,6 +76,12 @@ pub fn model(arguments: TokenStream, item: TokenStream) -> TokenStream {
     expand::model(arguments.into(), item.into()).into()
 }
 
+/// Makes a struct of tensors a batch, an input or an output, wherever a tuple of them can be one.
+#[proc_macro_derive(Tensors)]
+pub fn tensors(item: TokenStream) -> TokenStream {
+    expand::tensors(item.into()).into()
+}
+
 #[doc(hidden)]
 #[proc_macro]
 pub fn size_table(_: TokenStream) -> TokenStream {

@@ -68,10 +68,10 @@ pub use omega_kernels::ops::random::Key;
 pub use omega_kernels::{
     DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level, cpu_peak_flops, cpu_threads,
 };
-pub use omega_macros::{dim, model, network, shape};
+pub use omega_macros::{Tensors, dim, model, network, shape};
 pub use random::Random;
 pub use recompute::recompute;
 pub use shape::{At, Batch, Const, Dim, Dyn, Height, Last, Named, One, Over, Seq, Shape, Times, Width};
-pub use step_graph::{StepGraph, Tensors};
+pub use step_graph::StepGraph;
 pub use tape::Gradients;
-pub use tensor::{DynTensor, Float, Summable, Tensor};
+pub use tensor::{DynTensor, Float, Summable, Tensor, Tensors};

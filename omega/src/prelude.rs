@@ -23,4 +23,4 @@ pub use crate::nn::{
 pub use crate::optim::{Adam, AdamW, Optimizer, Schedule, Sgd};
 pub use crate::shape::{At, Batch, Const, Dim, Dyn, Height, Last, One, Seq, Shape, Width};
 pub use crate::train::Trainer;
-pub use crate::{Device, DynTensor, Gradients, Tensor, dim, dims, model, network, shape};
+pub use crate::{Device, DynTensor, Gradients, Tensor, Tensors, dim, dims, model, network, shape};

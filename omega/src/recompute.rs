@@ -2,6 +2,7 @@
 
 use crate::module::Copies;
 use crate::module::run::{Epilogue, EpilogueOp, Run};
+use crate::tape::watch::Needs;
 use crate::tape::{BlockStart, Cut};
 use crate::{Ctx, DynTensor, Module, Tensors};
 
@@ -36,8 +37,8 @@ where
     In: Tensors,
     Out: Tensors,
 {
-    // A second run could not go back to the state that a past had before the first.
-    if !cx.is_recording() || cx.continues_past() {
+    // A second run could not go back to the state that a past had before the first, nor would hooks see it.
+    if !cx.is_recording() || cx.continues_past() || (Needs::UNFUSED | Needs::PROGRAM).are_felt() {
         let _cut = cx.cut();
         return block(module, input, cx);
     }

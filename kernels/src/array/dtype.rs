@@ -137,6 +137,10 @@ pub trait Element: sealed::Stored + Default + PartialOrd + fmt::Debug + fmt::Dis
     /// This type as a value.
     const DTYPE: DType;
 
+    /// `Yes` for a floating-point type, and `No` for any other.
+    #[doc(hidden)]
+    type IfFloat<Yes, No>;
+
     /// The value, without loss.
     fn to_scalar(self) -> Scalar;
 
@@ -145,6 +149,12 @@ pub trait Element: sealed::Stored + Default + PartialOrd + fmt::Debug + fmt::Dis
 }
 
 macro_rules! element {
+    (@Float $yes:ident $no:ident) => {
+        $yes
+    };
+    (@Int $yes:ident $no:ident) => {
+        $no
+    };
     ($type:ty as $bits:ty, $dtype:ident, $kind:ident, $load:expr, $from_float:expr, $from_int:expr) => {
         impl sealed::Stored for $type {
             type Bits = $bits;
@@ -156,6 +166,7 @@ macro_rules! element {
 
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
+            type IfFloat<Yes, No> = element!(@$kind Yes No);
             #[inline]
             fn to_scalar(self) -> Scalar {
                 Scalar::$kind(self.into())

@@ -14,7 +14,7 @@ static COMPARE: Kernel = Kernel::new(&SOURCE, "compare");
 
 impl Kernels for Gpu {
     fn unary(&self, out: &mut Array, function: Unary, x: &Array) -> Result<()> {
-        let defines = [Define::Word("OF_ONE", function.name()), Define::element(x.dtype)];
+        let defines = [Define::Word("OF_ONE", function.cuda()), Define::element(x.dtype)];
         let [first, second] = function.settings();
         Piece::new([(&*out).into(), x.into()], x.dtype).map(|walk, [out, x]| {
             self.launch_with(&UNARY, &defines, walk.grid(), (walk, out, x, first, second))
@@ -22,7 +22,7 @@ impl Kernels for Gpu {
     }
 
     fn binary(&self, out: &mut Array, function: Binary, a: Operand<'_>, b: Operand<'_>) -> Result<()> {
-        let defines = [Define::Word("OF_TWO", function.name()), Define::element(out.dtype)];
+        let defines = [Define::Word("OF_TWO", function.cuda()), Define::element(out.dtype)];
         let [first, second] = function.settings();
         Piece::new([(&*out).into(), a, b], out.dtype).map(|walk, [out, a, b]| {
             self.launch_with(&BINARY, &defines, walk.grid(), (walk, out, a, b, first, second, self.fault()))
@@ -30,7 +30,7 @@ impl Kernels for Gpu {
     }
 
     fn compare(&self, out: &mut Array, test: Comparison, a: &Array, b: Operand<'_>) -> Result<()> {
-        let defines = [Define::Word("TEST", test.name()), Define::element(a.dtype)];
+        let defines = [Define::Word("TEST", test.cuda()), Define::element(a.dtype)];
         Piece::new([(&*out).into(), a.into(), b], a.dtype)
             .map(|walk, [out, a, b]| self.launch_with(&COMPARE, &defines, walk.grid(), (walk, out, a, b)))
     }

@@ -65,7 +65,7 @@ pub fn forward(Forward { rest, mut function, mut input, output, is_overload }: F
     }
 }
 
-/// Under an observer, `forward` announces its call and then calls itself, which is not announced again.
+/// Under a watcher, `forward` announces its call and then calls itself, which is not announced again.
 ///
 /// So the user's body is not wrapped, and its `return`s, its errors and `#[track_caller]` stay as they are.
 fn announce(function: &mut ImplItemFn, input: &Type, output: &Type) {
@@ -106,7 +106,10 @@ fn announce(function: &mut ImplItemFn, input: &Type, output: &Type) {
 fn shown(place: TokenStream, ty: &Type, arguments: &TokenStream) -> TokenStream {
     let Type::Tuple(tuple) = ungrouped(ty) else {
         let private = private();
-        return quote!(#private::Port(&mut #place).show(#arguments););
+        return match ungrouped(ty) {
+            Type::Reference(_) => quote!(#private::Borrowed(&*#place).show(#arguments);),
+            _ => quote!(#private::Port(&mut #place).show(#arguments);),
+        };
     };
     let parts = tuple.elems.iter().zip((0..).map(Index::from));
     parts.map(|(ty, index)| shown(quote!(#place.#index), ty, arguments)).collect()

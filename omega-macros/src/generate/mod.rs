@@ -9,6 +9,7 @@ mod forward;
 mod layer;
 mod module;
 mod plan;
+mod tensors;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
@@ -16,6 +17,7 @@ use syn::{Error, GenericParam, Ident, ImplItem, ItemImpl, Type, parse_quote};
 
 use crate::ast::{Header, Model};
 pub use forward::forward;
+pub use tensors::tensors;
 
 /// The module that generated code calls into.
 fn private() -> TokenStream {

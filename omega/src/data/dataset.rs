@@ -13,7 +13,7 @@ const SPLIT_STREAM: u64 = 1;
 /// A batch must depend only on its [`Samples`]. Then it does not matter which thread makes it, and a resumed run
 /// sees what an unbroken one would.
 pub trait Dataset: Send + Sync + 'static {
-    /// A tensor or a tuple of tensors, each with the examples along its first axis.
+    /// Tensors, alone or in a tuple or a struct, each with the examples along its first axis.
     type Batch: Tensors + Send + 'static;
 
     /// The number of examples.

@@ -172,7 +172,16 @@ impl<B> fmt::Display for Loader<B> {
                 let describe = |tensor: &DynTensor| {
                     format!("{:?} of {}", tensor.dims().get(1..).unwrap_or_default(), tensor.dtype())
                 };
-                write!(f, "; the first holds {}", first.iter().map(describe).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "; the first holds {}",
+                    first
+                        .iter()
+                        .filter(|tensor| !tensor.is_placeholder())
+                        .map(describe)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             }
             Err(error) => write!(f, "; the first cannot be read: {error}"),
         }

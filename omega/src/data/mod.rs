@@ -26,9 +26,10 @@ pub mod table;
 pub mod text;
 mod views;
 
+pub use crate::tensor::Rows;
 pub use dataset::{Dataset, split_rows};
 pub use fingerprint::Fingerprint;
-pub use in_memory::{InMemory, Rows};
+pub use in_memory::InMemory;
 pub use loader::{Batches, Loader};
 pub(crate) use loader::{Epoch, Feed, Place};
 pub use samples::Samples;

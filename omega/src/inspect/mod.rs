@@ -1,6 +1,7 @@
-//! Seeing a model: a [`Summary`] of its layers, and a [`Profiler`] for its time and memory.
+//! Seeing a model: a [`Summary`] of its layers, a [`Profiler`] for its time and memory, and [`Hooks`] on what they give.
 
 mod diagram;
+mod hooks;
 mod json;
 mod profile;
 mod profiler;
@@ -8,6 +9,7 @@ mod summary;
 mod trace;
 mod tree;
 
+pub use hooks::{Captured, Hooks};
 pub use profile::{Cost, Profile};
 pub use profiler::Profiler;
 pub use summary::Summary;

@@ -6,12 +6,12 @@ use std::time::Instant;
 use super::profile::{Cost, Profile};
 use super::tree::{Calls, Tree};
 use crate::debug::partial_debug;
-use crate::tape::observer::{Observer, Observing, Work};
+use crate::tape::watch::{Needs, Watcher, Watching, Work};
 use crate::{Device, DynTensor, Module};
 
 /// Measures the time and memory of each op and each layer that this thread runs, forward and backward.
 ///
-/// It changes no result. Layers stay fused, so a convolution's figures include the ReLU that it does on its way out.
+/// It changes no result. Layers stay fused, so a convolution's figures include its fused ReLU.
 /// A GPU is waited for after each op.
 ///
 /// ```
@@ -26,7 +26,7 @@ use crate::{Device, DynTensor, Module};
 /// println!("{profile}");
 /// ```
 #[must_use]
-pub struct Profiler(Observing<Meter>);
+pub struct Profiler(Watching<Meter>);
 
 partial_debug!(Profiler {});
 
@@ -41,7 +41,7 @@ impl Profiler {
         let device =
             std::mem::take(&mut tree.tensors).first().map_or(Device::CPU, |held| held.value.device());
         wait(device);
-        Self(Observing::start(Meter {
+        Self(Watching::start(Meter {
             calls: Calls::new(&tree),
             layers: vec![Cost::default(); tree.layers.len() + 1],
             ops: BTreeMap::new(),
@@ -119,7 +119,11 @@ fn wait(device: Device) {
     _ = device.synchronize();
 }
 
-impl Observer for Meter {
+impl Watcher for Meter {
+    fn needs(&self) -> Needs {
+        Needs::SPANS | Needs::MARKS
+    }
+
     fn begin(&mut self, work: Work<'_>) -> bool {
         let outer = self.account();
         let account = match work {

@@ -14,7 +14,7 @@ use crate::io::write_file;
 use crate::report::History;
 use crate::report::text::{self, bytes, grouped};
 use crate::tape::Cut;
-use crate::tape::observer::Observing;
+use crate::tape::watch::Watching;
 use crate::{Ctx, Layer, Module, Result};
 
 /// A model as it was during one pass. It prints as a table, and is saved as a diagram or as JSON.
@@ -58,11 +58,11 @@ impl Summary {
         Self::from_tracer(&tracer, model.active_param_count())
     }
 
-    fn watch(tree: Tree) -> Observing<Tracer> {
-        Observing::start(Tracer::new(tree))
+    fn watch(tree: Tree) -> Watching<Tracer> {
+        Watching::start(Tracer::new(tree))
     }
 
-    fn from_tracer(tracer: &Observing<Tracer>, active_params: usize) -> Self {
+    fn from_tracer(tracer: &Watching<Tracer>, active_params: usize) -> Self {
         let Tracer { tree, trace, .. } = &mut *tracer.0.borrow_mut();
         Self {
             tree: std::mem::take(tree),

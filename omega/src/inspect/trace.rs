@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::tree::{Calls, Tree};
 use crate::DynTensor;
-use crate::tape::observer::{Observer, Work};
+use crate::tape::watch::{Needs, Watcher, Work};
 
 /// The shapes of one or several tensors.
 pub(super) type Shapes = Vec<Vec<usize>>;
@@ -108,7 +108,11 @@ fn mark(tensor: &mut DynTensor, step: Option<usize>) {
     tensor.mode.mark = step.map_or(0, |step| step as u32 + 1);
 }
 
-impl Observer for Tracer {
+impl Watcher for Tracer {
+    fn needs(&self) -> Needs {
+        Needs::SPANS | Needs::MARKS | Needs::UNFUSED | Needs::WRITES
+    }
+
     fn begin(&mut self, work: Work<'_>) -> bool {
         let open = match work {
             _ if matches!(self.open.last(), Some(Open::Op(..) | Open::Other)) => return false,
@@ -163,10 +167,6 @@ impl Observer for Tracer {
         if let Some(Open::Layer(..)) = self.open.pop() {
             self.calls.leave();
         }
-    }
-
-    fn splits_fused(&self) -> bool {
-        true
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use crate::module::{Path, State, Visitor};
-use crate::tape::observer::Identity;
+use crate::tape::watch::Identity;
 use crate::{DynTensor, Module};
 
 /// The layers, each before those that it holds. The first is the model itself.

@@ -6,7 +6,7 @@ use std::panic::Location;
 use super::{Reduced, Totals};
 use crate::DType;
 use crate::shape::{Shape, StretchTo, check_broadcast};
-use crate::tape::watch;
+use crate::tape::watch::{self, Event};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// One loss for each item of the shape `S`.
@@ -58,7 +58,7 @@ impl Items {
         let count = self.shares.as_ref().unwrap_or(&self.values);
         let count = if dtype == DType::Bf16 { count.cast(DType::F32).sum_all() } else { count.sum_all() };
         let loss = self.values.sum_all() / count.masked_fill(&count.eq(0.0), 1.0).cast(dtype);
-        watch::tell(&Reduced::Mean { loss: loss.clone(), count, caller: Location::caller() });
+        watch::tell(Event::Other(&Reduced::Mean { loss: loss.clone(), count, caller: Location::caller() }));
         loss
     }
 }

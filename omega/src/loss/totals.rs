@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use crate::Tensors;
-use crate::tape::watch;
+use crate::tape::watch::{self, Event};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// Gives `loss(totals)`, where each of `totals` is a sum over the batch's examples.
@@ -55,7 +55,7 @@ impl Totals {
     /// The result, made known to a trainer that watches.
     pub fn loss(self) -> DynTensor {
         let loss = self.result();
-        watch::tell(&Reduced::OfTotals { loss: loss.clone(), totals: self });
+        watch::tell(Event::Other(&Reduced::OfTotals { loss: loss.clone(), totals: self }));
         loss
     }
 }

@@ -8,13 +8,13 @@ pub use super::run::{
     Added, Casts, ChannelAffine, Epilogue, EpilogueOp, Joins, Node, Run, RunAs, SingleTensor, Unless,
     UntypedLayer, assert_takes, forward_erased, run_chain, step, typed_unless, untyped,
 };
-pub use super::run::{Opaque, Port};
+pub use super::run::{Borrowed, Opaque, Port};
 use super::{Buffer, Ctx, Init, Module, Param};
 use crate::DynTensor;
 pub use crate::recompute::recomputed;
 use crate::shape::Shape;
 pub use crate::shape::{DimExpr, Text};
-pub use crate::tape::observer::Span;
+pub use crate::tape::watch::Span;
 pub use crate::{__facts as facts, __forward_untyped as forward_untyped};
 
 /// `#[init(|init| ..)]`. Being called gives the closure's parameter its type.

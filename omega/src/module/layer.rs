@@ -3,9 +3,9 @@
 use std::panic::Location;
 
 use super::run::{Casts, Epilogue, EpilogueOp};
-use super::{Ctx, Differentiable, Module, pullback};
+use super::{Ctx, Module, pullback};
 use crate::tape::Cut;
-use crate::{DynTensor, Gradients};
+use crate::{DynTensor, Gradients, Tensors};
 
 /// A module that maps `In` to [`Layer::Out`]. Several inputs or outputs are a tuple.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot take `{In}`", label = "wrong input for this layer")]
@@ -37,21 +37,22 @@ pub trait Layer<In>: Module {
         &self,
         x: In,
         cx: &Ctx,
-    ) -> (
-        Self::Out,
-        impl FnOnce(<Self::Out as Differentiable>::Gradient) -> (In::Gradient, Gradients) + use<Self, In>,
-    )
+    ) -> (Self::Out, impl FnOnce(<Self::Out as Tensors>::Gradient) -> (In::Gradient, Gradients) + use<Self, In>)
     where
-        In: Differentiable,
-        Self::Out: Differentiable,
+        In: Tensors<Gradient: Tensors>,
+        Self::Out: Tensors<Gradient: Tensors>,
     {
         assert!(
             cx.is_recording(),
             "pullback: a `no_grad` pass keeps no tape; to leave parameters out, `freeze` them"
         );
-        let (input, caller) = (x.as_leaves(), Location::caller());
-        let output = self.forward(input.clone(), cx);
-        (output.clone(), move |seed| pullback::backward(&input, output, seed, caller))
+        let (input, caller) = (x.map_tensors(pullback::as_leaf), Location::caller());
+        let (inputs, output) = (input.to_list(), self.forward(input, cx));
+        let outputs = output.to_list();
+        (output, move |seed: <Self::Out as Tensors>::Gradient| {
+            let (of_inputs, of_params) = pullback::backward(inputs, &outputs, &seed.to_list(), caller);
+            (Tensors::assemble(&mut of_inputs.into_iter()), of_params)
+        })
     }
 
     /// `forward` inside a network: on a tensor of type `In`, and followed by `epilogue`.

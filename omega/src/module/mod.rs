@@ -21,6 +21,7 @@ pub(crate) mod run;
 mod slot;
 mod snapshot;
 mod tuples;
+pub mod untyped;
 
 pub(crate) use adapter::Adapter;
 pub use buffer::{Buffer, DynBuffer};
@@ -32,7 +33,6 @@ pub use param::{DynParam, Param, ParamOptions};
 pub use past::{Carried, Past};
 pub(crate) use past::{Stateful, StatefulScope};
 pub use path::{Path, State, Visitor};
-pub use pullback::Differentiable;
 pub use slot::Copies;
 pub(crate) use snapshot::{BufferSnapshot, is_finite};
 pub use tuples::Chain;

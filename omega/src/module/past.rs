@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Ctx;
 use crate::debug::partial_debug;
-use crate::tape::watch;
+use crate::tape::watch::{self, Event};
 
 type AnyState = Box<dyn Any + Send>;
 
@@ -51,14 +51,14 @@ pub(crate) struct StatefulScope(());
 
 impl StatefulScope {
     pub fn enter() -> Self {
-        watch::tell(&Stateful::Begins);
+        watch::tell(Event::Other(&Stateful::Begins));
         Self(())
     }
 }
 
 impl Drop for StatefulScope {
     fn drop(&mut self) {
-        watch::tell(&Stateful::Ends);
+        watch::tell(Event::Other(&Stateful::Ends));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{DynBuffer, DynParam};
-use crate::tape::observer::Identity;
+use crate::tape::watch::Identity;
 
 /// Where something lies in a model. It prints as a dotted name, such as `blocks.3.attn.qkv.weight`.
 ///

@@ -1,13 +1,15 @@
 //! The shared, lockable tensor behind a parameter or a buffer.
 
 use std::collections::{HashMap, HashSet};
+use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread::{self, ThreadId};
 
 use super::{Adapter, Ctx, State};
 use crate::debug::partial_debug;
-use crate::tape::{Leaf, trace};
+use crate::tape::watch::{self, Needs, Ran, Rerun};
+use crate::tape::{Leaf, OpKind};
 use crate::{Device, DynTensor, Result};
 
 /// Versions come from one counter, so a cache also notices when one slot has taken another's place.
@@ -100,9 +102,26 @@ impl Slot {
         *self.adapter.write().unwrap_or_else(PoisonError::into_inner) = adapter.map(Arc::new);
     }
 
-    /// The tensor as it is now, which an export knows as this slot's.
-    pub(super) fn value(&self) -> DynTensor {
-        trace::of_state(self.read().clone(), std::ptr::from_ref(self).addr())
+    /// The tensor as it is now. A watcher hears that it is this slot's.
+    #[track_caller]
+    pub(super) fn value(self: &Arc<Self>) -> DynTensor {
+        let mut value = self.read().clone();
+        if Needs::STATE.are_felt() {
+            let spec = &|| Some(OpKind::State(Arc::as_ptr(self).addr()).into());
+            let rerun = &|| -> Rerun {
+                let slot = Arc::clone(self);
+                Arc::new(move |_| match slot.value() {
+                    value if value.dtype().is_float() => value.tracked_as(&slot.leaf),
+                    value => value,
+                })
+            };
+            watch::show(
+                Needs::STATE,
+                &Ran { name: "parameter", spec, rerun, inputs: &[], caller: Location::caller() },
+                &mut value,
+            );
+        }
+        value
     }
 
     pub(super) fn version(&self) -> u64 {

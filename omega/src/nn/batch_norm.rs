@@ -4,9 +4,9 @@ use std::sync::{Mutex, PoisonError};
 
 use super::kit::*;
 use crate::module::Buffer;
-use crate::module::run::ChannelAffine;
 use crate::ops::{BatchNormParams, RunningStats};
 use crate::shape::HasChannels;
+use crate::tape::watch::Needs;
 
 /// Batch norm of `[_, C]` or `[_, C, L]`. See [`BatchNormOf`].
 pub type BatchNorm1d<const C: usize> = BatchNormOf<Const<C>, 1>;
@@ -81,7 +81,7 @@ impl<Channels: Dim, const AXES: usize> UntypedLayer for BatchNormOf<Channels, AX
 /// Whether the scale and the shift are the same for every batch, and need no gradients.
 fn is_constant(cx: &Ctx) -> bool {
     // An export keeps the parameters, and not what they fold to.
-    !cx.is_train() && !cx.is_recording() && !crate::tape::trace::is_on()
+    !cx.is_train() && !cx.is_recording() && !Needs::PROGRAM.are_felt()
 }
 
 impl<Channels: Dim, const AXES: usize> BatchNormOf<Channels, AXES> {

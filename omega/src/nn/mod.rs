@@ -68,12 +68,9 @@ pub use transformer::{
 
 /// What most layers are written with.
 mod kit {
-    pub(super) use crate::module::check::{Axis, ShapePattern, ShapeRule};
-    pub(super) use crate::module::expansion::forward_untyped;
-    pub(super) use crate::module::run::{Epilogue, EpilogueOp, UntypedLayer};
+    pub(super) use crate::module::untyped::*;
     pub(super) use crate::module::{Ctx, Init, Initializer, Layer, Param};
-    pub(super) use crate::ops::Fused;
-    pub(super) use crate::shape::{Const, Dim, DimExpr, Extent, Shape, Window};
+    pub(super) use crate::shape::{Const, Dim, Shape};
     pub(super) use crate::{DynTensor, Tensor, model};
 
     /// An axis that a layer takes at any size.

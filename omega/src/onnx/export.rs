@@ -3,56 +3,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
-use omega_kernels::{Array, Element};
+use omega_kernels::Array;
 
 use super::probe::{Example, MOST_COMBINATIONS, Probes, Sizing};
 use super::{Onnx, lower, refusal, steps};
 use crate::module::Path;
 use crate::notes::note;
-use crate::shape::sealed::Seal;
-use crate::shape::{Named, Shape, Size};
+use crate::shape::{Named, Size};
 use crate::tape::Cut;
-use crate::{Ctx, DynTensor, Layer, Module, Result, Tensor, Tensors};
-
-/// A tensor or a tuple of tensors, whose types say which axes may have other sizes.
-pub trait Inputs: Tensors {
-    #[doc(hidden)]
-    const SEAL: Seal;
-
-    /// Adds each tensor's axes to `list`. Those of a [`DynTensor`] are unknown, and so are all fixed.
-    #[doc(hidden)]
-    fn list_axes(list: &mut Vec<&'static [Size]>);
-}
-
-impl<S: Shape, E: Element> Inputs for Tensor<S, E> {
-    const SEAL: Seal = Seal;
-
-    fn list_axes(list: &mut Vec<&'static [Size]>) {
-        list.push(S::SIZES);
-    }
-}
-
-impl Inputs for DynTensor {
-    const SEAL: Seal = Seal;
-
-    fn list_axes(list: &mut Vec<&'static [Size]>) {
-        list.push(&[]);
-    }
-}
-
-macro_rules! tuples {
-    ($([$($part:ident)+])*) => {$(
-        impl<$($part: Inputs),+> Inputs for ($($part,)+) {
-    const SEAL: Seal = Seal;
-
-
-            fn list_axes(list: &mut Vec<&'static [Size]>) {
-                $($part::list_axes(list);)+
-            }
-        }
-    )*};
-}
-tuples!([A B] [A B C] [A B C D]);
+use crate::tensor::leaves;
+use crate::{Ctx, DynTensor, Layer, Module, Result, Tensors};
 
 type Function<'a> = Box<dyn Fn(Vec<DynTensor>, &Ctx) -> Vec<DynTensor> + 'a>;
 
@@ -72,26 +32,38 @@ pub struct Export<'a> {
 
 impl<'a> Export<'a> {
     /// Exports `model.predict`. `example` is any input that it takes; a small one is quickest.
-    pub fn new<In: Inputs, M: Layer<In, Out: Tensors>>(model: &'a M, example: In) -> Self {
+    pub fn new<In: Tensors, M: Layer<In, Out: Tensors>>(model: &'a M, example: In) -> Self {
         Self::custom(model, example, |model, x, cx| model.forward(x, cx))
     }
 
     /// Exports any function of `model`, such as another of its methods, or `forward` with the steps around it.
-    pub fn custom<M: Module, In: Inputs, Out: Tensors>(
+    pub fn custom<M: Module, In: Tensors, Out: Tensors>(
         model: &'a M,
         example: In,
         function: impl Fn(&M, In, &Ctx) -> Out + 'a,
     ) -> Self {
         let (mut axes, mut state) = (Vec::new(), HashMap::new());
-        In::list_axes(&mut axes);
+        example.list_axes(&mut axes);
+        let axes = example
+            .to_list()
+            .iter()
+            .zip(axes)
+            .filter(|(tensor, _)| !tensor.is_placeholder())
+            .map(|(_, axes)| axes)
+            .collect();
+        let (examples, structure) = (leaves(&example), example.to_list());
         model.visit(&Path::ROOT, &mut |path, found| {
             state.entry(found.identity()).or_insert_with(|| (path.to_string(), found.value().array));
         });
         Self {
             function: Box::new(move |inputs, cx| {
-                function(model, In::assemble(&mut inputs.into_iter()), cx).to_list()
+                let mut given = inputs.into_iter();
+                let mut all = structure
+                    .iter()
+                    .map_while(|own| if own.is_placeholder() { Some(own.clone()) } else { given.next() });
+                leaves(&function(model, In::assemble(&mut all), cx))
             }),
-            examples: example.to_list(),
+            examples,
             axes,
             state,
             sizings: BTreeMap::new(),

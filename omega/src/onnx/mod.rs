@@ -27,7 +27,7 @@ mod probe;
 mod steps;
 mod wire;
 
-pub use export::{Export, Inputs};
+pub use export::Export;
 pub use file::Onnx;
 
 fn refusal(cause: impl std::fmt::Display) -> crate::Error {

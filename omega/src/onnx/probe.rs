@@ -12,7 +12,7 @@ use super::refusal;
 use crate::error::panic_text;
 use crate::shape::Size;
 use crate::tape::OpKind;
-use crate::tape::trace::{Entry, Trace};
+use crate::tape::program::{Entry, Trace};
 use crate::{DType, DynTensor, Result};
 
 /// How many other sizes an axis is traced at, if the model takes so many.

@@ -6,7 +6,7 @@ use super::probe::Probes;
 use super::refusal;
 use crate::Result;
 use crate::tape::OpKind;
-use crate::tape::trace::Entry;
+use crate::tape::program::Entry;
 
 /// A whole number's value in each trace.
 pub(super) type Series = Vec<i64>;

@@ -7,7 +7,7 @@ use omega_kernels::{Array, DType, Dims};
 use super::Fused;
 use super::matmul::{before_epilogue, epilogue};
 use crate::error::OrPanic;
-use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, apply, apply_with_state, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, apply, apply_with_state, as_one, given};
 use crate::tensor::DynTensor;
 
 /// The parameters and the epsilon of a batch norm.
@@ -172,12 +172,18 @@ impl DynTensor {
         params: BatchNormParams<'_>,
         fused: Fused<'_>,
     ) -> Self {
-        if trace::is_on() {
-            let spec = OpKind::BatchNorm { epsilon: params.eps, relu: fused.relu }.into();
-            let inputs = [Some(self), params.weight, params.bias, fused.residual, Some(mean), Some(variance)];
-            return trace::as_one("batch_norm", spec, &inputs, &|| {
-                self.batch_norm_with(mean, variance, params, fused)
-            });
+        let (eps, relu) = (params.eps, fused.relu);
+        let inputs = [Some(self), params.weight, params.bias, fused.residual, Some(mean), Some(variance)];
+        if let Some(output) = as_one(
+            "batch_norm",
+            || OpKind::BatchNorm { epsilon: eps, relu }.into(),
+            &inputs,
+            move |x| {
+                let params = BatchNormParams { weight: x[1], bias: x[2], eps };
+                given(x, 0).batch_norm_with(given(x, 4), given(x, 5), params, Fused { residual: x[3], relu })
+            },
+        ) {
+            return output;
         }
         self.array.check_axis(1).or_panic("batch_norm");
         assert!(

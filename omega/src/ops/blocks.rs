@@ -8,7 +8,8 @@ use crate::shape::{
     AgreesBeside, Chunks, Concat, ConcatAs, Const, Dim, Insert, Length, Named, Resize, Select, Shape,
     Transpose, assert_concat,
 };
-use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, observer, trace, watch};
+use crate::tape::watch::Needs;
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, apply_unless, as_one, given};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -133,10 +134,8 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn slice(&self, axis: usize, start: usize, len: usize, step: usize) -> Self {
-        if (start, step) == (0, 1) && self.raw_dims().get(axis) == Some(&len) && !trace::is_on() {
-            return self.clone();
-        }
-        apply(Slice { axis, start, len, step }, &[Some(self)])
+        let is_whole = (start, step) == (0, 1) && self.raw_dims().get(axis) == Some(&len);
+        apply_unless(is_whole, || Slice { axis, start, len, step }, self)
     }
 
     /// One position of `axis`, which goes.
@@ -235,11 +234,13 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn pad(&self, axis: usize, before: usize, after: usize, value: impl Into<Scalar>) -> Self {
-        if trace::is_on() {
-            let value: Scalar = value.into();
-            let spec =
-                OpKind::Pad { axis }.with([Scalar::Int(before as i64), Scalar::Int(after as i64), value]);
-            return trace::as_one("pad", spec, &[Some(self)], &|| self.pad(axis, before, after, value));
+        let value: Scalar = value.into();
+        let spec =
+            || OpKind::Pad { axis }.with([Scalar::Int(before as i64), Scalar::Int(after as i64), value]);
+        if let Some(output) =
+            as_one("pad", spec, &[Some(self)], move |x| given(x, 0).pad(axis, before, after, value))
+        {
+            return output;
         }
         self.array.check_axis(axis).or_panic("pad");
         if (before, after) == (0, 0) {
@@ -295,10 +296,7 @@ impl DynTensor {
 
     #[track_caller]
     fn write(&mut self, write: Write, source: &Self) {
-        let is_watched = self.mode.joined(source.mode).checks_nan
-            || observer::splits_fused()
-            || trace::is_on()
-            || watch::sees_writes();
+        let is_watched = self.mode.joined(source.mode).checks_nan || Needs::WRITES.are_felt();
         if self.is_tracked() || source.is_tracked() || is_watched {
             *self = apply(write, &[Some(self), Some(source)]);
         } else {

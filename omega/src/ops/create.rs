@@ -4,7 +4,7 @@ use omega_kernels::{Array, DType, Device, Element, Scalar};
 
 use crate::error::OrPanic;
 use crate::shape::{Dim, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, as_one};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 #[derive(Debug)]
@@ -81,8 +81,10 @@ impl DynTensor {
     /// The numbers from 0 up to but not including `len`.
     #[track_caller]
     pub fn arange(len: usize, dtype: DType, device: Device) -> Self {
-        if trace::is_on() {
-            return trace::as_one("arange", OpKind::Arange.into(), &[], &|| Self::arange(len, dtype, device));
+        if let Some(output) =
+            as_one("arange", || OpKind::Arange.into(), &[], move |_| Self::arange(len, dtype, device))
+        {
+            return output;
         }
         // Computed where it is needed, so that a step on a GPU uploads nothing.
         (Self::ones(&[len], DType::I64, device).cumsum(0) - 1).cast(dtype)

@@ -5,7 +5,7 @@ use omega_kernels::{Array, DType, Dims, Element};
 
 use crate::error::OrPanic;
 use crate::shape::{AgreesBeside, Dyn, Extent, Insert, Last, Length, Select, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, as_one, given};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -126,10 +126,13 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn embedding(&self, table: &Self) -> Self {
-        if trace::is_on() {
-            return trace::as_one("embedding", OpKind::Embedding.into(), &[Some(table), Some(self)], &|| {
-                self.embedding(table)
-            });
+        if let Some(output) = as_one(
+            "embedding",
+            || OpKind::Embedding.into(),
+            &[Some(table), Some(self)],
+            |x| given(x, 1).embedding(given(x, 0)),
+        ) {
+            return output;
         }
         let [_, width] = table.ranked("embedding");
         let rows = apply(

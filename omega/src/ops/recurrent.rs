@@ -8,7 +8,8 @@ use omega_kernels::ops::lstm::{self, Lstm};
 use omega_kernels::{Array, DType, Device, Precision};
 
 use super::Fused;
-use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, apply, trace};
+use crate::tape::watch;
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, apply, as_one, given};
 use crate::tensor::DynTensor;
 
 /// What one step computes.
@@ -148,10 +149,31 @@ impl Recurrence {
         first: &DynTensor,
         lengths: Option<&DynTensor>,
     ) -> (DynTensor, Vec<DynTensor>) {
-        if trace::is_on() {
-            return self.traced(x, first, lengths);
+        let (&Self { step, reverse, .. }, bias) =
+            (self, |i: usize| self.biases.as_ref().map(|biases| &biases[i]));
+        let inputs =
+            [Some(x), Some(first), lengths, Some(&self.weights[0]), Some(&self.weights[1]), bias(0), bias(1)];
+        // A program has one op for each result, whatever the number of steps.
+        let recorded = |output: usize| {
+            as_one(
+                "recurrent layer",
+                || OpKind::Recurrent { step, reverse, output }.into(),
+                &inputs,
+                move |x| {
+                    let (weights, biases) = (
+                        [3, 4].map(|i| given(x, i).clone()),
+                        x[5].map(|_| [5, 6].map(|i| given(x, i).clone())),
+                    );
+                    let (outputs, mut last) =
+                        Self { step, weights, biases, reverse }.run(given(x, 0), given(x, 1), x[2]);
+                    output.checked_sub(1).map_or(outputs, |part| last.swap_remove(part))
+                },
+            )
+        };
+        match recorded(0) {
+            Some(outputs) => (outputs, (1..=first.raw_size(0)).filter_map(recorded).collect()),
+            None => self.run_projected(&self.project(x), first, lengths),
         }
-        self.run_projected(&self.project(x), first, lengths)
     }
 
     /// The input's share of the gates. A GRU's reset gate scales the recurrent bias, so only there is that left out.
@@ -186,25 +208,6 @@ impl Recurrence {
         let last = (0..first.raw_size(0)).map(|part| states.select(0, part * (steps + 1) + end));
         (states.narrow(0, written, steps), last.collect())
     }
-
-    /// [`run`](Self::run) as one op of a trace, whatever the number of steps.
-    #[track_caller]
-    fn traced(
-        &self,
-        x: &DynTensor,
-        first: &DynTensor,
-        lengths: Option<&DynTensor>,
-    ) -> (DynTensor, Vec<DynTensor>) {
-        let (mut outputs, mut last) = trace::paused(|| self.run(x, first, lengths));
-        let bias = |i: usize| self.biases.as_ref().map(|biases| &biases[i]);
-        let inputs =
-            [Some(x), Some(first), lengths, Some(&self.weights[0]), Some(&self.weights[1]), bias(0), bias(1)];
-        for (output, tensor) in [&mut outputs].into_iter().chain(&mut last).enumerate() {
-            let spec = OpKind::Recurrent { step: self.step, reverse: self.reverse, output }.into();
-            trace::record("recurrent layer", Some(spec), &inputs, tensor);
-        }
-        (outputs, last)
-    }
 }
 
 impl DynTensor {
@@ -213,7 +216,7 @@ impl DynTensor {
     pub(crate) fn live_steps(&self, steps: usize) -> Self {
         let positions = Self::arange(steps + 1, DType::U32, self.device());
         if self.device() == Device::CPU {
-            let longest = trace::paused(|| self.to_vec::<u32>()).into_iter().max().unwrap_or(0);
+            let longest = watch::unrecorded(|| self.to_vec::<u32>()).into_iter().max().unwrap_or(0);
             crate::error::require!(
                 longest as usize <= steps,
                 "a length of {longest} is more than the input's {steps} steps"

@@ -7,7 +7,7 @@ use omega_kernels::ops::pool::{Taps, resample};
 
 use super::{ConvOptions, PoolOptions};
 use crate::error::OrPanic;
-use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, Windows, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, Windows, apply, as_one, given};
 use crate::tensor::DynTensor;
 
 /// How [`DynTensor::interpolate`] fills in between cells.
@@ -107,10 +107,14 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn avg_pool<const N: usize>(&self, options: PoolOptions<N>, padding: PoolPadding) -> Self {
-        if trace::is_on() {
+        let spec = || {
             let windows = Windows::new(options.kernel, options.stride, options.padding);
-            let spec = OpKind::AvgPool { windows, counts_padding: padding == PoolPadding::Counted }.into();
-            return trace::as_one("avg_pool", spec, &[Some(self)], &|| self.avg_pool(options, padding));
+            OpKind::AvgPool { windows, counts_padding: padding == PoolPadding::Counted }.into()
+        };
+        if let Some(output) =
+            as_one("avg_pool", spec, &[Some(self)], move |x| given(x, 0).avg_pool(options, padding))
+        {
+            return output;
         }
         let inputs = self.places("avg_pool", N);
         let sizes = options.stops("avg_pool", inputs);
@@ -129,13 +133,11 @@ impl DynTensor {
         if sizes.iter().all(|&size| size == 1) {
             return self.mean_axes(&(2..self.rank()).collect::<Vec<_>>());
         }
-        if trace::is_on() {
-            return trace::as_one(
-                "adaptive_avg_pool",
-                OpKind::AdaptiveAvgPool.into(),
-                &[Some(self)],
-                &|| self.adaptive_avg_pool(sizes),
-            );
+        let (spec, own) = (|| OpKind::AdaptiveAvgPool.into(), omega_kernels::Dims::from_slice(sizes));
+        if let Some(output) =
+            as_one("adaptive_avg_pool", spec, &[Some(self)], move |x| given(x, 0).adaptive_avg_pool(&own))
+        {
+            return output;
         }
         self.resampled("adaptive_avg_pool", sizes, &|i, output| {
             let (start, end) = (output * inputs[i] / sizes[i], ((output + 1) * inputs[i]).div_ceil(sizes[i]));
@@ -147,10 +149,11 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn interpolate(&self, sizes: &[usize], mode: Interpolation) -> Self {
-        if trace::is_on() {
-            return trace::as_one("interpolate", OpKind::Interpolate(mode).into(), &[Some(self)], &|| {
-                self.interpolate(sizes, mode)
-            });
+        let (spec, own) = (|| OpKind::Interpolate(mode).into(), omega_kernels::Dims::from_slice(sizes));
+        if let Some(output) =
+            as_one("interpolate", spec, &[Some(self)], move |x| given(x, 0).interpolate(&own, mode))
+        {
+            return output;
         }
         let inputs = self.places("interpolate", sizes.len());
         self.resampled("interpolate", sizes, &|i, output| mode.tap(output, [inputs[i], sizes[i]]))

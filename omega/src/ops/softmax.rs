@@ -5,7 +5,8 @@ use omega_kernels::{Array, DType};
 
 use crate::error::OrPanic;
 use crate::shape::{Select, Shape};
-use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, trace};
+use crate::tape::watch::Inputs;
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, given};
 use crate::tensor::{DynTensor, Float, Tensor};
 
 /// Over the last axis.
@@ -48,6 +49,10 @@ struct CrossEntropy {
 impl Op for CrossEntropy {
     fn name(&self) -> &'static str {
         "cross_entropy"
+    }
+
+    fn decompose(&self, inputs: Inputs<'_>) -> Option<DynTensor> {
+        Some(given(inputs, 0).plain_cross_entropy(given(inputs, 1), self.ignore))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
@@ -106,7 +111,7 @@ impl DynTensor {
     #[track_caller]
     pub(crate) fn row_cross_entropy(&self, labels: &Self, ignore: Option<u32>) -> Self {
         match self.dtype() {
-            dtype if dtype == DType::F64 || trace::is_on() => self.plain_cross_entropy(labels, ignore),
+            DType::F64 => self.plain_cross_entropy(labels, ignore),
             DType::Bf16 => self.cast(DType::F32).row_cross_entropy(labels, ignore).cast(DType::Bf16),
             _ => apply(CrossEntropy { ignore }, &[Some(self), Some(labels)]),
         }

@@ -7,7 +7,7 @@ use crate::shape::{
     Extent, Flat, HasLast, Insert, MergeHeads, One, Order, Permute, Reshape, Select, Shape, SplitHeads,
     StretchTo, Transpose, assert_heads, assert_reshape, check_broadcast, reshaped_dims,
 };
-use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, trace};
+use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply, apply_unless};
 use crate::tensor::{DynTensor, Tensor};
 
 #[derive(Debug)]
@@ -94,7 +94,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn reshape(&self, dims: &[usize]) -> Self {
-        self.view_if(dims != self.raw_dims() || trace::is_on(), || View::Reshape(dims.into()))
+        apply_unless(dims == self.raw_dims(), || View::Reshape(dims.into()), self)
     }
 
     /// Merges all axes after the first.
@@ -170,7 +170,7 @@ impl DynTensor {
     #[must_use]
     #[track_caller]
     pub fn broadcast_to(&self, dims: &[usize]) -> Self {
-        self.view_if(dims != self.raw_dims() || trace::is_on(), || View::Broadcast(dims.into()))
+        apply_unless(dims == self.raw_dims(), || View::Broadcast(dims.into()), self)
     }
 
     /// `[batch, seq, width]` as `[batch, heads, seq, width / heads]`.

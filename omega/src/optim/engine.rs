@@ -9,7 +9,7 @@ use super::checked;
 use super::group::{Filter, Group};
 use crate::error::OrPanic;
 use crate::module::DynParam;
-use crate::tape::observer::{Span, Work};
+use crate::tape::watch::{Span, Work};
 use crate::tape::{KernelResult, LeafId};
 use crate::{DType, Device, DynTensor, Error, Gradients, Module, Result};
 

@@ -37,7 +37,7 @@ pub trait Extent: Sealed + Send + Sync + 'static {
     /// What the type says about the size.
     const SIZE: Size;
 
-    #[doc(hidden)]
+    /// The axis in a [`ShapeRule`](crate::module::untyped::ShapeRule).
     const EXPR: DimExpr;
 
     /// The size, given the sizes of named axes; or else the first name that has none.

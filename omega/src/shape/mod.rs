@@ -21,6 +21,7 @@ mod window;
 
 pub use axis::{Batch, Const, Dim, Dyn, Extent, Height, Named, One, Over, Seq, Size, Times, Width};
 pub use broadcast::{Broadcast, Broadcasted, StretchTo};
+pub use expr::DimExpr;
 pub use length::{AgreesBeside, Length, LogitsFor, Resize, SameShape, Single};
 pub use matmul::{MatMul, Transpose};
 pub use number::Big;
@@ -30,18 +31,16 @@ pub use select::{
 };
 pub use split::{Chunks, MergeHeads, SplitHeads};
 pub use tuple::Shape;
-pub use window::{Slide, Spread};
+pub use window::{Slide, Spread, Window};
 
 #[doc(hidden)]
 pub use {
     broadcast::check_broadcast,
-    expr::DimExpr,
     reshape::{assert_reshape, reshaped_dims},
     select::assert_concat,
     split::assert_heads,
     text::Text,
     tuple::Dims,
-    window::Window,
 };
 
 /// The most axes that a typed shape can have.

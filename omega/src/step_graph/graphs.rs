@@ -1,10 +1,13 @@
 //! Deciding when a pass is run, recorded or replayed.
 
+use std::collections::HashSet;
+
 use omega_kernels::{Array, Recording};
 
 use crate::error::OrPanic;
 use crate::module::{DynBuffer, State, Visitor};
 use crate::tape::LeafId;
+use crate::tape::watch::{Needs, Ran, Watcher, watch};
 use crate::tensor::Mode;
 use crate::{Ctx, Device, DynTensor, Gradients};
 
@@ -53,7 +56,8 @@ impl GraphKey {
     /// `None` unless everything is on one GPU that can record.
     fn new(visit: &Visit<'_>, inputs: &[DynTensor], cx: &Ctx) -> Option<Self> {
         let device = inputs.first()?.device();
-        if !Recording::is_available(device) || inputs.iter().any(DynTensor::is_tracked) {
+        let is_watched = (Needs::UNFUSED | Needs::PROGRAM).are_felt();
+        if is_watched || !Recording::is_available(device) || inputs.iter().any(DynTensor::is_tracked) {
             return None;
         }
         let mut step = Self {
@@ -102,11 +106,14 @@ impl Graphs {
         let Some(step) = GraphKey::new(visit, &inputs, cx) else { return pass(inputs, cx) };
         self.kinds.retain(|(kind, _)| kind.parameters == step.parameters && kind.leaves == step.leaves);
         let Some(known) = self.kinds.iter().position(|(kind, _)| kind.settings == step.settings) else {
-            let before = versions(visit);
-            let (outcome, only_queues) = Recording::rehearse(|| pass(inputs, cx));
-            // The moves of a parameter outside the model would go unnoticed.
-            let trains_only_model = outcome.1.iter().all(|(leaf, _)| step.leaves.contains(&leaf));
-            let is_recordable = only_queues && trains_only_model && before == versions(visit);
+            let (before, mut own) = (versions(visit), storages(visit));
+            let (StateReads(read), (outcome, only_queues)) =
+                watch(StateReads::default(), || Recording::rehearse(|| pass(inputs, cx)));
+            // The changes of a tensor outside the model would go unnoticed.
+            own.extend(storages(visit));
+            let uses_only_model =
+                read.is_subset(&own) && outcome.1.iter().all(|(leaf, _)| step.leaves.contains(&leaf));
+            let is_recordable = only_queues && uses_only_model && before == versions(visit);
             if self.kinds.len() == MOST_KINDS {
                 self.kinds.remove(0);
             }
@@ -124,6 +131,26 @@ impl Graphs {
         self.replays += 1;
         graph.replay(&step, &inputs, cx)
     }
+}
+
+/// Where the parameters and buffers that a pass reads are stored. A copy for `recompute` shares its original's storage.
+#[derive(Default)]
+struct StateReads(HashSet<usize>);
+
+impl Watcher for StateReads {
+    fn needs(&self) -> Needs {
+        Needs::STATE
+    }
+
+    fn ran(&mut self, _: &Ran<'_>, value: &mut DynTensor) {
+        self.0.insert(value.identity()[0]);
+    }
+}
+
+fn storages(visit: &Visit<'_>) -> HashSet<usize> {
+    let mut storages = HashSet::new();
+    visit(&mut |_, state| _ = storages.insert(state.value().identity()[0]));
+    storages
 }
 
 /// A pass that writes to a parameter cannot be replayed.

@@ -2,14 +2,11 @@
 
 #[cfg(feature = "cuda")]
 mod graphs;
-mod tensors;
-
-pub use tensors::Tensors;
 
 use std::marker::PhantomData;
 
 use crate::debug::partial_debug;
-use crate::{Ctx, DynTensor, Gradients, Module};
+use crate::{Ctx, DynTensor, Gradients, Module, Tensors};
 
 /// A loss and its backward pass, which a GPU records once and then replays. A small model's step takes less
 /// time to compute than to launch kernel by kernel, and a replay is one launch.
@@ -32,13 +29,13 @@ use crate::{Ctx, DynTensor, Gradients, Module};
 /// The function returns the loss, or a tuple that starts with it. Results have the bits of a plain run:
 /// dropout follows each step's seed, and buffers are updated.
 ///
-/// A replay does not call the function, so **all that changes between steps must come in through its
-/// arguments**. Pass a second model in a tuple with the first, and a changing number as a tensor.
+/// A replay does not call the function, so a number that changes between steps must come in as a tensor. Pass a second
+/// model in a tuple with the first.
 ///
 /// A step is recorded the second time that it comes with the same shapes, settings and parameters, and keeps
 /// all the memory of its pass from then on. The function simply runs on the CPU, and wherever a replay cannot
-/// stand in for it: if it reads a value from the GPU, draws random numbers on the host, or is given a
-/// `Ctx` that collects reports.
+/// stand in for it: if it reads a value from the GPU or a parameter outside its model, samples on the host, runs under
+/// hooks, or is given a `Ctx` that collects reports.
 pub struct StepGraph<M, In, Out, F> {
     function: F,
     #[cfg(feature = "cuda")]

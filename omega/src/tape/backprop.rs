@@ -8,8 +8,8 @@ use omega_kernels::ops::moves::Block;
 use omega_kernels::{Array, Dims};
 
 use super::node::{Kept, LeafId, Node, Origin, Saved};
-use super::observer::{Span, Work};
 use super::op::Share;
+use super::watch::{self, Event, Span, Work};
 use super::{Backward, Forward, Gradients, KernelResult, Op, apply, nan};
 use crate::debug::partial_debug;
 use crate::error::OrPanic;
@@ -114,7 +114,7 @@ impl<'a> Backprop<'a> {
 
     #[track_caller]
     fn propagate(&mut self, plan: &mut Plan<'_>, seeds: &[(&DynTensor, &DynTensor)]) {
-        super::trace::refuse("runs a backward pass");
+        watch::tell(Event::Backward);
         let _span = Span::begin(Work::Backward("(gradient sums)"));
         for &(output, seed) in seeds {
             let (wanted, given) = (&output.array, &seed.array);

@@ -4,7 +4,8 @@ use std::fmt;
 
 use omega_kernels::{Array, ensure};
 
-use super::{Backward, Forward, KernelResult, Op, apply, trace};
+use super::watch::{self, Inputs};
+use super::{Backward, Forward, KernelResult, Op, apply};
 use crate::tensor::DynTensor;
 
 /// A differentiable op with any number of inputs and its own gradient rule.
@@ -49,10 +50,6 @@ pub trait CustomOp: Send + Sync + Sized + 'static {
     /// Runs the op and records it.
     #[track_caller]
     fn apply(self, inputs: &[&DynTensor]) -> DynTensor {
-        if trace::is_on() {
-            // An export holds the ops that this one is made of.
-            return self.forward(&inputs.iter().map(|input| input.detach()).collect::<Vec<_>>());
-        }
         apply(Custom(self), &inputs.iter().copied().map(Some).collect::<Vec<_>>())
     }
 }
@@ -70,11 +67,18 @@ impl<T: CustomOp> Op for Custom<T> {
         T::NAME
     }
 
+    /// A program that is to give gradients needs the op's own rule.
+    fn decompose(&self, inputs: Inputs<'_>) -> Option<DynTensor> {
+        let is_tracked = inputs.iter().flatten().any(|input| input.live_node().is_some());
+        (!is_tracked)
+            .then(|| self.0.forward(&inputs.iter().flatten().map(|input| input.detach()).collect::<Vec<_>>()))
+    }
+
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
         pass.save_inputs();
         pass.save_output();
         let untracked = |array: &Array| DynTensor::from_array(array.clone()).with_precision(pass.precision());
-        Ok(self.0.forward(&pass.inputs().map(untracked).collect::<Vec<_>>()).array)
+        Ok(watch::unrecorded(|| self.0.forward(&pass.inputs().map(untracked).collect::<Vec<_>>())).array)
     }
 
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {

@@ -36,6 +36,11 @@ impl Drop for Cut {
 }
 
 impl DynTensor {
+    /// [`requires_grad`](Self::requires_grad), unless this thread's pass keeps no tape.
+    pub(crate) fn requires_grad_unless_cut(&self) -> Self {
+        if EARLIEST.get() == 0 { self.requires_grad() } else { self.clone() }
+    }
+
     /// The node that an op on this tensor links to.
     pub(super) fn live_node(&self) -> Option<&Arc<Node>> {
         self.node.as_ref().filter(|node| node.order >= EARLIEST.get())

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use omega_kernels::ops::moves;
 
 use super::node::{Kept, Node, Origin};
-use super::observer::{Span, Work};
+use super::watch::{Span, Work};
 use crate::error::OrPanic;
 use crate::{DType, DynTensor};
 

@@ -20,10 +20,9 @@ mod deferred;
 mod gradients;
 mod nan;
 mod node;
-pub(crate) mod observer;
 mod op;
+pub(crate) mod program;
 mod spec;
-pub(crate) mod trace;
 pub(crate) mod watch;
 
 pub use backprop::Backprop;
@@ -34,5 +33,8 @@ pub(crate) use deferred::BlockStart;
 pub use gradients::{GradientOf, Gradients};
 pub(crate) use node::Node;
 pub use node::{Leaf, LeafId};
-pub(crate) use op::{Backward, Forward, KernelResult, Op, apply, apply_with_state};
+pub(crate) use op::{
+    Backward, Forward, KernelResult, Op, apply, apply_unless, apply_with_state, as_one, given,
+};
+pub use program::Program;
 pub(crate) use spec::{OpKind, OpSpec, Windows};

@@ -4,8 +4,9 @@ use omega_kernels::Array;
 use omega_kernels::ops::elementwise::compare;
 use omega_kernels::ops::functions::Comparison;
 
+use super::KernelResult;
 use super::node::Origin;
-use super::{KernelResult, Op};
+use super::watch::Ran;
 use crate::error::OrPanic;
 use crate::tensor::DynTensor;
 
@@ -18,14 +19,14 @@ fn has_nan(array: &Array) -> bool {
 }
 
 #[track_caller]
-pub(super) fn check_output(op: &dyn Op, inputs: &[Option<&DynTensor>], output: &Array) {
+pub(super) fn check_output(Ran { name, inputs, .. }: &Ran<'_>, output: &Array) {
     if !has_nan(output) {
         return;
     }
     let shapes: Vec<_> = inputs.iter().flatten().map(|input| input.raw_dims()).collect();
     match inputs.iter().flatten().position(|input| has_nan(&input.array)) {
-        Some(i) => panic!("{}: input {i} of {shapes:?} already holds a NaN", op.name()),
-        None => panic!("{}: this op made the first NaN, from inputs of {shapes:?}", op.name()),
+        Some(i) => panic!("{name}: input {i} of {shapes:?} already holds a NaN"),
+        None => panic!("{name}: this op made the first NaN, from inputs of {shapes:?}"),
     }
 }
 

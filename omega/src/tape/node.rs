@@ -21,7 +21,7 @@ pub(crate) struct Node {
 
 /// The op that made a tensor.
 pub(crate) struct Origin {
-    pub op: Box<dyn Op>,
+    pub op: Arc<dyn Op>,
     pub inputs: SmallVec<[Edge; 2]>,
     pub saved: Mutex<Kept>,
     pub mode: Mode,

@@ -10,8 +10,9 @@ use omega_kernels::{Array, Dims, Precision};
 use smallvec::SmallVec;
 
 use super::node::{Edge, Kept, Node, Origin, Role, Saved};
-use super::observer::{Span, Work};
-use super::{Backprop, OpSpec, nan, trace, watch};
+use super::program::Place;
+use super::watch::{self, Inputs, Needs, Ran, Rerun, Span, Work};
+use super::{Backprop, OpSpec};
 use crate::error::OrPanic;
 use crate::tensor::{DynTensor, Mode};
 
@@ -24,6 +25,13 @@ pub(crate) trait Op: Debug + Send + Sync + 'static {
 
     /// What it computes, if it can be exported.
     fn spec(&self) -> Option<OpSpec> {
+        None
+    }
+
+    /// The same result from simpler ops. A [`Program`](super::Program) holds those in its place, so an op that has this
+    /// needs nothing else to be exported.
+    #[track_caller]
+    fn decompose(&self, _inputs: Inputs<'_>) -> Option<DynTensor> {
         None
     }
 
@@ -54,35 +62,81 @@ pub(crate) fn apply_with_state<'a>(
     inputs: &'a [Option<&'a DynTensor>],
     state: &'a mut [&'a mut Array],
 ) -> DynTensor {
+    if Needs::PROGRAM.are_felt()
+        && let Some(output) = op.decompose(inputs)
+    {
+        return output;
+    }
     let (mut output, saved) = run(&op, inputs, state);
-    if trace::is_on() {
-        trace::record(op.name(), op.spec(), inputs, &mut output);
-    }
-    let mut unrecorded = Some(op);
-    if let Some(saved) = saved {
-        let op = unrecorded.take().expect("it was just put there");
-        output.node = Some(record(Box::new(op), inputs, saved, output.mode));
-    }
-    if watch::is_on() {
-        show(unrecorded.as_ref().map(|op| op as _), inputs, &output);
+    if saved.is_some() || output.mode.checks_nan || Needs::OPS.are_felt() {
+        finish(Arc::new(op), inputs, saved, &mut output);
     }
     output
 }
 
+/// [`apply`], unless the op would give `input` back as it is. A program holds it anyway, for other sizes.
+#[inline]
 #[track_caller]
-fn show(unrecorded: Option<&dyn Op>, inputs: &[Option<&DynTensor>], output: &DynTensor) {
-    let recorded = || Some(&*output.node.as_ref()?.origin.as_ref()?.op);
-    let op = unrecorded.or_else(recorded).expect("the tape has taken it");
-    watch::show(&watch::Seen { op, inputs, output, caller: Location::caller() });
+pub(crate) fn apply_unless<O: Op>(
+    changes_nothing: bool,
+    op: impl FnOnce() -> O,
+    input: &DynTensor,
+) -> DynTensor {
+    if changes_nothing && !Needs::PROGRAM.are_felt() { input.clone() } else { apply(op(), &[Some(input)]) }
+}
+
+/// Input `i` of an op that always has it.
+pub(crate) fn given<'a>(inputs: Inputs<'a>, i: usize) -> &'a DynTensor {
+    inputs[i].expect("the op's own method passes this input")
+}
+
+/// While a program is being recorded, runs `body` and records it as one op, of a kind that holds for any sizes.
+#[inline]
+#[track_caller]
+pub(crate) fn as_one(
+    name: &'static str,
+    spec: impl FnOnce() -> OpSpec,
+    inputs: Inputs<'_>,
+    body: impl Fn(Inputs<'_>) -> DynTensor + Send + Sync + 'static,
+) -> Option<DynTensor> {
+    if Needs::PROGRAM.are_felt() { Some(record_as_one(name, spec(), inputs, Arc::new(body))) } else { None }
+}
+
+#[cold]
+#[track_caller]
+fn record_as_one(name: &'static str, spec: OpSpec, inputs: Inputs<'_>, body: Rerun) -> DynTensor {
+    let mut output = watch::unrecorded(|| body(inputs));
+    let (spec, rerun) = (&|| Some(spec.clone()), &|| Arc::clone(&body));
+    watch::show(Needs::PROGRAM, &Ran { name, spec, rerun, inputs, caller: Location::caller() }, &mut output);
+    output
+}
+
+/// Puts an op that has run on the tape, and shows it to whoever watches.
+#[track_caller]
+fn finish(op: Arc<dyn Op>, inputs: Inputs<'_>, saved: Option<Saved>, output: &mut DynTensor) {
+    if let Some(saved) = saved {
+        output.node = Some(record(Arc::clone(&op), inputs, saved, output.mode));
+    }
+    if output.mode.checks_nan || Needs::OPS.are_felt() {
+        let rerun = &|| -> Rerun {
+            let op = Arc::clone(&op);
+            Arc::new(move |inputs| {
+                let (mut output, saved) = run(&*op, inputs, &mut []);
+                finish(Arc::clone(&op), inputs, saved, &mut output);
+                output
+            })
+        };
+        watch::show(
+            Needs::OPS,
+            &Ran { name: op.name(), spec: &|| op.spec(), rerun, inputs, caller: Location::caller() },
+            output,
+        );
+    }
 }
 
 /// The output and, if the op is to be recorded, what it saved.
 #[track_caller]
-fn run<'a>(
-    op: &dyn Op,
-    inputs: &'a [Option<&'a DynTensor>],
-    state: &'a mut [&'a mut Array],
-) -> (DynTensor, Option<Saved>) {
+fn run<'a>(op: &dyn Op, inputs: Inputs<'a>, state: &'a mut [&'a mut Array]) -> (DynTensor, Option<Saved>) {
     let given = || inputs.iter().flatten();
     let mode = given().fold(Mode::default(), |mode, input| mode.joined(input.mode));
     let records = given().any(|input| input.live_node().is_some());
@@ -92,9 +146,6 @@ fn run<'a>(
     if let Some(span) = span {
         span.output(&mut output);
     }
-    if mode.checks_nan {
-        nan::check_output(op, inputs, &output.array);
-    }
     if pass.saves_output {
         pass.save(Role::Output, &output.array);
     }
@@ -103,7 +154,7 @@ fn run<'a>(
 }
 
 #[track_caller]
-fn record(op: Box<dyn Op>, inputs: &[Option<&DynTensor>], saved: Saved, mode: Mode) -> Arc<Node> {
+fn record(op: Arc<dyn Op>, inputs: &[Option<&DynTensor>], saved: Saved, mode: Mode) -> Arc<Node> {
     let edge = |input: &DynTensor| Edge {
         node: input.live_node().cloned(),
         dims: Dims::from_slice(input.raw_dims()),
@@ -275,7 +326,7 @@ impl Backward<'_> {
             array: array.clone(),
             node: node.filter(|_| self.recorded).cloned(),
             mode: self.rule_mode(),
-            traced: trace::Place::default(),
+            traced: Place::default(),
         }
     }
 

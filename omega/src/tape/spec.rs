@@ -7,6 +7,7 @@ use omega_kernels::{Dims, Scalar};
 use crate::ops::{CellKind, ConvOptions, Interpolation};
 
 /// An op's kind, and the numbers among its settings that may follow the sizes of a model's inputs.
+#[derive(Clone)]
 pub(crate) struct OpSpec {
     pub kind: OpKind,
     pub numbers: Vec<Scalar>,

@@ -6,7 +6,8 @@ use omega_kernels::{Array, DType, Device, Element, Precision};
 
 use crate::error::{OrPanic, Result};
 use crate::tape::Node;
-use crate::tape::trace::{self, Place};
+use crate::tape::program::{Place, note_read};
+use crate::tape::watch::Event;
 
 /// A tensor whose shape and element type are known only when the program runs.
 ///
@@ -20,7 +21,7 @@ pub struct DynTensor {
     /// Where the tape recorded this tensor, if it did.
     pub(crate) node: Option<Arc<Node>>,
     pub(crate) mode: Mode,
-    /// Where an export's trace has this tensor, if it has.
+    /// Where a program that is being recorded has this tensor, if it has.
     pub(crate) traced: Place,
 }
 
@@ -29,7 +30,7 @@ pub struct DynTensor {
 pub(crate) struct Mode {
     pub precision: Precision,
     pub checks_nan: bool,
-    /// What an observer of the pass knows this tensor by, or 0.
+    /// What a watcher of the pass knows this tensor by, or 0.
     pub mark: u32,
 }
 
@@ -62,7 +63,7 @@ impl DynTensor {
     #[inline]
     #[track_caller]
     pub fn dims(&self) -> &[usize] {
-        trace::note_sizes(self, None);
+        note_read(self, Event::SizesRead(self, None));
         self.raw_dims()
     }
 
@@ -70,7 +71,7 @@ impl DynTensor {
     #[track_caller]
     pub fn size(&self, axis: usize) -> usize {
         let size = self.raw_size(axis);
-        trace::note_sizes(self, Some(axis));
+        note_read(self, Event::SizesRead(self, Some(axis)));
         size
     }
 
@@ -84,7 +85,7 @@ impl DynTensor {
     #[inline]
     #[track_caller]
     pub fn len(&self) -> usize {
-        trace::note_sizes(self, None);
+        note_read(self, Event::SizesRead(self, None));
         self.raw_len()
     }
 
@@ -92,7 +93,7 @@ impl DynTensor {
     #[inline]
     #[track_caller]
     pub fn is_empty(&self) -> bool {
-        trace::note_sizes(self, None);
+        note_read(self, Event::SizesRead(self, None));
         self.array.is_empty()
     }
 
@@ -153,7 +154,7 @@ impl DynTensor {
     /// The values, with the last axis changing fastest. This waits for the device.
     #[track_caller]
     pub fn to_vec<E: Element>(&self) -> Vec<E> {
-        trace::note_read("to_vec", self);
+        note_read(self, Event::ValuesRead("to_vec", self));
         self.array.to_vec().or_panic("to_vec")
     }
 
@@ -165,7 +166,7 @@ impl DynTensor {
             "item: the tensor must have one element, but has the shape {:?}",
             self.raw_dims()
         );
-        trace::note_read("item", self);
+        note_read(self, Event::ValuesRead("item", self));
         self.array.to_vec().or_panic("item")[0]
     }
 

@@ -3,8 +3,11 @@
 mod dynamic;
 mod nested;
 mod print;
+mod tree;
 mod typed;
 
 pub use dynamic::DynTensor;
 pub(crate) use dynamic::Mode;
+pub(crate) use tree::leaves;
+pub use tree::{Rows, Tensors};
 pub use typed::{Float, Summable, Tensor};

@@ -3,7 +3,6 @@
 //! A trainer watches the ops that make single numbers, and so takes the loss apart into a sum of terms. Each term knows
 //! what it divided by, which is its weight among the parts of a batch.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::panic::Location;
 
@@ -13,7 +12,7 @@ use omega_kernels::{Element, Scalar};
 
 use crate::loss::{Reduced, Totals};
 use crate::ops::binary;
-use crate::tape::watch::{Seen, Watcher, watch};
+use crate::tape::watch::{Event, Needs, Ran, Watcher, watch};
 use crate::tape::{OpKind, OpSpec, apply};
 use crate::{DType, DynTensor};
 
@@ -171,7 +170,12 @@ impl Ledger {
         }
     }
 
-    fn follow(&self, spec: OpSpec, Seen { inputs, output, caller, .. }: &Seen<'_>) -> Option<Known> {
+    fn follow(
+        &self,
+        spec: OpSpec,
+        Ran { inputs, caller, .. }: &Ran<'_>,
+        output: &DynTensor,
+    ) -> Option<Known> {
         let operand = |i: usize| self.operand(*inputs.get(i)?, spec.numbers.first().copied()).into();
         let first: Option<Operand<'_>> = operand(0);
         let first = first?;
@@ -284,22 +288,26 @@ fn combined(function: Binary, a: Operand<'_>, b: Operand<'_>, output: &DynTensor
 }
 
 impl Watcher for Ledger {
-    fn saw(&mut self, seen: &Seen<'_>) {
-        let output = seen.output;
+    fn needs(&self) -> Needs {
+        Needs::OPS
+    }
+
+    fn ran(&mut self, op: &Ran<'_>, output: &mut DynTensor) {
         if output.len() == 1 && output.dtype().is_float() {
-            if let Some(known) = seen.op.spec().and_then(|spec| self.follow(spec, seen)) {
+            if let Some(known) = (op.spec)().and_then(|spec| self.follow(spec, op, output)) {
                 self.note(output, known);
             }
-        } else if seen.op.name() == "mean" || seen.op.name() == "sum" {
+        } else if op.name == "mean" || op.name == "sum" {
             let is_along_first =
                 |spec: OpSpec| matches!(spec.kind, OpKind::Reduce { axes, .. } if axes.contains(&0));
-            if seen.op.spec().is_some_and(is_along_first) && !self.already_reduced.contains(&output.len()) {
+            if (op.spec)().is_some_and(is_along_first) && !self.already_reduced.contains(&output.len()) {
                 self.already_reduced.push(output.len());
             }
         }
     }
 
-    fn told(&mut self, message: &dyn Any) {
+    fn told(&mut self, event: Event<'_>, _: &'static Location<'static>) {
+        let Event::Other(message) = event else { return };
         match message.downcast_ref() {
             Some(Reduced::Mean { loss, count, caller }) => {
                 let count = Count { number: 1.0, tensor: Some(count.detach()) };

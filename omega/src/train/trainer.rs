@@ -16,6 +16,7 @@ use crate::optim::{Optimizer, Plateau, Schedule};
 use crate::parallel::Replica;
 use crate::report::History;
 use crate::tape::Cut;
+use crate::tensor::leaves;
 use crate::{Ctx, DynTensor, Layer, Module, Precision, Result, Tensor, Tensors};
 
 /// Trains a model `M` on batches of type `B`. See the [module](super) for an example.
@@ -48,7 +49,7 @@ impl<'a, M: Module, X: Tensors + Clone + 'a, Y: Tensors + 'a> Trainer<'a, M, (X,
 }
 
 fn first(tensors: &impl Tensors) -> DynTensor {
-    tensors.to_list().swap_remove(0)
+    leaves(tensors).swap_remove(0)
 }
 
 impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
@@ -59,7 +60,7 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
         optimizer: impl Optimizer + 'a,
         objective: impl Fn(&M, &B, &Ctx) -> Out + 'a,
     ) -> Self {
-        let objective = Rc::new(move |model: &M, batch: &B, cx: &Ctx| objective(model, batch, cx).to_list());
+        let objective = Rc::new(move |model: &M, batch: &B, cx: &Ctx| leaves(&objective(model, batch, cx)));
         Self { parts: Parts::new(model, optimizer, objective), settings: Settings::default() }
     }
 

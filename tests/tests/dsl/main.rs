@@ -2,6 +2,7 @@
 
 mod fusion;
 mod generics;
+mod hooks;
 mod models;
 mod networks;
 mod precision;
@@ -9,6 +10,7 @@ mod recompute;
 mod resnet50;
 mod state;
 mod threads;
+mod trees;
 
 use omega::prelude::*;
 

@@ -13,14 +13,14 @@ use std::path::PathBuf;
 
 use omega::Tensors;
 use omega::io::save_tensors;
-use omega::onnx::{Export, Inputs, Onnx};
+use omega::onnx::{Export, Onnx};
 use omega::prelude::*;
 
 /// Sizes for up to three named axes. No export is traced at the last two.
 const SIZES: [[usize; 3]; 5] = [[2, 6, 8], [3, 9, 6], [1, 5, 7], [10, 29, 17], [13, 22, 31]];
 
 /// Exports `function` from two examples, which must give one file for all sizes, and runs it at each of `sizes`.
-fn case_at<M: Module, In: Inputs, Out: Tensors>(
+fn case_at<M: Module, In: Tensors, Out: Tensors>(
     sizes: &[[usize; 3]],
     name: &str,
     model: &M,
@@ -37,7 +37,7 @@ fn case_at<M: Module, In: Inputs, Out: Tensors>(
     onnx
 }
 
-fn case<M: Module, In: Inputs, Out: Tensors>(
+fn case<M: Module, In: Tensors, Out: Tensors>(
     name: &str,
     model: &M,
     input: impl Fn([usize; 3]) -> In,

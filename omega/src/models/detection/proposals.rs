@@ -1,7 +1,5 @@
 //! What a detector gives before any box is chosen.
 
-use omega::Tensors;
-use omega::module::Differentiable;
 use omega::prelude::*;
 
 dims! {
@@ -13,6 +11,7 @@ dims! {
 pub type Priors = Tensor<shape![Candidates, 5]>;
 
 /// A box and its scores for each of the [`Candidates`]: the finest grid first, row by row, anchor by anchor.
+#[derive(Tensors)]
 pub struct Proposals<Classes> {
     /// Left, top, right and bottom, in pixels.
     pub boxes: Tensor<shape![Batch, Candidates, 4]>,
@@ -30,22 +29,7 @@ impl<Classes: Dim> std::fmt::Debug for Proposals<Classes> {
     }
 }
 
-type Fields<Classes> = (
-    Tensor<shape![Batch, Candidates, 4]>,
-    Tensor<shape![Batch, Candidates]>,
-    Tensor<shape![Batch, Candidates, Classes]>,
-    Priors,
-);
-
 impl<Classes: Dim> Proposals<Classes> {
-    fn fields(&self) -> Fields<Classes> {
-        (self.boxes.clone(), self.objectness.clone(), self.classes.clone(), self.priors.clone())
-    }
-
-    fn from_fields((boxes, objectness, classes, priors): Fields<Classes>) -> Self {
-        Self { boxes, objectness, classes, priors }
-    }
-
     /// The candidates of all `parts`, in order.
     #[track_caller]
     pub fn concat(parts: &[Self]) -> Self {
@@ -59,32 +43,6 @@ impl<Classes: Dim> Proposals<Classes> {
 
 impl<Classes: Dim> Clone for Proposals<Classes> {
     fn clone(&self) -> Self {
-        Self::from_fields(self.fields())
-    }
-}
-
-impl<Classes: Dim> Tensors for Proposals<Classes> {
-    fn to_list(&self) -> Vec<DynTensor> {
-        self.fields().to_list()
-    }
-
-    fn assemble(tensors: &mut dyn Iterator<Item = DynTensor>) -> Self {
-        Self::from_fields(Tensors::assemble(tensors))
-    }
-}
-
-impl<Classes: Dim> Differentiable for Proposals<Classes> {
-    type Gradient = Self;
-
-    fn as_leaves(&self) -> Self {
-        Self::from_fields(self.fields().as_leaves())
-    }
-
-    fn gradient_from(&self, gradients: &Gradients) -> Self {
-        Self::from_fields(self.fields().gradient_from(gradients))
-    }
-
-    fn pair_with(self, gradient: Self, pairs: &mut Vec<(DynTensor, DynTensor)>) {
-        self.fields().pair_with(gradient.fields(), pairs);
+        self.map_tensors(|tensor| tensor)
     }
 }

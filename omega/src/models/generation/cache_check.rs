@@ -3,13 +3,13 @@
 //! A short sequence is run whole, and in two pieces. The results show what reaches from one position to the next, such as
 //! positions that are counted from 0. The ops show what reaches further than the sequence is long.
 
-use std::any::Any;
 use std::collections::HashMap;
+use std::panic::Location;
 
 use super::Predictor;
 use crate::module::{Past, Stateful};
 use crate::tape::OpKind;
-use crate::tape::watch::{Seen, Watcher, watch};
+use crate::tape::watch::{Event, Needs, Ran, Watcher, watch};
 use crate::{Ctx, DynTensor, Random};
 
 /// The first piece has one of these lengths, by which the axis of positions is told from all others.
@@ -55,11 +55,11 @@ struct Search {
 }
 
 impl Search {
-    fn mixes(&self, Seen { op, inputs, output, .. }: &Seen<'_>) -> bool {
+    fn mixes(&self, Ran { spec, inputs, .. }: &Ran<'_>, output: &DynTensor) -> bool {
         let holds_positions = |size: &usize| *size > 0 && size.is_multiple_of(self.len);
         let dims = |i: usize| inputs.get(i).copied().flatten().map_or(&[][..], DynTensor::dims);
         let along = |i: usize, axis: usize| dims(i).get(axis).is_some_and(holds_positions);
-        let works_along_them = match op.spec().map(|spec| spec.kind) {
+        let works_along_them = match spec().map(|spec| spec.kind) {
             Some(OpKind::Reshape | OpKind::Broadcast) => return false,
             Some(
                 OpKind::Gather { axis }
@@ -82,19 +82,21 @@ impl Search {
 }
 
 impl Watcher for Search {
-    fn saw(&mut self, seen: &Seen<'_>) {
-        if seen.inputs.iter().flatten().any(|input| self.derived.contains_key(&storage(input))) {
-            self.derived.insert(storage(seen.output), seen.output.clone());
-            self.mixes |= self.stateful == 0 && self.mixes(seen);
+    fn needs(&self) -> Needs {
+        Needs::OPS | Needs::WRITES
+    }
+
+    fn ran(&mut self, op: &Ran<'_>, output: &mut DynTensor) {
+        if op.inputs.iter().flatten().any(|input| self.derived.contains_key(&storage(input))) {
+            self.derived.insert(storage(output), output.clone());
+            self.mixes |= self.stateful == 0 && self.mixes(op, output);
         }
     }
 
-    fn sees_writes(&self) -> bool {
-        true
-    }
-
-    fn told(&mut self, message: &dyn Any) {
-        if let Some(&change) = message.downcast_ref::<Stateful>() {
+    fn told(&mut self, event: Event<'_>, _: &'static Location<'static>) {
+        if let Event::Other(message) = event
+            && let Some(&change) = message.downcast_ref::<Stateful>()
+        {
             self.stateful = if change == Stateful::Begins { self.stateful + 1 } else { self.stateful - 1 };
         }
     }

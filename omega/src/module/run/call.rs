@@ -1,8 +1,8 @@
-//! Shows an observer where a layer's call starts and ends, and the tensors that pass there.
+//! Shows a watcher where a layer's call starts and ends, and the tensors that pass there.
 
 use super::Epilogue;
-use crate::tape::observer::{self, Span};
-use crate::{DynTensor, Tensor};
+use crate::tape::watch::{Needs, Span};
+use crate::{DynTensor, Tensors};
 
 /// The call of a layer that is handed an epilogue.
 pub(crate) struct Call {
@@ -16,7 +16,7 @@ impl Call {
         if let Some(span) = &span {
             span.input(x);
         }
-        Self { keeps_epilogue: span.is_some() && observer::splits_fused(), span }
+        Self { keeps_epilogue: span.is_some() && Needs::UNFUSED.are_felt(), span }
     }
 
     /// For a layer's methods other than `forward`, which borrow their input.
@@ -48,13 +48,30 @@ impl Call {
 /// The input or output of a hand-written `forward`, of any type.
 pub struct Port<'a, T>(pub &'a mut T);
 
+/// A borrowed input of a hand-written `forward`.
+pub struct Borrowed<'a, T: ?Sized>(pub &'a T);
+
 /// [`Span::input`] or [`Span::output`].
 type Show = fn(&Span, &mut DynTensor);
 
-impl<T: HoldsTensors> Port<'_, T> {
+fn shown<T: Tensors>(tree: &T, span: &Span, show: Show) -> T {
+    tree.map_tensors(|mut tensor| {
+        show(span, &mut tensor);
+        tensor
+    })
+}
+
+impl<T: Tensors> Port<'_, T> {
     /// Calls `show` for each tensor.
     pub fn show(self, span: &Span, show: Show) {
-        self.0.show(span, show);
+        *self.0 = shown(self.0, span, show);
+    }
+}
+
+impl<T: Tensors> Borrowed<'_, T> {
+    /// Calls `show` for a copy of each tensor.
+    pub fn show(self, span: &Span, show: Show) {
+        shown(self.0, span, show);
     }
 }
 
@@ -65,49 +82,4 @@ pub trait Opaque: Sized {
 }
 
 impl<T> Opaque for Port<'_, T> {}
-
-/// A tensor, or a container of them.
-pub trait HoldsTensors {
-    /// Calls `show` for each tensor.
-    fn show(&mut self, span: &Span, show: Show);
-}
-
-impl HoldsTensors for DynTensor {
-    fn show(&mut self, span: &Span, show: Show) {
-        show(span, self);
-    }
-}
-
-impl<S, E> HoldsTensors for Tensor<S, E> {
-    fn show(&mut self, span: &Span, show: Show) {
-        show(span, &mut self.inner);
-    }
-}
-
-impl<T: HoldsTensors + Clone> HoldsTensors for &T {
-    fn show(&mut self, span: &Span, show: Show) {
-        T::clone(self).show(span, show);
-    }
-}
-
-macro_rules! containers {
-    ($([$($extra:tt)*] $container:ty;)+) => {$(
-        impl<T: HoldsTensors, $($extra)*> HoldsTensors for $container {
-            fn show(&mut self, span: &Span, show: Show) {
-                self.iter_mut().for_each(|item| item.show(span, show));
-            }
-        }
-    )+};
-}
-containers! { [] Option<T>; [] Vec<T>; [const N: usize] [T; N]; }
-
-macro_rules! tuples {
-    ($($($part:ident $index:tt),+;)+) => {$(
-        impl<$($part: HoldsTensors),+> HoldsTensors for ($($part,)+) {
-            fn show(&mut self, span: &Span, show: Show) {
-                $(self.$index.show(span, show);)+
-            }
-        }
-    )+};
-}
-tuples! { A 0, B 1; A 0, B 1, C 2; A 0, B 1, C 2, D 3; }
+impl<T: ?Sized> Opaque for Borrowed<'_, T> {}

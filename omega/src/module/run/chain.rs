@@ -4,7 +4,7 @@ use super::lookup::run_through_table;
 use super::{Call, Epilogue, EpilogueOp};
 use crate::module::Ctx;
 use crate::module::check::Join;
-use crate::tape::observer::{self, Span};
+use crate::tape::watch::{Needs, Span};
 use crate::{DType, DynTensor};
 
 /// A layer, whichever way it is run.
@@ -16,7 +16,7 @@ pub trait Run {
     /// The layer's work, if the layer before can be asked to do it.
     fn as_epilogue(&self, cx: &Ctx) -> Option<EpilogueOp<'_>>;
 
-    /// Announces the layer's call to an observer.
+    /// Announces the layer's call to a watcher.
     fn span(&self) -> Option<Span> {
         None
     }
@@ -38,7 +38,7 @@ pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, epilogue: E
         let mut own = Epilogue::NONE;
         nodes = rest;
         while let [Node::Layer(next), rest @ ..] = nodes
-            && !observer::splits_fused()
+            && !Needs::UNFUSED.are_felt()
             && let Some(longer) = next.as_epilogue(cx).and_then(|work| own.then(work))
         {
             (own, nodes) = (longer, rest);

@@ -8,7 +8,7 @@ use super::{Casts, Epilogue, EpilogueOp, Run, SingleTensor, UntypedLayer};
 use crate::module::check::mode::{SHUT, TYPED, UNTYPED};
 use crate::module::{Ctx, Layer};
 use crate::shape::{At, Concat, Last, Shape, StretchTo};
-use crate::tape::observer::Span;
+use crate::tape::watch::Span;
 use crate::{DynTensor, Tensor};
 
 /// A layer that can be run on `In` in the given mode.

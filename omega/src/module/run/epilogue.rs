@@ -1,18 +1,21 @@
-//! Work that a layer's kernel can do on its way out.
+//! What a layer's kernel can fuse: the work of the layers that follow it.
 
 use super::Projecting;
 use crate::DynTensor;
 use crate::module::DynParam;
 use crate::ops::Fused;
 
-/// A layer that scales and shifts each channel by constants, as a batch norm does outside training.
+/// A layer that scales and shifts each position of axis 1 by constants, as a batch norm does outside training.
+///
+/// Offer it only in a pass that is not recording, since no gradient flows back through it.
 pub trait ChannelAffine {
-    /// The factor and the term of each channel.
+    /// The scale and the shift, each `[channels]`.
     fn scale_and_shift(&self) -> [DynTensor; 2];
 }
 
 /// A layer's work, offered to its neighbours.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum EpilogueOp<'a> {
     /// None at all, as in a dropout outside training.
     Nothing,
@@ -23,17 +26,20 @@ pub enum EpilogueOp<'a> {
     /// A ReLU.
     Relu,
     /// A lookup in this table. No epilogue holds this or the next, which fuse with each other.
+    #[doc(hidden)]
     Table(&'a DynParam),
     /// A product with a weight, and whatever follows it.
+    #[doc(hidden)]
     Projection(&'a dyn Projecting),
 }
 
 /// What follows a layer: `relu(affine(output) + residual)`. The layer that is handed an epilogue does all of it.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Epilogue<'a> {
-    /// The first step.
+    /// The scale and the shift of axis 1.
     pub affine: Option<&'a dyn ChannelAffine>,
-    /// The other two.
+    /// The residual and the ReLU, in the form that `linear`, `conv2d` and `batch_norm` take.
     pub rest: Fused<'a>,
 }
 
@@ -41,7 +47,8 @@ impl<'a> Epilogue<'a> {
     /// No work.
     pub const NONE: Self = Self { affine: None, rest: Fused::NONE };
 
-    pub(super) fn is_empty(&self) -> bool {
+    /// Whether there is no work.
+    pub fn is_empty(&self) -> bool {
         self.affine.is_none() && self.rest.residual.is_none() && !self.rest.relu
     }
 

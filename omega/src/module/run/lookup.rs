@@ -3,7 +3,7 @@
 use super::{Call, Epilogue, EpilogueOp, Run};
 use crate::DynTensor;
 use crate::module::Ctx;
-use crate::tape::{observer, trace};
+use crate::tape::watch::Needs;
 
 /// How a layer's input was made: `indices.embedding(table)`.
 pub struct Lookup {
@@ -33,7 +33,7 @@ pub(super) fn run_through_table(
         return None;
     };
     let pays = 2 * table.dims()[0] <= indices.raw_len();
-    if !pays || observer::splits_fused() || trace::is_on() {
+    if !pays || (Needs::UNFUSED | Needs::PROGRAM).are_felt() {
         return None;
     }
     let mut x = x.clone();

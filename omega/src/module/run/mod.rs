@@ -10,7 +10,7 @@ mod tests;
 mod untyped;
 
 pub(crate) use call::Call;
-pub use call::{Opaque, Port};
+pub use call::{Borrowed, Opaque, Port};
 pub use chain::{Node, Run, run_chain};
 pub use dispatch::{Added, Joins, RunAs, Unless, step, typed, typed_unless, untyped};
 pub use epilogue::{ChannelAffine, Epilogue, EpilogueOp};

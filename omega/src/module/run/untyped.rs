@@ -7,13 +7,13 @@ use crate::__private::admit;
 use crate::module::check::{ShapeCheck, ShapePattern, ShapeRule, problem_between_layers};
 use crate::module::{Ctx, Layer, Module};
 use crate::shape::Shape;
-use crate::tape::observer::Span;
+use crate::tape::watch::Span;
 use crate::{DynTensor, Tensor};
 
 /// A layer whose shapes a constant describes, so that a network can run it on untyped tensors.
 ///
-/// A built-in layer is a `#[model]` struct, this impl, and a `Layer` impl that states the same rule in
-/// types and holds only `forward_untyped!`. `nn/pool.rs` is a short example.
+/// Such a layer is a `#[model]` struct, this impl, and a `Layer` impl that states the same rule in types and holds only
+/// [`forward_untyped!`](crate::module::untyped::forward_untyped).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a generic network's layer, because what it does to a shape is not known",
     note = "give its `forward` one input type, under `#[model]`"
@@ -26,7 +26,8 @@ pub trait UntypedLayer: Module {
     #[track_caller]
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor;
 
-    /// The output after all of `epilogue`. A layer whose kernel can do that work overrides this.
+    /// The output after all of `epilogue`. A layer whose kernel can fuse that work overrides this, and leaves the rest
+    /// to [`Epilogue::apply`].
     #[track_caller]
     fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
         epilogue.apply(self.run(x, cx))
@@ -40,7 +41,7 @@ pub trait UntypedLayer: Module {
         call.finish(y, epilogue)
     }
 
-    /// This layer's work, if the layer before can be asked to do it.
+    /// This layer's work, if the layer before can fuse it. `run` is then not called.
     fn as_epilogue(&self, _cx: &Ctx) -> Option<EpilogueOp<'_>> {
         None
     }
@@ -110,7 +111,7 @@ pub const fn assert_takes<L: UntypedLayer, In: SingleTensor>() {
     }
 }
 
-/// The methods of a `Layer<$input>` impl for an [`UntypedLayer`].
+/// Writes the methods of a `Layer<$input>` impl for an [`UntypedLayer`].
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __forward_untyped {

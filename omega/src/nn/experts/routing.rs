@@ -2,7 +2,7 @@
 
 use crate::error::OrPanic;
 use crate::loss::from_totals;
-use crate::tape::trace;
+use crate::tape::watch::{self, Needs};
 use crate::{DynTensor, Tensor};
 
 /// The choices of one mixture of experts in one pass.
@@ -23,7 +23,8 @@ impl Routing {
     pub(super) fn new(scores: &DynTensor, top: usize, normalize: bool) -> Self {
         let (probabilities, (best, chosen)) = (scores.softmax(1), scores.topk(1, top));
         let gates = if normalize { best.softmax(1) } else { probabilities.gather(1, &chosen) };
-        let (choices, mut usage) = (trace::paused(|| chosen.to_vec::<u32>()), vec![0; scores.raw_size(1)]);
+        let (choices, mut usage) =
+            (watch::unrecorded(|| chosen.to_vec::<u32>()), vec![0; scores.raw_size(1)]);
         choices.iter().for_each(|&expert| usage[expert as usize] += 1);
         Self { probabilities, gates, chosen, choices, usage }
     }
@@ -56,7 +57,7 @@ impl Routing {
     /// Runs each expert once, on the rows that chose it, and adds up each row's gated outputs.
     #[track_caller]
     pub(super) fn mix(&self, rows: &DynTensor, run: &dyn Fn(usize, DynTensor) -> DynTensor) -> DynTensor {
-        if trace::is_on() {
+        if Needs::PROGRAM.are_felt() {
             return self.mix_all(rows, run);
         }
         if self.choices.is_empty() {

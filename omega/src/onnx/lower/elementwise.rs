@@ -10,6 +10,39 @@ use super::{Lowered, Op};
 use crate::onnx::graph::{Value, carrier};
 use crate::onnx::wire::Attribute::{Float, Int};
 
+/// ONNX's functions of one number that have no settings. One of omega's with such a name needs no case of its own.
+const NAMESAKES: [&str; 28] = [
+    "Abs",
+    "Acos",
+    "Acosh",
+    "Asin",
+    "Asinh",
+    "Atan",
+    "Atanh",
+    "Ceil",
+    "Cos",
+    "Cosh",
+    "Erf",
+    "Exp",
+    "Floor",
+    "HardSwish",
+    "Log",
+    "Neg",
+    "Reciprocal",
+    "Relu",
+    "Round",
+    "Sigmoid",
+    "Sign",
+    "Sin",
+    "Sinh",
+    "Softplus",
+    "Softsign",
+    "Sqrt",
+    "Tan",
+    "Tanh",
+];
+const NO_COUNTERPART: &str = "has no counterpart in ONNX";
+
 impl Op<'_> {
     /// From `from` to the step's type, as Rust's `as` does it.
     pub(super) fn cast(&self, x: Value, from: DType) -> Value {
@@ -40,38 +73,16 @@ impl Op<'_> {
         if dtype == DType::Bool { self.graph.cast(x, DType::I64) } else { x }
     }
 
-    pub(super) fn unary(&self, function: Unary) -> Value {
+    pub(super) fn unary(&self, function: Unary) -> Lowered {
         let (graph, dtype) = (self.graph, self.dtype());
         let x = self.numeric(self.at(0), dtype);
         let of = |operator, x| graph.op(operator, &[x]);
         let by = |x, operator, number: f64| graph.op(operator, &[x, graph.scalar(number, dtype)]);
         let times = |a, b| graph.op("Mul", &[a, b]);
         let plain = |operator| of(operator, x);
-        self.narrowed(match function {
-            Unary::Neg => plain("Neg"),
-            Unary::Abs => plain("Abs"),
-            Unary::Sign => plain("Sign"),
-            Unary::Exp => plain("Exp"),
-            Unary::Log => plain("Log"),
-            Unary::Sqrt => plain("Sqrt"),
-            Unary::Sin => plain("Sin"),
+        Ok(self.narrowed(match function {
             // Older runtimes have only the sine in f64, which positions are computed in.
             Unary::Cos if dtype == DType::F64 => of("Sin", by(x, "Add", FRAC_PI_2)),
-            Unary::Cos => plain("Cos"),
-            Unary::Tan => plain("Tan"),
-            Unary::Asin => plain("Asin"),
-            Unary::Acos => plain("Acos"),
-            Unary::Atan => plain("Atan"),
-            Unary::Sinh => plain("Sinh"),
-            Unary::Cosh => plain("Cosh"),
-            Unary::Tanh => plain("Tanh"),
-            Unary::Erf => plain("Erf"),
-            Unary::Floor => plain("Floor"),
-            Unary::Ceil => plain("Ceil"),
-            Unary::Round => plain("Round"),
-            Unary::Relu => plain("Relu"),
-            Unary::Sigmoid => plain("Sigmoid"),
-            Unary::Softplus => plain("Softplus"),
             Unary::Rsqrt => of("Reciprocal", plain("Sqrt")),
             Unary::Silu => times(x, plain("Sigmoid")),
             Unary::LeakyRelu { slope } => graph.op_with("LeakyRelu", &[x], &[("alpha", Float(slope as f32))]),
@@ -95,7 +106,13 @@ impl Op<'_> {
                 let cubic = graph.op("Add", &[x, by(by(x, "Pow", 3.0), "Mul", GELU_CUBIC)]);
                 times(by(x, "Mul", 0.5), by(of("Tanh", by(cubic, "Mul", SQRT_2_OVER_PI)), "Add", 1.0))
             }
-        })
+            _ => plain(
+                NAMESAKES
+                    .iter()
+                    .find(|name| name.eq_ignore_ascii_case(function.name()))
+                    .ok_or(NO_COUNTERPART)?,
+            ),
+        }))
     }
 
     /// An input, or the number that stands in for it.
@@ -116,7 +133,7 @@ impl Op<'_> {
             Binary::Pow => "Pow",
             Binary::Minimum => "Min",
             Binary::Maximum => "Max",
-            _ => return Err("has no counterpart in ONNX".into()),
+            _ => return Err(NO_COUNTERPART.into()),
         };
         Ok(self.narrowed(self.graph.op(operator, &self.sides(self.dtype())?)))
     }

@@ -113,7 +113,7 @@ impl Op<'_> {
             OpKind::Cast => Ok(self.cast(self.at(0), self.source(0).dtype())),
             OpKind::Full => self.broadcast(self.scalar(0, self.dtype())?, &[], &self.step.dims),
             OpKind::Arange => Ok(self.cast(self.graph.range(self.size(&self.step.dims[0])?), DType::U32)),
-            OpKind::Unary(function) => Ok(self.unary(function)),
+            OpKind::Unary(function) => self.unary(function),
             OpKind::Binary(function) => self.binary(function),
             OpKind::Compare(test) => self.compare(test),
             OpKind::Where => self.choose(),

@@ -1,6 +1,6 @@
 //! What every op must do. `OMEGA_TEST_OP=conv` runs only the rows whose names start so.
 
-use omega::tape::{Backprop, GradientCheck};
+use omega::tape::{Backprop, GradientCheck, Program};
 use omega::{DType, Device, DynTensor};
 
 use super::families;
@@ -40,6 +40,27 @@ fn assert_matches(row: &Row, sample: &Sample) {
 #[test]
 fn values_and_gradients_match_pytorch() {
     for_every(Kind::Usual, assert_matches);
+}
+
+/// A program holds an op as an export does: whole, or in its decomposition.
+#[test]
+fn a_recorded_op_runs_again_to_the_same_values() {
+    let again = |row: &Row, inputs: &Vec<DynTensor>| {
+        let other = inputs.iter().map(|x| if x.dtype().is_float() { x * 0.5 } else { x.clone() }).collect();
+        Program::record(&other, |x: Vec<_>| (row.call)(&x)).unwrap().run(inputs)
+    };
+    for_first_samples(|row, Sample { inputs, expected, .. }| {
+        assert_close("output", &again(row, inputs), &expected.output, row.tolerance);
+    });
+    for_every(Kind::Extreme, |row, Sample { inputs, expected, .. }| {
+        assert_each_close(
+            "output",
+            &values(&again(row, inputs)),
+            &values(&expected.output),
+            row.floor,
+            |_| true,
+        );
+    });
 }
 
 #[test]

@@ -6,6 +6,9 @@ use super::{Row, op};
 
 /// Rows for functions that have PyTorch's name and no settings. The Python side reads this list too.
 macro_rules! namesakes {
+    (two: $($name:ident),*) => {
+        vec![$(op(stringify!($name), |x| x[0].$name(&x[1]))),*]
+    };
     ($($name:ident),*) => {
         vec![$(op(stringify!($name), |x| x[0].$name())),*]
     };
@@ -53,7 +56,8 @@ fn assignments(x: &[DynTensor]) -> DynTensor {
 }
 
 fn binary() -> Vec<Row> {
-    vec![
+    let mut rows: Vec<Row> = namesakes![two:];
+    rows.extend([
         op("add", |x| &x[0] + &x[1])
             .integers()
             .refuses("add: cannot broadcast [3, 7] with [7, 3]", |x| &x[0] + x[1].transpose())
@@ -75,7 +79,8 @@ fn binary() -> Vec<Row> {
         op("le", |x| x[0].le(&x[1])).integers(),
         op("gt", |x| x[0].gt(&x[1])).integers(),
         op("ge", |x| x[0].ge(&x[1])).integers(),
-    ]
+    ]);
+    rows
 }
 
 fn masks() -> Vec<Row> {

@@ -14,11 +14,10 @@ TAILS = floats(
 SPECIAL = floats([-INF, -2, 0, 0.5, 1, INF, NAN])
 
 
-def namesakes() -> list[str]:
+def namesakes(kind: str = "") -> list[str]:
     """The functions that the Rust table lists as having PyTorch's name and no settings."""
-    listed = re.search(
-        r"namesakes!\[(.*?)\]", (RUST_TESTS / "table" / "elementwise.rs").read_text(), re.DOTALL
-    )
+    table = (RUST_TESTS / "table" / "elementwise.rs").read_text()
+    listed = re.search(rf"namesakes!\[{kind}([\w,\s]*)\]", table)
     assert listed
     return re.findall(r"\w+", listed[1])
 
@@ -51,7 +50,7 @@ def unary(store: Store) -> None:
 
 
 def binary(store: Store) -> None:
-    for name in ["add", "sub", "mul", "div", "pow", "minimum", "maximum"]:
+    for name in ["add", "sub", "mul", "div", "pow", "minimum", "maximum", *namesakes("two:")]:
         function = getattr(torch, name)
         left = positive if name == "pow" else signed
         store.op(name, function, left(3, 7), signed(3, 7))
