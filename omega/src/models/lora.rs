@@ -8,7 +8,7 @@ use safetensors::SafeTensors;
 
 use crate::io::tensors;
 use crate::io::weights::{listed, misfit};
-use crate::module::{Adapter, DynParam};
+use crate::module::{self, Adapter, DynParam};
 use crate::notes::note;
 use crate::{Ctx, DType, Device, DynTensor, Error, Module, Random, Result};
 
@@ -65,20 +65,20 @@ impl Lora {
         install(model, &params, read(&params, path.as_ref())?)
     }
 
-    /// Adds the adapters into their weights, so that they cost nothing, and unfreezes the model.
+    /// Adds the adapters into their weights, so that they cost nothing, and unfreezes what attaching them froze.
     pub fn merge(model: &mut impl Module) -> Result<()> {
         for (_, param) in model.named_params().iter().filter(|(_, param)| param.adapter().is_some()) {
             param.set(&param.get(&Ctx::eval().no_grad()))?;
             param.set_adapter(None);
         }
-        model.unfreeze();
+        model.visit(&module::Path::ROOT, &mut |_, state| state.release());
         Ok(())
     }
 
-    /// Takes the adapters off, which leaves the weights as they were before, and unfreezes the model.
+    /// Takes the adapters off, which leaves the weights as they were before, and unfreezes what attaching them froze.
     pub fn remove(model: &mut impl Module) {
         model.named_params().iter().for_each(|(_, param)| param.set_adapter(None));
-        model.unfreeze();
+        model.visit(&module::Path::ROOT, &mut |_, state| state.release());
     }
 
     fn adapters<'a>(self, params: &'a Params, targets: &[&str]) -> Result<Vec<(&'a DynParam, Adapter)>> {
@@ -133,7 +133,7 @@ fn install(model: &impl Module, params: &Params, adapters: Vec<(&DynParam, Adapt
     if let Some((name, _)) = params.iter().find(|(_, param)| param.adapter().is_some()) {
         return Err(Error::Invalid(format!("`{name}` has an adapter already; merge or remove it first")));
     }
-    model.freeze();
+    model.visit(&module::Path::ROOT, &mut |_, state| state.hold());
     adapters.into_iter().for_each(|(param, adapter)| param.set_adapter(Some(adapter)));
     Ok(())
 }

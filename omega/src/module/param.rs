@@ -87,7 +87,7 @@ impl DynParam {
 
     /// Stops the parameter from getting gradients, or lets it get them again.
     pub fn set_frozen(&self, frozen: bool) {
-        self.0.is_frozen.store(frozen, Relaxed);
+        State::Param(self).set_frozen(frozen);
     }
 
     /// What the tape knows this parameter by.

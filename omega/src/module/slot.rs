@@ -27,6 +27,8 @@ pub(crate) struct Slot {
     adapter: RwLock<Option<Arc<Adapter>>>,
     pub(super) leaf: Leaf,
     pub(super) is_frozen: AtomicBool,
+    /// Whether it is frozen only for as long as the model has adapters.
+    is_held: AtomicBool,
     /// Whether a pass has made this buffer's values, and whether it started with an infinity, as a running minimum does.
     pub(super) is_updated: AtomicBool,
     pub(super) starts_infinite: AtomicBool,
@@ -60,6 +62,7 @@ impl Slot {
             adapter: RwLock::default(),
             leaf: Leaf::new(),
             is_frozen: is_frozen.into(),
+            is_held: false.into(),
             is_updated: false.into(),
             starts_infinite: false.into(),
         }
@@ -206,6 +209,21 @@ impl<'a> State<'a> {
     /// Makes training leave it alone, or change it again.
     pub fn set_frozen(self, frozen: bool) {
         self.slot().is_frozen.store(frozen, Relaxed);
+        self.slot().is_held.store(false, Relaxed);
+    }
+
+    /// Freezes it until [`release`](Self::release), unless it is frozen already.
+    pub(crate) fn hold(self) {
+        if !self.slot().is_frozen.swap(true, Relaxed) {
+            self.slot().is_held.store(true, Relaxed);
+        }
+    }
+
+    /// Undoes [`hold`](Self::hold), unless it has been frozen or unfrozen since.
+    pub(crate) fn release(self) {
+        if self.slot().is_held.load(Relaxed) {
+            self.set_frozen(false);
+        }
     }
 
     /// A number that is the same for tied tensors, and differs for others that are alive.
@@ -238,6 +256,7 @@ impl Copies {
                 Slot::unshared(slot.read().clone(), slot.is_channels_last, slot.is_frozen.load(Relaxed));
             copy.changes_in_replay = self.replayed.as_ref().is_some_and(|cx| slot.changes_in(cx));
             copy.starts_infinite = slot.starts_infinite.load(Relaxed).into();
+            copy.is_held = slot.is_held.load(Relaxed).into();
             copy.set_adapter(slot.adapter().map(|adapter| adapter.duplicate(self)));
             self.made.insert(identity, Arc::new(copy));
         }

@@ -143,3 +143,15 @@ fn adapters_saved_alone_give_the_model_that_was_trained() {
     Lora::load(&mut other, folder.path().join("adapters")).unwrap();
     assert_eq!(other.predict(x.clone()).to_vec(), model.predict(x).to_vec());
 }
+
+#[test]
+fn merging_and_removing_restore_what_was_frozen() {
+    let mut model: TinyGpt2 = load("gpt2");
+    model.transformer.h[0].freeze();
+    let before = trained(&model);
+    Lora::new(2).attach(&mut model, &["mlp"]).unwrap();
+    let mut copy = model.clone();
+    Lora::merge(&mut model).unwrap();
+    Lora::remove(&mut copy);
+    assert_eq!([trained(&model), trained(&copy)], [before.clone(), before]);
+}
