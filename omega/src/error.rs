@@ -56,6 +56,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// [`NotFinite`](Self::NotFinite), for a training loop of your own.
+    pub fn not_finite(step: u64, what: impl Into<String>) -> Self {
+        Self::NotFinite { step, what: what.into() }
+    }
+
     pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
         Self::Io { path: path.into(), cause }
     }

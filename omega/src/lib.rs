@@ -63,7 +63,7 @@ pub use error::{Error, Result};
 #[doc(hidden)]
 pub use module::expansion as __private;
 pub use module::{Buffer, Ctx, Init, Initializer, Layer, Module, Param};
-pub use notes::show_notes;
+pub use notes::{note, show_notes};
 pub use omega_kernels::ops::random::Key;
 pub use omega_kernels::{
     DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level, cpu_peak_flops, cpu_threads,

@@ -22,7 +22,7 @@ pub fn show_notes(show: bool) {
 }
 
 /// Writes `note: {text}` to standard error, unless notes are off or this one has been shown.
-pub(crate) fn note(text: impl AsRef<str>) {
+pub fn note(text: impl AsRef<str>) {
     if !notes::are_enabled() {
         return;
     }

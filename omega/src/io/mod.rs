@@ -4,6 +4,7 @@ pub(crate) mod atomic;
 pub(crate) mod half;
 mod idx;
 mod npy;
+pub(crate) mod protobuf;
 pub(crate) mod tensors;
 pub(crate) mod text;
 mod transfer;

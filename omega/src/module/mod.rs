@@ -8,6 +8,7 @@ mod buffer;
 pub(crate) mod check;
 mod containers;
 mod ctx;
+mod dynamic;
 #[doc(hidden)]
 pub mod expansion;
 mod init;
@@ -26,6 +27,7 @@ pub mod untyped;
 pub(crate) use adapter::Adapter;
 pub use buffer::{Buffer, DynBuffer};
 pub use ctx::Ctx;
+pub use dynamic::DynModule;
 pub use init::Init;
 pub use initializer::{Fan, Initializer};
 pub use layer::Layer;
@@ -34,7 +36,8 @@ pub use past::{Carried, Past};
 pub(crate) use past::{Stateful, StatefulScope};
 pub use path::{Path, State, Visitor};
 pub use slot::Copies;
-pub(crate) use snapshot::{BufferSnapshot, is_finite};
+pub use snapshot::BufferSnapshot;
+pub(crate) use snapshot::is_finite;
 pub use tuples::Chain;
 
 use self::check::{ShapeRule, problem_between_layers};
@@ -112,34 +115,17 @@ pub trait Module: Send + Sync + Sized {
     ///
     /// This allocates nothing unless the model has ties.
     fn for_each_param(&self, mut action: impl FnMut(&Path<'_>, &DynParam)) {
-        let mut ties = slot::Ties::default();
-        self.visit(&Path::ROOT, &mut |path, state| {
-            if let State::Param(param) = state
-                && ties.is_first_sight(state.slot())
-            {
-                action(path, param);
-            }
-        });
+        <dyn DynModule>::for_each_param(self, &mut action);
     }
 
     /// Each parameter with its dotted name. A tied one is listed once, under its first name.
     fn named_params(&self) -> Vec<(String, DynParam)> {
-        let mut named = Vec::new();
-        self.for_each_param(|path, param| named.push((path.to_string(), param.share())));
-        named
+        <dyn DynModule>::named_params(self)
     }
 
     /// Each buffer with its dotted name. A tied one is listed once, under its first name.
     fn named_buffers(&self) -> Vec<(String, DynBuffer)> {
-        let (mut named, mut ties) = (Vec::new(), slot::Ties::default());
-        self.visit(&Path::ROOT, &mut |path, state| {
-            if let State::Buffer(buffer) = state
-                && ties.is_first_sight(state.slot())
-            {
-                named.push((path.to_string(), buffer.share()));
-            }
-        });
-        named
+        <dyn DynModule>::named_buffers(self)
     }
 
     /// How many numbers the parameters hold, frozen ones included and tied ones once.

@@ -1,6 +1,6 @@
 //! Undoing what a failed pass did to a model's buffers.
 
-use super::{DynBuffer, State, Visitor};
+use super::{DynBuffer, DynModule, State};
 use crate::DynTensor;
 
 /// Whether `tensor` holds no NaN and no infinity. This waits for the device.
@@ -10,9 +10,13 @@ pub(crate) fn is_finite(tensor: &DynTensor) -> bool {
 
 /// A model's buffers as they were. Unless it is [kept](Self::keep), dropping it puts them back.
 ///
-/// Values are copied only when they are written to.
-pub(crate) struct BufferSnapshot(Vec<Saved>);
+/// Take one before a step's forward pass, so that a step that fails leaves no trace in batch norm's statistics. Values
+/// are copied only when they are written to.
+#[derive(Debug)]
+#[must_use]
+pub struct BufferSnapshot(Vec<Saved>);
 
+#[derive(Debug)]
 struct Saved {
     name: String,
     buffer: DynBuffer,
@@ -21,9 +25,10 @@ struct Saved {
 }
 
 impl BufferSnapshot {
-    pub fn of(walk: &dyn Fn(&mut Visitor<'_>)) -> Self {
+    /// The buffers of `model`, as they are now.
+    pub fn of(model: &dyn DynModule) -> Self {
         let mut all = Vec::new();
-        walk(&mut |path, state| {
+        model.visit_all(&mut |path, state| {
             if let State::Buffer(buffer) = state {
                 let (value, version) = (state.value(), buffer.version());
                 all.push(Saved { name: path.to_string(), buffer: buffer.share(), value, version });
@@ -36,8 +41,8 @@ impl BufferSnapshot {
         self.0.iter().filter(|saved| saved.buffer.version() != saved.version)
     }
 
-    /// The name of a buffer that was finite, and is no longer.
-    pub fn spoilt(&self) -> Option<&str> {
+    /// The name of a buffer that was finite, and is no longer. This waits for the device.
+    pub fn newly_not_finite(&self) -> Option<&str> {
         // One wait for the device serves them all.
         let floats =
             self.changed().map(|saved| saved.buffer.value()).filter(|value| value.dtype().is_float());
@@ -49,11 +54,11 @@ impl BufferSnapshot {
         {
             return None;
         }
-        let is_spoilt = |saved: &&Saved| !is_finite(&saved.buffer.value()) && is_finite(&saved.value);
-        self.changed().find(is_spoilt).map(|saved| &*saved.name)
+        let has_overflowed = |saved: &&Saved| !is_finite(&saved.buffer.value()) && is_finite(&saved.value);
+        self.changed().find(has_overflowed).map(|saved| &*saved.name)
     }
 
-    /// Lets the changes stand.
+    /// Keeps the changes.
     pub fn keep(mut self) {
         self.0.clear();
     }

@@ -1,54 +1,8 @@
-//! The little of Protocol Buffers that an ONNX file needs. Field numbers are those of `onnx.proto`.
+//! ONNX's type codes and attributes. Field numbers are those of `onnx.proto`.
 
 use omega_kernels::DType;
 
-/// A message that is being written.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Message(pub Vec<u8>);
-
-impl Message {
-    fn varint(mut self, mut number: u64) -> Self {
-        while number >= 0x80 {
-            self.0.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.0.push(number as u8);
-        self
-    }
-
-    pub fn int(self, field: u64, number: i64) -> Self {
-        self.varint(field << 3).varint(number as u64)
-    }
-
-    pub fn ints(self, field: u64, numbers: impl IntoIterator<Item = i64>) -> Self {
-        numbers.into_iter().fold(self, |message, number| message.int(field, number))
-    }
-
-    pub fn float(self, field: u64, number: f32) -> Self {
-        self.varint(field << 3 | 5).raw(&number.to_le_bytes())
-    }
-
-    /// Text, bytes or another message.
-    pub fn bytes(self, field: u64, bytes: impl AsRef<[u8]>) -> Self {
-        self.announce(field, bytes.as_ref().len()).raw(bytes.as_ref())
-    }
-
-    /// The start of a field whose `len` bytes are written later.
-    pub fn announce(self, field: u64, len: usize) -> Self {
-        self.varint(field << 3 | 2).varint(len as u64)
-    }
-
-    pub fn raw(mut self, bytes: &[u8]) -> Self {
-        self.0.extend(bytes);
-        self
-    }
-}
-
-impl AsRef<[u8]> for Message {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
+pub(super) use crate::io::protobuf::Message;
 
 /// ONNX's number for 32-bit integers, which omega has no type for.
 pub(super) const INT32: i64 = 6;

@@ -3,23 +3,27 @@
 use omega_kernels::ops::optimizer as kernels;
 
 use super::checked;
-use super::engine::{Engine, Rule, Step, Update, optimizer};
+use super::engine::{Engine, StepSettings, Update, UpdateRule, optimizer};
 use crate::tape::KernelResult;
 
 #[derive(Clone, Debug)]
-struct Moments {
+struct AdamRule {
     betas: [f64; 2],
     eps: f64,
     /// Whether the decay shrinks the weights directly, not through the gradient.
     decoupled: bool,
 }
 
-impl Rule for Moments {
+impl UpdateRule for AdamRule {
     fn states(&self) -> Vec<(&'static str, f64)> {
         vec![("exp_avg", 0.0), ("exp_avg_sq", 0.0)]
     }
 
-    fn update(&self, batch: Vec<Update<'_>>, Step { lr, weight_decay, count }: Step) -> KernelResult<()> {
+    fn update(
+        &self,
+        batch: Vec<Update<'_>>,
+        StepSettings { lr, weight_decay, count }: StepSettings,
+    ) -> KernelResult<()> {
         let [mean_share, variance_share] = self.betas.map(|beta| 1.0 - beta.powf(count as f64));
         let (l2, shrink) = if self.decoupled { (0.0, 1.0 - lr * weight_decay) } else { (weight_decay, 1.0) };
         let step = kernels::Adam {
@@ -42,7 +46,7 @@ macro_rules! adam {
         #[must_use]
         pub struct $name {
             engine: Engine,
-            rule: Moments,
+            rule: AdamRule,
         }
 
         optimizer!($name);
@@ -51,7 +55,7 @@ macro_rules! adam {
             /// The optimizer with this learning rate.
             #[track_caller]
             pub fn new(lr: f64) -> Self {
-                Self { engine: Engine::new(lr, $decay), rule: Moments { betas: [0.9, 0.999], eps: 1e-8, decoupled: $decoupled } }
+                Self { engine: Engine::new(lr, $decay), rule: AdamRule { betas: [0.9, 0.999], eps: 1e-8, decoupled: $decoupled } }
             }
 
             /// How much of the averages of the gradient and of its square stays. They are 0.9 and 0.999 unless set.

@@ -1,7 +1,7 @@
 //! RMSprop and Adagrad, which divide each step by the size of past gradients.
 
 use super::checked;
-use super::engine::{Engine, Rule, Step, Update, optimizer};
+use super::engine::{Engine, StepSettings, Update, UpdateRule, optimizer};
 use crate::tape::KernelResult;
 
 /// Divides by the root of a moving average of the squared gradient. Weight decay is 0 unless set, and is
@@ -10,11 +10,11 @@ use crate::tape::KernelResult;
 #[must_use]
 pub struct RmsProp {
     engine: Engine,
-    rule: MeanSquare,
+    rule: RmsPropRule,
 }
 
 #[derive(Clone, Debug)]
-struct MeanSquare {
+struct RmsPropRule {
     alpha: f64,
     eps: f64,
     momentum: f64,
@@ -29,7 +29,7 @@ impl RmsProp {
     pub fn new(lr: f64) -> Self {
         Self {
             engine: Engine::new(lr, 0.0),
-            rule: MeanSquare { alpha: 0.99, eps: 1e-8, momentum: 0.0, centered: false },
+            rule: RmsPropRule { alpha: 0.99, eps: 1e-8, momentum: 0.0, centered: false },
         }
     }
 
@@ -61,14 +61,14 @@ impl RmsProp {
     }
 }
 
-impl Rule for MeanSquare {
+impl UpdateRule for RmsPropRule {
     fn states(&self) -> Vec<(&'static str, f64)> {
         let all =
             [("square_avg", true), ("grad_avg", self.centered), ("momentum_buffer", self.momentum > 0.0)];
         all.into_iter().filter_map(|(name, kept)| kept.then_some((name, 0.0))).collect()
     }
 
-    fn update(&self, batch: Vec<Update<'_>>, step: Step) -> KernelResult<()> {
+    fn update(&self, batch: Vec<Update<'_>>, step: StepSettings) -> KernelResult<()> {
         batch.into_iter().try_for_each(|update| {
             let (grad, state) = (update.decayed_grad(step.weight_decay), &mut *update.state);
             state[0] = &state[0] * self.alpha + grad.square() * (1.0 - self.alpha);
@@ -94,11 +94,11 @@ impl Rule for MeanSquare {
 #[must_use]
 pub struct Adagrad {
     engine: Engine,
-    rule: SquareSum,
+    rule: AdagradRule,
 }
 
 #[derive(Clone, Debug)]
-struct SquareSum {
+struct AdagradRule {
     lr_decay: f64,
     initial_sum: f64,
     eps: f64,
@@ -110,7 +110,10 @@ impl Adagrad {
     /// The optimizer with this learning rate.
     #[track_caller]
     pub fn new(lr: f64) -> Self {
-        Self { engine: Engine::new(lr, 0.0), rule: SquareSum { lr_decay: 0.0, initial_sum: 0.0, eps: 1e-10 } }
+        Self {
+            engine: Engine::new(lr, 0.0),
+            rule: AdagradRule { lr_decay: 0.0, initial_sum: 0.0, eps: 1e-10 },
+        }
     }
 
     /// Divides the learning rate by `1 + decay * earlier steps`.
@@ -135,12 +138,12 @@ impl Adagrad {
     }
 }
 
-impl Rule for SquareSum {
+impl UpdateRule for AdagradRule {
     fn states(&self) -> Vec<(&'static str, f64)> {
         vec![("sum", self.initial_sum)]
     }
 
-    fn update(&self, batch: Vec<Update<'_>>, step: Step) -> KernelResult<()> {
+    fn update(&self, batch: Vec<Update<'_>>, step: StepSettings) -> KernelResult<()> {
         let rate = step.lr / (1.0 + (step.count - 1) as f64 * self.lr_decay);
         batch.into_iter().try_for_each(|update| {
             let grad = update.decayed_grad(step.weight_decay);

@@ -8,22 +8,23 @@ use omega_kernels::ops::optimizer::{self as kernels, Slot};
 use super::checked;
 use super::group::{Filter, Group};
 use crate::error::OrPanic;
-use crate::module::DynParam;
+use crate::module::{DynModule, DynParam};
 use crate::tape::watch::{Span, Work};
 use crate::tape::{KernelResult, LeafId};
-use crate::{DType, Device, DynTensor, Error, Gradients, Module, Result};
+use crate::{DType, Device, DynTensor, Error, Gradients, Result};
 
-/// An optimizer's formula.
-pub(super) trait Rule {
-    /// The tensors that it keeps for each parameter, each with its name and its first value.
+/// An optimizer's update rule.
+pub(super) trait UpdateRule {
+    /// The tensors that it keeps for each parameter, each with its name and its initial value.
     fn states(&self) -> Vec<(&'static str, f64)>;
 
     /// Updates parameters that share `step`.
-    fn update(&self, batch: Vec<Update<'_>>, step: Step) -> KernelResult<()>;
+    fn update(&self, batch: Vec<Update<'_>>, step: StepSettings) -> KernelResult<()>;
 }
 
+/// The hyperparameters of one parameter's update.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Step {
+pub(super) struct StepSettings {
     pub lr: f64,
     pub weight_decay: f64,
     /// How many updates the parameter has had, this one included.
@@ -58,8 +59,9 @@ impl<'a> Update<'a> {
     }
 }
 
+/// The optimizer's state for one parameter.
 #[derive(Clone, Debug)]
-struct Memory {
+struct ParamState {
     name: String,
     count: i64,
     dims: Vec<usize>,
@@ -71,7 +73,7 @@ struct Memory {
     former_owners: BTreeSet<LeafId>,
 }
 
-impl Memory {
+impl ParamState {
     fn new(name: String, dims: Vec<usize>) -> Self {
         let (parts, state, former_owners) = Default::default();
         Self { name, count: 0, dims, parts, state, owner: None, former_owners }
@@ -81,8 +83,8 @@ impl Memory {
         Some(self.state[self.parts.iter().position(|&part| part == wanted)?].clone())
     }
 
-    /// Takes `param` as the owner, and starts those of `states` that a new memory or a changed setting lacks.
-    fn fit(&mut self, param: &DynParam, states: &[(&'static str, f64)]) -> KernelResult<()> {
+    /// Takes `param` as the owner, and starts those of `states` that a new entry or a changed setting lacks.
+    fn prepare(&mut self, param: &DynParam, states: &[(&'static str, f64)]) -> KernelResult<()> {
         let leaf = param.leaf().id();
         self.former_owners.extend(self.owner.replace(leaf).filter(|&former| former != leaf));
         let parts = states.iter().map(|&(part, _)| part);
@@ -106,30 +108,30 @@ pub(super) struct Engine {
     pub groups: Vec<Group>,
     pub only: Option<Filter>,
     /// Sorted by name.
-    memories: Vec<Memory>,
+    entries: Vec<ParamState>,
 }
 
 /// A parameter that this step updates.
-struct Due {
+struct PendingUpdate {
     param: DynParam,
     grad: DynTensor,
-    step: Step,
-    memory: usize,
+    step: StepSettings,
+    entry: usize,
 }
 
 impl Engine {
     #[track_caller]
     pub fn new(lr: f64, weight_decay: f64) -> Self {
         let lr = checked("learning rate", lr, 0.0..);
-        Self { lr, weight_decay, groups: Vec::new(), only: None, memories: Vec::new() }
+        Self { lr, weight_decay, groups: Vec::new(), only: None, entries: Vec::new() }
     }
 
     #[track_caller]
-    pub fn step(&mut self, rule: &dyn Rule, visit: &dyn Fn(&mut Visit<'_>), grads: &Gradients) {
+    pub fn step(&mut self, rule: &dyn UpdateRule, model: &dyn DynModule, grads: &Gradients) {
         let _span = Span::begin(Work::Task("(optimizer)"));
-        let (mut due, mut name) = (Vec::new(), String::new());
+        let (mut pending, mut name) = (Vec::new(), String::new());
         let (mut any_trains, mut any_has_grad) = (false, false);
-        visit(&mut |path, param| {
+        model.for_each_param(&mut |path, param| {
             let grad = grads.get(param);
             any_trains |= !param.is_frozen();
             any_has_grad |= grad.is_some();
@@ -137,12 +139,12 @@ impl Engine {
             name.clear();
             _ = write!(name, "{path}");
             if self.only.as_ref().is_none_or(|only| only.takes(&name, grad.dims())) {
-                let memory = self.recall(&name, param, &mut due);
-                due.push(Due {
+                let entry = self.find_or_insert(&name, param, &mut pending);
+                pending.push(PendingUpdate {
                     param: param.share(),
-                    step: self.next_step(memory, grad.dims()),
+                    step: self.next_step(entry, grad.dims()),
                     grad,
-                    memory,
+                    entry,
                 });
             }
         });
@@ -152,43 +154,43 @@ impl Engine {
              clone, or the loss does not depend on this one"
         );
         let states = rule.states();
-        for Due { param, memory, .. } in &due {
-            let memory = &mut self.memories[*memory];
+        for PendingUpdate { param, entry, .. } in &pending {
+            let entry = &mut self.entries[*entry];
             assert!(
-                states.is_empty() || !memory.former_owners.contains(&param.leaf().id()),
+                states.is_empty() || !entry.former_owners.contains(&param.leaf().id()),
                 "step: two models take turns with the state of `{}`; give each model its own optimizer",
-                memory.name
+                entry.name
             );
-            memory.fit(param, &states).or_panic("step");
+            entry.prepare(param, &states).or_panic("step");
         }
-        self.update(rule, &due).or_panic("step");
+        self.update(rule, &pending).or_panic("step");
     }
 
-    /// Finds a parameter's memory, or starts one and keeps the positions in `due` right.
-    fn recall(&mut self, name: &str, param: &DynParam, due: &mut [Due]) -> usize {
-        self.memories.binary_search_by(|memory| memory.name.as_str().cmp(name)).unwrap_or_else(|at| {
-            self.memories.insert(at, Memory::new(name.into(), param.dims()));
-            due.iter_mut().filter(|due| due.memory >= at).for_each(|due| due.memory += 1);
+    /// Finds a parameter's state, or creates it and keeps the positions in `pending` right.
+    fn find_or_insert(&mut self, name: &str, param: &DynParam, pending: &mut [PendingUpdate]) -> usize {
+        self.entries.binary_search_by(|entry| entry.name.as_str().cmp(name)).unwrap_or_else(|at| {
+            self.entries.insert(at, ParamState::new(name.into(), param.dims()));
+            pending.iter_mut().filter(|pending| pending.entry >= at).for_each(|pending| pending.entry += 1);
             at
         })
     }
 
-    fn next_step(&self, memory: usize, dims: &[usize]) -> Step {
-        let Memory { name, count, .. } = &self.memories[memory];
+    fn next_step(&self, entry: usize, dims: &[usize]) -> StepSettings {
+        let ParamState { name, count, .. } = &self.entries[entry];
         let group = self.groups.iter().find(|group| group.filter.takes(name, dims));
-        Step {
+        StepSettings {
             lr: self.lr * group.map_or(1.0, |group| group.lr_factor),
             weight_decay: group.and_then(|group| group.weight_decay).unwrap_or(self.weight_decay),
             count: count + 1,
         }
     }
 
-    fn update(&mut self, rule: &dyn Rule, due: &[Due]) -> KernelResult<()> {
-        let mut params: Vec<_> = due.iter().map(|due| due.param.write()).collect();
-        let mut memories: Vec<_> = self.memories.iter_mut().map(Some).collect();
-        let mut batches: Vec<((Step, Device), Vec<Update<'_>>)> = Vec::new();
-        for (due, param) in due.iter().zip(&mut params) {
-            let Some(Memory { name, count, state, .. }) = memories[due.memory].take() else {
+    fn update(&mut self, rule: &dyn UpdateRule, pending: &[PendingUpdate]) -> KernelResult<()> {
+        let mut params: Vec<_> = pending.iter().map(|pending| pending.param.write()).collect();
+        let mut entries: Vec<_> = self.entries.iter_mut().map(Some).collect();
+        let mut batches: Vec<((StepSettings, Device), Vec<Update<'_>>)> = Vec::new();
+        for (pending, param) in pending.iter().zip(&mut params) {
+            let Some(ParamState { name, count, state, .. }) = entries[pending.entry].take() else {
                 return Err(omega_kernels::Error::Invalid(
                     "two parameters of the model have the same name".into(),
                 ));
@@ -202,9 +204,10 @@ impl Engine {
                 );
                 state.array = state.array.to_device(param.device())?;
             }
-            *count = due.step.count;
-            let kind = (due.step, param.device());
-            let update = Update { name, param, grad: DynTensor::from_array(due.grad.array.clone()), state };
+            *count = pending.step.count;
+            let kind = (pending.step, param.device());
+            let update =
+                Update { name, param, grad: DynTensor::from_array(pending.grad.array.clone()), state };
             match batches.iter_mut().find(|(other, _)| *other == kind) {
                 Some((_, batch)) => batch.push(update),
                 None => batches.push((kind, vec![update])),
@@ -213,13 +216,13 @@ impl Engine {
         batches.into_iter().try_for_each(|((step, _), batch)| rule.update(batch, step))
     }
 
-    pub fn state(&self, rule: &dyn Rule) -> BTreeMap<String, DynTensor> {
+    pub fn state(&self, rule: &dyn UpdateRule) -> BTreeMap<String, DynTensor> {
         let mut all = BTreeMap::new();
-        for memory @ Memory { name, count, dims, .. } in &self.memories {
+        for entry @ ParamState { name, count, dims, .. } in &self.entries {
             all.insert(format!("{name}.step"), DynTensor::full(&[], *count, DType::I64, Device::CPU));
             for (part, first) in rule.states() {
                 let start = || DynTensor::full(dims, first, DType::F32, Device::CPU);
-                all.insert(format!("{name}.{part}"), memory.part(part).unwrap_or_else(start));
+                all.insert(format!("{name}.{part}"), entry.part(part).unwrap_or_else(start));
             }
         }
         all
@@ -227,11 +230,11 @@ impl Engine {
 
     pub fn load_state(
         &mut self,
-        rule: &dyn Rule,
+        rule: &dyn UpdateRule,
         params: Vec<(String, DynParam)>,
         mut given: BTreeMap<String, DynTensor>,
     ) -> Result<()> {
-        let mut memories = Vec::new();
+        let mut entries = Vec::new();
         for (name, param) in params {
             if !given.contains_key(&format!("{name}.step")) {
                 continue;
@@ -260,24 +263,17 @@ impl Engine {
                 return Err(Error::Invalid(format!("the optimizer's state gives `{name}` {count} steps")));
             }
             let parts = rule.states().into_iter().map(|(part, _)| part).collect();
-            memories.push(Memory { count, parts, state, ..Memory::new(name, param.dims()) });
+            entries.push(ParamState { count, parts, state, ..ParamState::new(name, param.dims()) });
         }
         if let Some(name) = given.keys().next() {
             return Err(Error::Invalid(format!(
                 "the state holds `{name}`, which this optimizer and model do not have"
             )));
         }
-        memories.sort_by(|a, b| a.name.cmp(&b.name));
-        self.memories = memories;
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        self.entries = entries;
         Ok(())
     }
-}
-
-/// What is called for each parameter. Passing it on keeps the engine out of users' generic code.
-pub(super) type Visit<'a> = dyn FnMut(&crate::module::Path<'_>, &DynParam) + 'a;
-
-pub(super) fn visitor(model: &impl Module) -> impl Fn(&mut Visit<'_>) {
-    |visit| model.for_each_param(visit)
 }
 
 /// Implements `Optimizer` and the common settings for a struct of an `engine` and a `rule`.
@@ -307,8 +303,8 @@ macro_rules! optimizer {
 
         impl super::Optimizer for $name {
             #[track_caller]
-            fn step(&mut self, model: &mut impl crate::Module, grads: &crate::Gradients) {
-                self.engine.step(&self.rule, &super::engine::visitor(model), grads);
+            fn step(&mut self, model: &mut dyn crate::module::DynModule, grads: &crate::Gradients) {
+                self.engine.step(&self.rule, model, grads);
             }
 
             fn lr(&self) -> f64 {
@@ -326,7 +322,7 @@ macro_rules! optimizer {
 
             fn load_state(
                 &mut self,
-                model: &impl crate::Module,
+                model: &dyn crate::module::DynModule,
                 state: std::collections::BTreeMap<String, crate::DynTensor>,
             ) -> crate::Result<()> {
                 self.engine.load_state(&self.rule, model.named_params(), state)

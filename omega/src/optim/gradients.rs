@@ -5,11 +5,12 @@ use omega_kernels::ops::optimizer::{norm_on_host, scale_on_host};
 
 use super::checked;
 use crate::error::OrPanic;
+use crate::module::DynModule;
 use crate::tape::LeafId;
-use crate::{DType, DynTensor, Gradients, Module, Tensor};
+use crate::{DType, DynTensor, Gradients, Tensor};
 
-fn for_each_grad(model: &impl Module, grads: &mut Gradients, change: impl Fn(DynTensor) -> DynTensor) {
-    model.for_each_param(|_, param| {
+fn for_each_grad(model: &dyn DynModule, grads: &mut Gradients, change: impl Fn(DynTensor) -> DynTensor) {
+    model.for_each_param(&mut |_, param| {
         if let Some(grad) = grads.get(param) {
             grads.insert(param.leaf().id(), change(grad));
         }
@@ -17,9 +18,9 @@ fn for_each_grad(model: &impl Module, grads: &mut Gradients, change: impl Fn(Dyn
 }
 
 /// The model's gradients, if the CPU can take them all in one pass.
-fn on_host(model: &impl Module, grads: &Gradients) -> Option<(Vec<LeafId>, Vec<Array>)> {
+fn on_host(model: &dyn DynModule, grads: &Gradients) -> Option<(Vec<LeafId>, Vec<Array>)> {
     let (mut leaves, mut arrays, mut all_suit) = (Vec::new(), Vec::new(), true);
-    model.for_each_param(|_, param| {
+    model.for_each_param(&mut |_, param| {
         if let Some(grad) = grads.by_leaf(param.leaf().id()) {
             all_suit &= grad.device().is_cpu() && grad.dtype() == DType::F32 && !grad.is_tracked();
             leaves.push(param.leaf().id());
@@ -31,12 +32,12 @@ fn on_host(model: &impl Module, grads: &Gradients) -> Option<(Vec<LeafId>, Vec<A
 
 /// The Euclidean norm of all of the model's gradients together.
 #[track_caller]
-pub fn grad_norm(model: &impl Module, grads: &Gradients) -> Tensor<()> {
+pub fn grad_norm(model: &dyn DynModule, grads: &Gradients) -> Tensor<()> {
     if let Some((_, mut arrays)) = on_host(model, grads) {
         return Tensor::scalar(norm_on_host(&mut arrays).or_panic("grad_norm") as f32);
     }
     let mut squares: Vec<DynTensor> = Vec::new();
-    model.for_each_param(|_, param| {
+    model.for_each_param(&mut |_, param| {
         if let Some(square) = grads.get(param).map(|grad| grad.detach().square().sum_all()) {
             squares.push(square.to(squares.first().unwrap_or(&square).device()));
         }
@@ -50,7 +51,7 @@ pub fn grad_norm(model: &impl Module, grads: &Gradients) -> Tensor<()> {
 /// Scales the model's gradients down so that their [norm](grad_norm) is at most `limit`, and gives the norm
 /// from before. It does not wait for the device.
 #[track_caller]
-pub fn clip_grad_norm(model: &impl Module, grads: &mut Gradients, limit: f64) -> Tensor<()> {
+pub fn clip_grad_norm(model: &dyn DynModule, grads: &mut Gradients, limit: f64) -> Tensor<()> {
     let norm = grad_norm(model, grads);
     scale_to_norm(model, grads, &norm, limit);
     norm
@@ -58,7 +59,7 @@ pub fn clip_grad_norm(model: &impl Module, grads: &mut Gradients, limit: f64) ->
 
 /// [`clip_grad_norm`] for gradients whose norm is known.
 #[track_caller]
-pub(crate) fn scale_to_norm(model: &impl Module, grads: &mut Gradients, norm: &Tensor<()>, limit: f64) {
+pub(crate) fn scale_to_norm(model: &dyn DynModule, grads: &mut Gradients, norm: &Tensor<()>, limit: f64) {
     if limit == f64::INFINITY {
         return;
     }
@@ -81,7 +82,7 @@ fn scale_in_place(grads: &mut Gradients, leaves: &[LeafId], mut arrays: Vec<Arra
 
 /// Limits each element of the model's gradients to `-limit..=limit`.
 #[track_caller]
-pub fn clip_grad_value(model: &impl Module, grads: &mut Gradients, limit: f64) {
+pub fn clip_grad_value(model: &dyn DynModule, grads: &mut Gradients, limit: f64) {
     if limit == f64::INFINITY {
         return;
     }
@@ -90,7 +91,7 @@ pub fn clip_grad_value(model: &impl Module, grads: &mut Gradients, limit: f64) {
 }
 
 /// The names of the parameters that are not frozen and yet got no gradient, which is often a mistake.
-pub fn params_without_grad(model: &impl Module, grads: &Gradients) -> Vec<String> {
+pub fn params_without_grad(model: &dyn DynModule, grads: &Gradients) -> Vec<String> {
     let missing = model
         .named_params()
         .into_iter()

@@ -47,30 +47,33 @@ pub use schedule::{
 };
 pub use sgd::Sgd;
 
-use crate::{DynTensor, Gradients, Module, Result};
+use crate::module::DynModule;
+use crate::{DynTensor, Gradients, Result};
 
 /// Moves a model's parameters against their gradients.
 ///
-/// What it remembers of a parameter is keyed by the dotted name, so it outlives a load, a clone and a move to
-/// another device. Give each model its own optimizer.
-pub trait Optimizer {
+/// Its state for a parameter is keyed by the dotted name, so it outlives a load, a clone and a move to another
+/// device. Give each model its own optimizer. To choose one at run time, use a `Box<dyn Optimizer>`.
+pub trait Optimizer: Send + Sync {
     /// Updates each parameter that has a gradient, in place. A tied one is updated once.
     ///
     /// Panics if all the gradients belong to something else, or if two models take turns with one state.
-    fn step(&mut self, model: &mut impl Module, grads: &Gradients);
+    #[track_caller]
+    fn step(&mut self, model: &mut dyn DynModule, grads: &Gradients);
 
     /// The learning rate, before any group's factor.
     fn lr(&self) -> f64;
 
     /// Sets the learning rate of the steps to come.
+    #[track_caller]
     fn set_lr(&mut self, lr: f64);
 
-    /// What it remembers, under names such as `fc.weight.exp_avg` and `fc.weight.step`.
+    /// Its state, under names such as `fc.weight.exp_avg` and `fc.weight.step`.
     fn state(&self) -> BTreeMap<String, DynTensor>;
 
-    /// Replaces what it remembers with an earlier [`state`](Self::state). If that does not fit this optimizer
+    /// Replaces its state with an earlier [`state`](Self::state). If that does not fit this optimizer
     /// and `model`, nothing changes.
-    fn load_state(&mut self, model: &impl Module, state: BTreeMap<String, DynTensor>) -> Result<()>;
+    fn load_state(&mut self, model: &dyn DynModule, state: BTreeMap<String, DynTensor>) -> Result<()>;
 
     /// This optimizer and `other` as one, where each takes `only` some parameters. The pair's learning rate is this
     /// one's, and the other's keeps its ratio to that.
@@ -83,30 +86,33 @@ pub trait Optimizer {
     }
 }
 
-/// Lends an optimizer, as to a trainer.
-impl<O: Optimizer> Optimizer for &mut O {
-    #[track_caller]
-    fn step(&mut self, model: &mut impl Module, grads: &Gradients) {
-        O::step(self, model, grads);
-    }
+macro_rules! optimizer_behind {
+    ($($pointer:ty),*) => {$(
+        impl<O: Optimizer + ?Sized> Optimizer for $pointer {
+            fn step(&mut self, model: &mut dyn DynModule, grads: &Gradients) {
+                O::step(self, model, grads);
+            }
 
-    fn lr(&self) -> f64 {
-        O::lr(self)
-    }
+            fn lr(&self) -> f64 {
+                O::lr(self)
+            }
 
-    #[track_caller]
-    fn set_lr(&mut self, lr: f64) {
-        O::set_lr(self, lr);
-    }
+            fn set_lr(&mut self, lr: f64) {
+                O::set_lr(self, lr);
+            }
 
-    fn state(&self) -> BTreeMap<String, DynTensor> {
-        O::state(self)
-    }
+            fn state(&self) -> BTreeMap<String, DynTensor> {
+                O::state(self)
+            }
 
-    fn load_state(&mut self, model: &impl Module, state: BTreeMap<String, DynTensor>) -> Result<()> {
-        O::load_state(self, model, state)
-    }
+            fn load_state(&mut self, model: &dyn DynModule, state: BTreeMap<String, DynTensor>) -> Result<()> {
+                O::load_state(self, model, state)
+            }
+        }
+    )*};
 }
+
+optimizer_behind!(&mut O, Box<O>);
 
 /// Refuses a setting outside `allowed`, or one that is NaN.
 #[track_caller]

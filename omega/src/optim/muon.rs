@@ -3,7 +3,7 @@
 use omega_kernels::ensure;
 
 use super::checked;
-use super::engine::{Engine, Rule, Step, Update, optimizer};
+use super::engine::{Engine, StepSettings, Update, UpdateRule, optimizer};
 use crate::DynTensor;
 use crate::tape::KernelResult;
 
@@ -22,11 +22,11 @@ const LEAST_NORM: f64 = 1e-7;
 #[must_use]
 pub struct Muon {
     engine: Engine,
-    rule: Orthogonal,
+    rule: MuonRule,
 }
 
 #[derive(Clone, Debug)]
-struct Orthogonal {
+struct MuonRule {
     momentum: f64,
     nesterov: bool,
     rounds: usize,
@@ -41,7 +41,7 @@ impl Muon {
     pub fn new(lr: f64) -> Self {
         Self {
             engine: Engine::new(lr, 0.1),
-            rule: Orthogonal { momentum: 0.95, nesterov: true, rounds: 5, matches_adamw: false },
+            rule: MuonRule { momentum: 0.95, nesterov: true, rounds: 5, matches_adamw: false },
         }
     }
 
@@ -71,7 +71,7 @@ impl Muon {
     }
 }
 
-impl Orthogonal {
+impl MuonRule {
     fn orthogonalised(&self, matrix: &DynTensor) -> DynTensor {
         // The Gram matrix of the shorter side is the cheaper one.
         if matrix.size(0) > matrix.size(1) {
@@ -84,12 +84,12 @@ impl Orthogonal {
     }
 }
 
-impl Rule for Orthogonal {
+impl UpdateRule for MuonRule {
     fn states(&self) -> Vec<(&'static str, f64)> {
         vec![("momentum_buffer", 0.0)]
     }
 
-    fn update(&self, batch: Vec<Update<'_>>, step: Step) -> KernelResult<()> {
+    fn update(&self, batch: Vec<Update<'_>>, step: StepSettings) -> KernelResult<()> {
         for Update { name, param, .. } in &batch {
             ensure!(
                 param.rank() >= 2,

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Optimizer;
-use crate::{DynTensor, Error, Gradients, Module, Result};
+use crate::module::DynModule;
+use crate::{DynTensor, Error, Gradients, Result};
 
 /// Two optimizers for different parameters of one model. See [`Optimizer::and`].
 #[derive(Clone, Debug)]
@@ -27,7 +28,7 @@ impl<A: Optimizer, B: Optimizer> Pair<A, B> {
 
 impl<A: Optimizer, B: Optimizer> Optimizer for Pair<A, B> {
     #[track_caller]
-    fn step(&mut self, model: &mut impl Module, grads: &Gradients) {
+    fn step(&mut self, model: &mut dyn DynModule, grads: &Gradients) {
         self.first.step(model, grads);
         self.second.step(model, grads);
     }
@@ -49,7 +50,7 @@ impl<A: Optimizer, B: Optimizer> Optimizer for Pair<A, B> {
         [self.first.state(), self.second.state()].into_iter().enumerate().flat_map(named).collect()
     }
 
-    fn load_state(&mut self, model: &impl Module, state: BTreeMap<String, DynTensor>) -> Result<()> {
+    fn load_state(&mut self, model: &dyn DynModule, state: BTreeMap<String, DynTensor>) -> Result<()> {
         let (mut first, mut second) = (BTreeMap::new(), BTreeMap::new());
         for (name, tensor) in state {
             match name.split_once('.') {

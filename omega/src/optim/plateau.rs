@@ -53,7 +53,7 @@ impl Plateau {
         Self { factor: checked("factor", factor, 0.0..1.0), ..self }
     }
 
-    /// How many scores without improvement are let pass. It is 10 unless set.
+    /// How many scores without improvement are tolerated. It is 10 unless set.
     pub fn patience(self, patience: usize) -> Self {
         Self { patience, ..self }
     }
@@ -64,7 +64,7 @@ impl Plateau {
         Self { threshold: checked("threshold", threshold, 0.0..1.0), ..self }
     }
 
-    /// How many scores after a fall do not count against the patience.
+    /// How many scores after a reduction do not count against the patience.
     pub fn cooldown(self, cooldown: usize) -> Self {
         Self { cooldown, ..self }
     }
@@ -75,7 +75,7 @@ impl Plateau {
         Self { min_lr: rate(min_lr), ..self }
     }
 
-    /// What it remembers, for a checkpoint.
+    /// Its state, for a checkpoint.
     pub fn state(&self) -> [f64; 4] {
         [self.lr, self.best, self.stalled_for as f64, self.cooling_for as f64]
     }

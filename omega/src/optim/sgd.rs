@@ -3,7 +3,7 @@
 use omega_kernels::ops::optimizer::{Momentum, descend, momentum};
 
 use super::checked;
-use super::engine::{Engine, Rule, Step, Update, optimizer};
+use super::engine::{Engine, StepSettings, Update, UpdateRule, optimizer};
 use crate::tape::KernelResult;
 
 /// Gradient descent, plain or with momentum. Weight decay is 0 unless set, and is added to the gradient.
@@ -11,11 +11,11 @@ use crate::tape::KernelResult;
 #[must_use]
 pub struct Sgd {
     engine: Engine,
-    rule: Descent,
+    rule: SgdRule,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Descent {
+struct SgdRule {
     momentum: f64,
     dampening: f64,
     nesterov: bool,
@@ -27,7 +27,7 @@ impl Sgd {
     /// Plain gradient descent with this learning rate.
     #[track_caller]
     pub fn new(lr: f64) -> Self {
-        Self { engine: Engine::new(lr, 0.0), rule: Descent::default() }
+        Self { engine: Engine::new(lr, 0.0), rule: SgdRule::default() }
     }
 
     /// Keeps this share of the last step's velocity.
@@ -52,12 +52,12 @@ impl Sgd {
     }
 }
 
-impl Rule for Descent {
+impl UpdateRule for SgdRule {
     fn states(&self) -> Vec<(&'static str, f64)> {
         if self.momentum == 0.0 { Vec::new() } else { vec![("momentum_buffer", 0.0)] }
     }
 
-    fn update(&self, batch: Vec<Update<'_>>, step: Step) -> KernelResult<()> {
+    fn update(&self, batch: Vec<Update<'_>>, step: StepSettings) -> KernelResult<()> {
         let (rate, l2) = (step.lr as f32, step.weight_decay as f32);
         if self.momentum == 0.0 {
             return descend(Update::slots(batch), rate, l2);

@@ -11,9 +11,9 @@ use super::Replica;
 use super::bucket::{Bucket, Row};
 use super::group::Group;
 use super::launch::pool;
-use crate::module::DynParam;
+use crate::module::{DynModule, DynParam};
 use crate::tape::{Backprop, LeafId};
-use crate::{Device, DynTensor, Gradients, Module, Result};
+use crate::{Device, DynTensor, Gradients, Result};
 
 const DEFAULT_BUCKET_BYTES: usize = 8 << 20;
 
@@ -30,7 +30,7 @@ pub struct Reducer {
 
 impl Reducer {
     /// A reducer for `model`'s parameters. They may be frozen, thawed or moved later, on all replicas alike.
-    pub fn new(replica: &Replica, model: &impl Module) -> Self {
+    pub fn new(replica: &Replica, model: &dyn DynModule) -> Self {
         let params = if replica.count() > 1 { model.named_params() } else { Vec::new() };
         Self { replica: replica.clone(), params, bucket_bytes: DEFAULT_BUCKET_BYTES, plan: None }
     }

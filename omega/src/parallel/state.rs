@@ -4,22 +4,22 @@ use omega_kernels::Array;
 
 use super::Replica;
 use super::group::{Group, Payload};
-use crate::module::State;
-use crate::{Device, DynTensor, Module, Result};
+use crate::module::{DynModule, State};
+use crate::{Device, DynTensor, Result};
 
 /// Small tensors travel together, until they make this many bytes.
 const MESSAGE_BYTES: usize = 16 << 20;
 
 impl Replica {
     /// Gives every replica's parameters, frozen ones too, the values of replica 0's.
-    pub fn broadcast_params(&self, model: &impl Module) -> Result<()> {
+    pub fn broadcast_params(&self, model: &dyn DynModule) -> Result<()> {
         let params = model.named_params();
         let named: Vec<_> = params.iter().map(|(name, param)| (name.as_str(), State::Param(param))).collect();
         self.0.broadcast_state("`broadcast_params`", &named)
     }
 
     /// Gives every replica's buffers, such as batch norm's running averages, the values of replica 0's.
-    pub fn broadcast_buffers(&self, model: &impl Module) -> Result<()> {
+    pub fn broadcast_buffers(&self, model: &dyn DynModule) -> Result<()> {
         let buffers = model.named_buffers();
         let named: Vec<_> =
             buffers.iter().map(|(name, buffer)| (name.as_str(), State::Buffer(buffer))).collect();

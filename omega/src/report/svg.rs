@@ -59,7 +59,7 @@ impl Font {
     }
 }
 
-/// A picture in the making. Only [`text`](Self::text) takes users' words, and it escapes them.
+/// An image that is being written. Only [`text`](Self::text) takes users' words, and it escapes them.
 #[derive(Default)]
 pub(crate) struct Svg(String);
 

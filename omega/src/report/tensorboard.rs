@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::History;
 use crate::debug::partial_debug;
+use crate::io::protobuf::Message;
 use crate::io::write_file;
 use crate::{Error, Result};
 
@@ -37,9 +38,9 @@ impl TensorBoard {
 
     fn create_in(root: &Path, so_far: &History) -> Result<Self> {
         let (folder, own) = &place(root, so_far);
-        let mut records = framed(&event(0, FILE_VERSION, b"brain.Event:2"));
-        // This makes a TensorBoard that is already running forget what the older files told it.
-        records.extend(framed(&event(0, SESSION_LOG, &SESSION_START)));
+        let mut records = record(0, FILE_VERSION, "brain.Event:2");
+        // The status `START` makes a running TensorBoard forget what it read from the older files.
+        records.extend(record(0, SESSION_LOG, Message::default().int(1, 1)));
         for name in so_far.names() {
             records.extend(so_far.series(name).iter().flat_map(|&(step, value)| scalar(name, step, value)));
         }
@@ -108,7 +109,7 @@ fn continues(path: &Path, history: &History) -> bool {
         let digits = point.iter().take_while(|&&byte| byte >= 0x80).count() + 1;
         let step =
             point.iter().take(digits).rev().fold(0, |step: u64, byte| step << 7 | u64::from(byte & 0x7f));
-        if point.get(digits) == Some(&SUMMARY) && step <= end {
+        if point.get(digits).is_some_and(|&tag| u64::from(tag >> 3) == SUMMARY) && step <= end {
             if !content(record).is_some_and(|point| known.contains(&point)) {
                 return false;
             }
@@ -122,39 +123,22 @@ fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-// A field's key is its number, shifted over its wire type.
-const WALL_TIME: u8 = 1 << 3 | 1;
-const STEP: u8 = 2 << 3;
-const FILE_VERSION: u8 = 3 << 3 | 2;
-const SUMMARY: u8 = 5 << 3 | 2;
-const SESSION_LOG: u8 = 7 << 3 | 2;
-const SESSION_START: [u8; 2] = [1 << 3, 1];
-const SUMMARY_VALUE: u8 = 1 << 3 | 2;
-const TAG: u8 = 1 << 3 | 2;
-const SIMPLE_VALUE: u8 = 2 << 3 | 5;
+// Fields of `Event`, in TensorFlow's `event.proto`.
+const WALL_TIME: u64 = 1;
+const STEP: u64 = 2;
+const FILE_VERSION: u64 = 3;
+const SUMMARY: u64 = 5;
+const SESSION_LOG: u64 = 7;
 
+/// The record of one point: a `Summary` whose one `value` has a `tag` and a `simple_value`.
 fn scalar(name: &str, step: u64, value: f64) -> Vec<u8> {
-    let tagged = [&field(TAG, name.as_bytes())[..], &[SIMPLE_VALUE], &(value as f32).to_le_bytes()].concat();
-    framed(&event(step, SUMMARY, &field(SUMMARY_VALUE, &tagged)))
+    let value = Message::default().bytes(1, name).float(2, value as f32);
+    record(step, SUMMARY, Message::default().bytes(1, value))
 }
 
-fn event(step: u64, key: u8, content: &[u8]) -> Vec<u8> {
-    let time = now().as_secs_f64().to_le_bytes();
-    [&[WALL_TIME][..], &time, &[STEP], &varint(step), &field(key, content)].concat()
-}
-
-fn field(key: u8, content: &[u8]) -> Vec<u8> {
-    [&[key][..], &varint(content.len() as u64), content].concat()
-}
-
-fn varint(mut number: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-    bytes
+fn record(step: u64, field: u64, content: impl AsRef<[u8]>) -> Vec<u8> {
+    let event = Message::default().double(WALL_TIME, now().as_secs_f64()).int(STEP, step.cast_signed());
+    framed(&event.bytes(field, content).0)
 }
 
 fn framed(event: &[u8]) -> Vec<u8> {

@@ -1,9 +1,10 @@
 //! Several environments that step together.
 
+use omega::{Device, DynTensor, Error, Result, Shape};
+
 use super::spaces::batch_dims;
 use super::{Environment, Input, Observation, Step, Stream, check};
 use crate::debug::partial_debug;
-use crate::{Device, DynTensor, Error, Result, Shape};
 
 /// Copies of an environment that step as one batch. One whose episode is over starts the next at once.
 ///

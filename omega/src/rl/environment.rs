@@ -1,6 +1,6 @@
 //! What an agent acts in.
 
-use crate::{Error, Result};
+use omega::{Error, Result};
 
 /// A world that runs in episodes, with Gymnasium's meaning.
 ///

@@ -42,7 +42,7 @@ pub use estimates::{Estimate, advantages, returns};
 pub use replay::ReplayBuffer;
 pub use spaces::{Action, Continuous, Discrete, Finite, Input, Observation, OutputFor, StateValue};
 
-use crate::{Error, Random, Result};
+use omega::{Error, Random, Result};
 
 /// What a seed's random numbers are for. Each purpose has its own, so no test episode is ever trained on.
 #[derive(Clone, Copy)]
@@ -67,6 +67,21 @@ fn check<T: PartialOrd + Display>(name: &str, value: T, allowed: impl RangeBound
         return Ok(());
     }
     Err(Error::Invalid(format!("`{name}` must lie in {allowed:?}, but is {value}")))
+}
+
+/// Panics in the name of `op`, for a setting that only the program can get wrong.
+trait OrPanic<T> {
+    fn or_panic(self, op: &str) -> T;
+}
+
+impl<T> OrPanic<T> for Result<T> {
+    #[track_caller]
+    fn or_panic(self, op: &str) -> T {
+        match self {
+            Ok(value) => value,
+            Err(error) => panic!("{op}: {error}"),
+        }
+    }
 }
 
 /// The position of the first of the largest values.

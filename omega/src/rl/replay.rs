@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use omega::{Error, Random, Result};
+
 use super::check;
-use crate::{Error, Random, Result};
 
 /// A ring that keeps the latest items, and deals them out at random. It takes memory only as it fills.
 #[derive(Clone, Debug)]
@@ -26,7 +27,7 @@ impl<T> ReplayBuffer<T> {
         self.items.push_back(item);
     }
 
-    /// `count` items, each drawn from all of them. It is an error to ask for more than the buffer holds.
+    /// `count` items, sampled with replacement. It is an error to ask for more than the buffer holds.
     pub fn sample(&self, count: usize, random: &mut Random) -> Result<Vec<&T>> {
         let held = self.len();
         if count > held {

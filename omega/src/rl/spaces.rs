@@ -1,9 +1,16 @@
 //! The types of observations and actions, and the shapes that they ask of a network.
 
+use omega::shape::Size;
+use omega::{Batch, Const, DynTensor, Error, Result, Shape, Tensor};
+
+use self::sealed::Seal;
 use super::Environment;
-use crate::shape::Size;
-use crate::shape::sealed::Seal;
-use crate::{Batch, Const, DynTensor, Error, Result, Shape, Tensor};
+
+mod sealed {
+    /// Only this crate can name it, so only this crate can implement a trait that holds one.
+    #[derive(Debug)]
+    pub struct Seal;
+}
 
 /// What a network takes from the environment `E`: a batch of its observations.
 pub type Input<E> = Tensor<<<E as Environment>::Observation as Observation>::Shape>;

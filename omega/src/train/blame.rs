@@ -7,7 +7,7 @@ use crate::error::catching;
 use crate::module::is_finite;
 use crate::{Ctx, Error};
 
-/// Adds the first row that fails alone to an error about a batch, unless all do and the fault is not one row's.
+/// Adds the first row that fails on its own to an error about a batch, or else the batch's place.
 pub(super) fn blame_refusal(error: Error, learner: &dyn Learner, data: &Feed, place: Place) -> Error {
     if !matches!(error, Error::Invalid(_)) {
         return error;
@@ -15,7 +15,7 @@ pub(super) fn blame_refusal(error: Error, learner: &dyn Learner, data: &Feed, pl
     let (rows, cx) = (data.rows(place), Ctx::eval().replay());
     let fails = |row: usize| {
         let passes = |batch: Vec<_>| {
-            catching(|| learner.measure(&moved(&batch, learner.device()), 1, None, &cx).0.read())
+            catching(|| learner.measure(&moved(&batch, learner.model().device()), 1, None, &cx).0.read())
         };
         data.example(row).and_then(passes).err()
     };

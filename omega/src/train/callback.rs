@@ -30,7 +30,7 @@ pub trait Callback<M> {
     }
 }
 
-/// Where a run stands when a [`Callback`] is called, and what the callback may ask of it.
+/// The state of a run when a [`Callback`] is called, and what the callback may ask of it.
 #[derive(Debug)]
 pub struct Event<'a> {
     pub(super) step: u64,
@@ -104,7 +104,7 @@ impl<M: Module> Callback<M> for WeightAverage<M> {
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let mut average = self.model().duplicate(&mut Default::default());
-        // A lone average carries on under another decay, as the weights do under another schedule.
+        // A lone average continues under another decay, as the weights do under another schedule.
         let parts = checkpoint.parts().into_iter().filter(|part| part.starts_with("average."));
         let part = match Vec::from_iter(parts)[..] {
             [lone] => lone.to_owned(),

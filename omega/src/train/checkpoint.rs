@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::checkpoint_file;
 use crate::io::weights;
-use crate::module;
+use crate::module::{self, DynModule};
 use crate::optim::Optimizer;
-use crate::{DynTensor, Element, Error, Module, Result};
+use crate::{DynTensor, Element, Error, Result};
 
 /// Between the name of a part and the names within it. Parameters' names have dots, and never this.
 const SEPARATOR: char = '/';
 
-/// Everything that a run needs to carry on, in named parts. [`Checkpoints`](super::Checkpoints) keeps a folder of them.
+/// Everything that a run needs to resume, in named parts. [`Checkpoints`](super::Checkpoints) keeps a folder of them.
 ///
 /// ```
 /// use omega::prelude::*;
@@ -96,44 +96,38 @@ impl Checkpoint {
 
     /// Adds a model's parameters and buffers.
     #[track_caller]
-    pub fn put_model(&mut self, part: &str, model: &impl Module) -> &mut Self {
-        self.put_state(part, &|visitor| model.visit(&module::Path::ROOT, visitor))
-    }
-
-    #[track_caller]
-    fn put_state(&mut self, part: &str, walk: &weights::Walk<'_>) -> &mut Self {
-        walk(&mut |path, state| {
+    pub fn put_model(&mut self, part: &str, model: &dyn DynModule) -> &mut Self {
+        model.visit_all(&mut |path, state| {
             self.trained.extend(state.is_trained().then(|| format!("{part}{SEPARATOR}{path}")))
         });
-        self.put(part, weights::state_of(walk))
+        self.put(part, weights::state_of(&|visitor| model.visit_all(visitor)))
     }
 
     pub(super) fn check_finite(&self) -> Result<()> {
-        let is_spoilt =
+        let is_bad =
             |name: &&String| self.tensors.get(*name).is_some_and(|tensor| !module::is_finite(tensor));
-        let spoilt = self.trained.iter().find(is_spoilt);
-        spoilt.map_or(Ok(()), |name| {
+        self.trained.iter().find(is_bad).map_or(Ok(()), |name| {
             Err(Error::NotFinite { step: self.step, what: format!("`{name}` is no longer finite") })
         })
     }
 
     /// Gives a model the saved parameters and buffers. On an error it is as it was.
-    pub fn restore_model(&self, part: &str, model: &mut impl Module) -> Result<()> {
-        weights::restore(&self.path, self.get(part), &|visitor| model.visit(&module::Path::ROOT, visitor))
+    pub fn restore_model(&self, part: &str, model: &mut dyn DynModule) -> Result<()> {
+        weights::restore(&self.path, self.get(part), &|visitor| model.visit_all(visitor))
     }
 
-    /// Adds what an optimizer remembers, and its learning rate.
+    /// Adds an optimizer's state and learning rate.
     #[track_caller]
-    pub fn put_optimizer(&mut self, part: &str, optimizer: &impl Optimizer) -> &mut Self {
+    pub fn put_optimizer(&mut self, part: &str, optimizer: &dyn Optimizer) -> &mut Self {
         self.put(part, optimizer.state()).put_numbers(&format!("{part}.lr"), &[optimizer.lr()])
     }
 
-    /// Gives the optimizer of `model` its saved memory and learning rate. On an error it is as it was.
+    /// Gives the optimizer of `model` its saved state and learning rate. On an error it is as it was.
     pub fn restore_optimizer(
         &self,
         part: &str,
-        optimizer: &mut impl Optimizer,
-        model: &impl Module,
+        optimizer: &mut dyn Optimizer,
+        model: &dyn DynModule,
     ) -> Result<()> {
         let [lr] = self.exactly::<f64, 1>(&format!("{part}.lr"))?;
         if !(lr.is_finite() && lr >= 0.0) {
@@ -144,7 +138,7 @@ impl Checkpoint {
         Ok(())
     }
 
-    /// Adds numbers, which come back to the bit.
+    /// Adds numbers, which come back bit-identical.
     #[track_caller]
     pub fn put_numbers(&mut self, part: &str, numbers: &[f64]) -> &mut Self {
         self.put_list(part, numbers.to_vec())

@@ -9,12 +9,12 @@ use super::lock::FolderLock;
 use crate::notes::note;
 use crate::{Error, Result};
 
-/// Where a run's checkpoints go, how often, and whether it carries on from them.
+/// Where a run's checkpoints go, how often, and whether it resumes from them.
 ///
 /// Files are named `step-00000120.safetensors`. Only the run's own older ones are ever deleted: those of an earlier
 /// run, and those that were refused, move to a folder `set-aside-N` inside this one.
 ///
-/// From its first use until it is dropped or a trainer's `fit` returns, it locks the folder against other runs.
+/// From its first use until it is dropped or its run ends, it locks the folder against other runs.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Checkpoints {
@@ -47,7 +47,7 @@ impl Checkpoints {
         Self { kept: count, ..self }
     }
 
-    /// Whether to carry on from the newest checkpoint, if there is one. Otherwise a run starts afresh.
+    /// Whether to resume from the newest checkpoint, if there is one. Otherwise a run starts afresh.
     pub fn resume(self, resumes: bool) -> Self {
         Self { resumes, ..self }
     }
@@ -69,7 +69,7 @@ impl Checkpoints {
 
     /// Writes a checkpoint, and only then deletes those that are too old. It gives the file's path.
     ///
-    /// A model that training has left with a NaN or an infinity is refused, so it displaces no sound one.
+    /// A model that training has left with a NaN or an infinity is refused, so it displaces no good one.
     pub fn save(&mut self, checkpoint: &Checkpoint) -> Result<PathBuf> {
         checkpoint.check_finite()?;
         self.lock()?;
@@ -132,7 +132,7 @@ impl Checkpoints {
         Ok(())
     }
 
-    pub(crate) fn unlock(&mut self) {
+    pub(super) fn unlock(&mut self) {
         self.lock = None;
     }
 

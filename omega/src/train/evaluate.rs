@@ -71,7 +71,8 @@ pub(super) fn evaluate(learner: &dyn Learner, settings: &mut Settings<'_>, feed:
         return Err(Error::Invalid(format!("there is no batch to evaluate: {}", feed.why_empty())));
     }
     settings.check_classes(feed)?;
-    let (cx, device, own) = (settings.apply(Ctx::eval().no_grad()), learner.device(), settings.shard(feed));
+    let (cx, device, own) =
+        (settings.apply(Ctx::eval().no_grad()), learner.model().device(), settings.shard(feed));
     let (mut pool, mut last) = (Pool::default(), None);
     settings.metrics.iter_mut().for_each(|metric| metric.reset());
     for (number, batch) in own.epoch(0, 0).enumerate() {
@@ -99,14 +100,14 @@ pub(super) fn evaluate(learner: &dyn Learner, settings: &mut Settings<'_>, feed:
             catching(|| metric.update(output, target))?;
         }
     }
-    let pool = pool.over(&settings.replica)?;
+    let pool = pool.over(settings.replica())?;
     // Replica 0 has a part of every batch.
-    let whole = last.filter(|_| settings.replica.rank() == 0).map(|part| pool.loss(&part));
+    let whole = last.filter(|_| settings.replica().rank() == 0).map(|part| pool.loss(&part));
     let mut loss = [whole.unwrap_or(0.0)];
-    if settings.replica.count() > 1 {
-        settings.replica.sum(&mut loss)?;
+    if settings.replica().count() > 1 {
+        settings.replica().sum(&mut loss)?;
         for metric in &mut settings.metrics {
-            let tallies = settings.replica.gather(bytemuck::cast_slice(&metric.tally()))?;
+            let tallies = settings.run.replica.gather(bytemuck::cast_slice(&metric.tally()))?;
             metric.reset();
             tallies.iter().for_each(|tally| metric.merge(&bytemuck::pod_collect_to_vec(tally)));
         }

@@ -1,22 +1,19 @@
-//! A model with its loss and its optimizer, behind a trait that keeps the loop out of users' generic code.
+//! A model with its loss and its callbacks, behind a trait that keeps the loop out of users' generic code.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::pool::{Part, read};
-use super::settings::Clip;
+use super::pool::Part;
 use super::terms::{Count, Term, Weight, with_terms};
 use super::{Callback, Checkpoint, Event};
-use crate::io::weights;
-use crate::module::{Path, Visitor, is_finite};
-use crate::optim::{Optimizer, clip_grad_value, grad_norm, scale_to_norm};
-use crate::parallel::{Reducer, Replica};
-use crate::{Ctx, Device, DynTensor, Gradients, Module, Result, StepGraph, Tensors};
+use crate::module::DynModule;
+use crate::{Ctx, DynTensor, Gradients, Module, Result, StepGraph, Tensors};
 
 pub(super) trait Learner {
-    fn visit(&self, visitor: &mut Visitor<'_>);
+    fn model(&self) -> &dyn DynModule;
+
+    fn model_mut(&mut self) -> &mut dyn DynModule;
 
     /// The loss of a batch, and all that the objective gives. A `count` overrides what the loss divided by.
     fn measure(
@@ -42,31 +39,11 @@ pub(super) trait Learner {
     /// What `weight_by` says of a batch.
     fn count(&self, batch: &[DynTensor]) -> Option<f64>;
 
-    /// Sets the learning rate if one is given, and returns it.
-    fn lr(&mut self, lr: Option<f64>) -> f64;
+    fn save_callbacks(&self, checkpoint: &mut Checkpoint);
 
-    /// Clips the gradients, and gives the norm that they had before it was clipped.
-    fn clip(&self, grads: &mut Gradients, clip: Clip) -> f64;
-
-    /// Says which gradient no step can be taken with.
-    fn describe_bad_gradient(&self, grads: &Gradients, lr: f64) -> String;
-
-    /// One step of the optimizer.
-    fn update(&mut self, grads: &Gradients);
-
-    fn save(&self, checkpoint: &mut Checkpoint);
-
-    fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()>;
+    fn restore_callbacks(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 
     fn call_back(&mut self, moment: Moment, event: &mut Event<'_>) -> Result<()>;
-
-    fn has_callbacks(&self) -> bool;
-
-    fn reducer(&self, replica: &Replica) -> Reducer;
-
-    fn broadcast_params(&self, replica: &Replica) -> Result<()>;
-
-    fn broadcast_buffers(&self, replica: &Replica) -> Result<()>;
 }
 
 #[derive(Clone, Copy)]
@@ -75,34 +52,16 @@ pub(super) enum Moment {
     Epoch,
 }
 
-impl dyn Learner + '_ {
-    /// Where the model's first tensor is.
-    pub fn device(&self) -> Device {
-        let mut first = None;
-        self.visit(&mut |_, state| first = first.or_else(|| Some(state.value().device())));
-        first.unwrap_or(Device::CPU)
-    }
-
-    pub fn weights(&self) -> BTreeMap<String, DynTensor> {
-        weights::state_of(&|visitor| self.visit(visitor))
-    }
-
-    pub fn set_weights(&self, state: BTreeMap<String, DynTensor>) -> Result<()> {
-        weights::restore("the best weights".as_ref(), state, &|visitor| self.visit(visitor))
-    }
-}
-
 pub(super) type Objective<'a, M, B> = Rc<dyn Fn(&M, &B, &Ctx) -> Vec<DynTensor> + 'a>;
 type Counted = (DynTensor, DynTensor);
 type Graph<'a, M, B> = StepGraph<M, B, Counted, Box<dyn Fn(&M, &B, &Ctx) -> Counted + 'a>>;
 type Weigh<'a> = Box<dyn Fn(&[DynTensor]) -> f64 + 'a>;
 
 /// The typed half of a trainer.
-pub(super) struct Parts<'a, M, B> {
+pub(super) struct TypedLearner<'a, M, B> {
     pub model: &'a mut M,
     pub weigh: Option<Weigh<'a>>,
     pub callbacks: Vec<Box<dyn Callback<M> + 'a>>,
-    optimizer: Box<dyn OptimizerOf<M> + 'a>,
     objective: Objective<'a, M, B>,
     graph: Graph<'a, M, B>,
     in_graph: Rc<InGraph>,
@@ -119,11 +78,11 @@ fn as_mean(loss: &DynTensor, count: Count) -> Vec<Term> {
     vec![Term::new(loss, Weight::Count(count, Location::caller()))]
 }
 
-impl<'a, M: Module, B: Tensors + 'a> Parts<'a, M, B> {
-    pub fn new(model: &'a mut M, optimizer: impl Optimizer + 'a, objective: Objective<'a, M, B>) -> Self {
-        let (optimizer, in_graph) = (Box::new(optimizer), Rc::default());
+impl<'a, M: Module, B: Tensors + 'a> TypedLearner<'a, M, B> {
+    pub fn new(model: &'a mut M, objective: Objective<'a, M, B>) -> Self {
+        let in_graph = Rc::default();
         let graph = Self::graph_of(Rc::clone(&objective), Rc::clone(&in_graph));
-        Self { model, weigh: None, callbacks: Vec::new(), optimizer, objective, graph, in_graph }
+        Self { model, weigh: None, callbacks: Vec::new(), objective, graph, in_graph }
     }
 
     fn graph_of(objective: Objective<'a, M, B>, shared: Rc<InGraph>) -> Graph<'a, M, B> {
@@ -172,9 +131,13 @@ pub(super) fn typed<B: Tensors>(batch: &[DynTensor]) -> B {
     B::assemble(&mut batch.iter().cloned())
 }
 
-impl<M: Module, B: Tensors> Learner for Parts<'_, M, B> {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
-        self.model.visit(&Path::ROOT, visitor);
+impl<M: Module, B: Tensors> Learner for TypedLearner<'_, M, B> {
+    fn model(&self) -> &dyn DynModule {
+        &*self.model
+    }
+
+    fn model_mut(&mut self) -> &mut dyn DynModule {
+        self.model
     }
 
     fn measure(
@@ -210,44 +173,11 @@ impl<M: Module, B: Tensors> Learner for Parts<'_, M, B> {
         Some(weight)
     }
 
-    fn lr(&mut self, lr: Option<f64>) -> f64 {
-        self.optimizer.rate(lr)
-    }
-
-    fn clip(&self, grads: &mut Gradients, clip: Clip) -> f64 {
-        if let Some(limit) = clip.value {
-            clip_grad_value(self.model, grads, limit);
-        }
-        // Clipping by a norm that is not finite would spoil every gradient, and hide whose it was.
-        let norm = grad_norm(self.model, grads);
-        let value = read(norm.as_dyn());
-        if let Some(limit) = clip.norm.filter(|_| value.is_finite()) {
-            scale_to_norm(self.model, grads, &norm, limit);
-        }
-        value
-    }
-
-    fn describe_bad_gradient(&self, grads: &Gradients, lr: f64) -> String {
-        let grads = self
-            .model
-            .named_params()
-            .into_iter()
-            .filter_map(|(name, param)| Some((name, grads.get(&param)?)));
-        describe_bad_gradient(grads.collect(), lr)
-    }
-
-    fn update(&mut self, grads: &Gradients) {
-        self.optimizer.update(self.model, grads);
-    }
-
-    fn save(&self, checkpoint: &mut Checkpoint) {
-        self.optimizer.save(checkpoint.put_model("model", self.model));
+    fn save_callbacks(&self, checkpoint: &mut Checkpoint) {
         self.callbacks.iter().for_each(|callback| callback.save(checkpoint));
     }
 
-    fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        checkpoint.restore_model("model", self.model)?;
-        self.optimizer.restore(checkpoint, self.model)?;
+    fn restore_callbacks(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.callbacks.iter_mut().try_for_each(|callback| callback.restore(checkpoint))
     }
 
@@ -256,62 +186,5 @@ impl<M: Module, B: Tensors> Learner for Parts<'_, M, B> {
             Moment::Step => callback.after_step(self.model, event),
             Moment::Epoch => callback.after_epoch(self.model, event),
         })
-    }
-
-    fn has_callbacks(&self) -> bool {
-        !self.callbacks.is_empty()
-    }
-
-    fn reducer(&self, replica: &Replica) -> Reducer {
-        Reducer::new(replica, self.model)
-    }
-
-    fn broadcast_params(&self, replica: &Replica) -> Result<()> {
-        replica.broadcast_params(self.model)
-    }
-
-    fn broadcast_buffers(&self, replica: &Replica) -> Result<()> {
-        replica.broadcast_buffers(self.model)
-    }
-}
-
-fn describe_bad_gradient(grads: Vec<(String, DynTensor)>, lr: f64) -> String {
-    if let Some((name, _)) = grads.iter().find(|(_, grad)| !is_finite(grad)) {
-        return format!("the gradient of `{name}` is not finite");
-    }
-    let sizes = grads
-        .iter()
-        .filter(|(_, grad)| !grad.is_empty())
-        .map(|(name, grad)| (name, read(&grad.abs().max_all())));
-    let (name, size) = sizes.max_by(|a, b| a.1.total_cmp(&b.1)).expect("their norm is not 0");
-    format!("the gradient of `{name}` reaches {size:.1e}, and a step at the rate {lr:e} would overflow")
-}
-
-/// [`Optimizer`] for one type of model, which unlike it can be boxed.
-trait OptimizerOf<M> {
-    fn rate(&mut self, lr: Option<f64>) -> f64;
-    fn update(&mut self, model: &mut M, grads: &Gradients);
-    fn save(&self, checkpoint: &mut Checkpoint);
-    fn restore(&mut self, checkpoint: &Checkpoint, model: &M) -> Result<()>;
-}
-
-impl<M: Module, O: Optimizer> OptimizerOf<M> for O {
-    fn rate(&mut self, lr: Option<f64>) -> f64 {
-        if let Some(lr) = lr {
-            self.set_lr(lr);
-        }
-        self.lr()
-    }
-
-    fn update(&mut self, model: &mut M, grads: &Gradients) {
-        self.step(model, grads);
-    }
-
-    fn save(&self, checkpoint: &mut Checkpoint) {
-        checkpoint.put_optimizer("optimizer", self);
-    }
-
-    fn restore(&mut self, checkpoint: &Checkpoint, model: &M) -> Result<()> {
-        checkpoint.restore_optimizer("optimizer", self, model)
     }
 }

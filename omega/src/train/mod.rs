@@ -1,4 +1,4 @@
-//! A whole training run from a few lines, and the parts to write one by hand.
+//! A whole training run from a few lines, or a loop of your own around a [`TrainingRun`].
 //!
 //! ```
 //! use omega::data::InMemory;
@@ -22,6 +22,7 @@ mod checkpoint;
 mod checkpoint_file;
 mod checkpoints;
 mod evaluate;
+mod fit;
 mod interrupt;
 mod learner;
 mod lock;
@@ -29,7 +30,6 @@ mod pool;
 mod provenance;
 mod run;
 mod settings;
-mod standing;
 mod terms;
 mod trainer;
 
@@ -38,4 +38,5 @@ pub use checkpoint::Checkpoint;
 pub use checkpoints::Checkpoints;
 pub use evaluate::Scores;
 pub use interrupt::Interrupt;
+pub use run::{RunOptions, RunState, Setting, TrainingRun, check_params};
 pub use trainer::Trainer;

@@ -1,18 +1,16 @@
-//! Tells whether a run is resumed on the data and the kind of machine that it was trained on.
+//! Tells whether a run is resumed on the data that it was trained on.
 
 use super::Checkpoint;
+use super::run::Platform;
 use crate::data::Feed;
-use crate::notes::note;
-use crate::{DType, Device, DynTensor, Result};
+use crate::{DType, DynTensor, Result};
 
 const SAMPLE: &str = "trainer.data";
 const HASHES: &str = "trainer.data_hashes";
 const SUMS: &str = "trainer.data_sums";
 const VALIDATION: &str = "trainer.validation_hash";
-const KERNELS: &str = "trainer.kernels";
-const PLATFORM: &str = "trainer.platform";
 
-/// What a run's bits depend on, beside its settings.
+/// Fingerprints of a run's data.
 pub(super) struct Provenance {
     /// Two sums for each tensor of one batch, which show what `map` and users' own data sets do.
     sample: Vec<f64>,
@@ -20,23 +18,18 @@ pub(super) struct Provenance {
     hashes: [u64; 2],
     sums: [f64; 2],
     validation: Option<[u64; 2]>,
-    device: Device,
-    platform: String,
+    platform: Platform,
 }
 
 impl Provenance {
-    pub fn of(train: &Feed, validation: Option<&Feed>, device: Device, replicas: usize) -> Self {
+    pub fn of(train: &Feed, validation: Option<&Feed>, platform: Platform) -> Self {
         let content = train.fingerprint();
-        let (level, threads) = (crate::cpu_level().unwrap_or_default(), crate::cpu_threads());
-        let each =
-            if device.is_cpu() { format!("{threads} threads at the level {level}") } else { "a GPU".into() };
         Self {
             sample: sample(train),
             hashes: content.hashes(),
             sums: content.sums(),
             validation: validation.map(|data| data.fingerprint().hashes()),
-            device,
-            platform: if replicas == 1 { each } else { format!("{replicas} replicas, each with {each}") },
+            platform,
         }
     }
 
@@ -45,10 +38,6 @@ impl Provenance {
             .put_numbers(SAMPLE, &self.sample)
             .put_counts(HASHES, &self.hashes)
             .put_numbers(SUMS, &self.sums);
-        checkpoint.put_text(PLATFORM, &self.platform);
-        if !self.device.is_cpu() {
-            checkpoint.put_text(KERNELS, &self.device.kernel_choices());
-        }
         if let Some(hashes) = self.validation {
             checkpoint.put_counts(VALIDATION, &hashes);
         }
@@ -73,23 +62,13 @@ impl Provenance {
     /// Floats may have been computed, so on another platform they may round differently.
     fn is_same(&self, checkpoint: &Checkpoint, part: &str, [exact, floats]: [u64; 2]) -> Result<bool> {
         let saved = checkpoint.exactly(part)?.map(i64::cast_unsigned);
-        Ok(saved == [exact, floats] || saved[0] == exact && checkpoint.text(PLATFORM)? != self.platform)
+        Ok(saved == [exact, floats] || saved[0] == exact && self.platform.other_in(checkpoint).is_some())
     }
 
     /// Whether the checkpoint's scores were measured on other validation data, and so cannot be compared with new ones.
     pub fn has_other_validation(&self, checkpoint: &Checkpoint) -> bool {
         self.validation
             .is_some_and(|own| self.is_same(checkpoint, VALIDATION, own).is_ok_and(|is_same| !is_same))
-    }
-
-    /// Says so if the run goes on where it will round differently.
-    pub fn adopt(&self, checkpoint: &Checkpoint) {
-        if let Some(earlier) = checkpoint.text(PLATFORM).ok().filter(|earlier| *earlier != self.platform) {
-            note(format!(
-                "this run was saved on {earlier} and resumes on {}, so it will not be bit-identical to an unbroken one",
-                self.platform
-            ));
-        }
     }
 }
 
@@ -111,9 +90,4 @@ fn sums(tensor: &DynTensor) -> [f64; 2] {
         [mixed + value * f64::from(at).sin(), size + value.abs()]
     };
     (1..).zip(values).fold([0.0; 2], add)
-}
-
-/// Makes `device` choose the convolution methods that the saved run chose.
-pub(super) fn restore_kernels(checkpoint: &Checkpoint, device: Device) {
-    checkpoint.text(KERNELS).iter().for_each(|choices| device.restore_kernel_choices(choices));
 }

@@ -1,9 +1,8 @@
 //! What a trainer's options decide.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Checkpoints;
+use super::RunOptions;
 use crate::data::Feed;
 use crate::metrics::Metric;
 use crate::optim::{Plateau, Schedule};
@@ -13,9 +12,10 @@ use crate::{Ctx, Error, Precision, Result};
 pub(super) struct Settings<'a> {
     pub length: Length,
     pub seed: Option<u64>,
-    pub rate: Rate<'a>,
+    pub lr: LrPolicy<'a>,
     pub accumulated: usize,
-    pub clip: Clip,
+    pub clip_value: Option<f64>,
+    pub clip_norm: Option<f64>,
     pub precision: Precision,
     pub checks_nan: bool,
     pub replays_graphs: bool,
@@ -23,15 +23,8 @@ pub(super) struct Settings<'a> {
     pub validation: Option<Feed>,
     pub validation_interval: Option<u64>,
     pub watched: String,
-    pub min_improvement: f64,
-    pub patience: Option<usize>,
-    pub keeps_best: bool,
-    pub checkpoints: Option<Checkpoints>,
-    pub handles_interrupts: bool,
-    pub replica: Replica,
+    pub run: RunOptions,
     pub log_interval: u64,
-    pub tensorboard: Option<PathBuf>,
-    pub is_quiet: bool,
     /// The names of the classes that the model has been trained on.
     pub classes: Option<Arc<[String]>>,
 }
@@ -42,16 +35,10 @@ pub(super) enum Length {
     Steps(usize),
 }
 
-pub(super) enum Rate<'a> {
-    OfOptimizer,
+pub(super) enum LrPolicy<'a> {
+    Constant,
     Scheduled(Box<dyn Schedule + 'a>),
     Plateau(Plateau),
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Clip {
-    pub value: Option<f64>,
-    pub norm: Option<f64>,
 }
 
 impl Default for Settings<'_> {
@@ -59,9 +46,10 @@ impl Default for Settings<'_> {
         Self {
             length: Length::Epochs(1),
             seed: None,
-            rate: Rate::OfOptimizer,
+            lr: LrPolicy::Constant,
             accumulated: 1,
-            clip: Clip::default(),
+            clip_value: None,
+            clip_norm: None,
             precision: Precision::default(),
             checks_nan: false,
             replays_graphs: false,
@@ -69,21 +57,18 @@ impl Default for Settings<'_> {
             validation: None,
             validation_interval: None,
             watched: "loss".into(),
-            min_improvement: 0.0,
-            patience: None,
-            keeps_best: false,
-            checkpoints: None,
-            handles_interrupts: true,
-            replica: Replica::single(),
+            run: RunOptions::new(0),
             log_interval: 10,
-            tensorboard: None,
-            is_quiet: false,
             classes: None,
         }
     }
 }
 
 impl Settings<'_> {
+    pub fn replica(&self) -> &Replica {
+        &self.run.replica
+    }
+
     /// `cx` with the run's precision and checks.
     pub fn apply(&self, cx: Ctx) -> Ctx {
         let cx = cx.with_precision(self.precision);
@@ -107,16 +92,16 @@ impl Settings<'_> {
     /// This replica's part of `feed`.
     pub fn shard(&self, feed: &Feed) -> Feed {
         let mut own = feed.clone();
-        own.shard = (self.replica.rank(), self.replica.count());
+        own.shard = (self.replica().rank(), self.replica().count());
         own
     }
 
-    /// The series of the history that decides which model is best, and 1 if it should fall or -1 if it should rise.
+    /// The series of the history that decides which model is best, and whether it should rise.
     #[track_caller]
-    pub fn watched_series(&self) -> (String, f64) {
+    pub fn watched_series(&self) -> (String, bool) {
         let watched = &self.watched;
         if watched == "loss" {
-            return (if self.validation.is_some() { "val_loss" } else { "train_loss" }.into(), 1.0);
+            return (if self.validation.is_some() { "val_loss" } else { "train_loss" }.into(), false);
         }
         let Some(metric) = self.metrics.iter().find(|metric| metric.name() == *watched) else {
             let names: Vec<_> = self.metrics.iter().map(|metric| metric.name()).collect();
@@ -128,6 +113,6 @@ impl Settings<'_> {
             self.validation.is_some(),
             "watch: `{watched}` is measured on validation data; add `.validate(..)`"
         );
-        (format!("val_{watched}"), if metric.higher_is_better() { -1.0 } else { 1.0 })
+        (format!("val_{watched}"), metric.higher_is_better())
     }
 }

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use super::callback::{OnEpoch, OnStep};
 use super::evaluate::{evaluate, moved};
-use super::learner::{Learner, Parts, typed};
-use super::settings::{Length, Rate, Settings};
-use super::{Callback, Checkpoints, Event, Scores, run};
+use super::learner::{Learner, TypedLearner, typed};
+use super::settings::{Length, LrPolicy, Settings};
+use super::{Callback, Checkpoints, Event, Scores, fit};
 use crate::data::Loader;
 use crate::debug::partial_debug;
 use crate::error::catching;
@@ -25,7 +25,8 @@ use crate::{Ctx, DynTensor, Layer, Module, Precision, Result, Tensor, Tensors};
 /// [`model`](Self::model) meanwhile.
 #[must_use]
 pub struct Trainer<'a, M, B> {
-    parts: Parts<'a, M, B>,
+    learner: TypedLearner<'a, M, B>,
+    optimizer: Box<dyn Optimizer + 'a>,
     settings: Settings<'a>,
 }
 
@@ -61,7 +62,11 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
         objective: impl Fn(&M, &B, &Ctx) -> Out + 'a,
     ) -> Self {
         let objective = Rc::new(move |model: &M, batch: &B, cx: &Ctx| leaves(&objective(model, batch, cx)));
-        Self { parts: Parts::new(model, optimizer, objective), settings: Settings::default() }
+        Self {
+            learner: TypedLearner::new(model, objective),
+            optimizer: Box::new(optimizer),
+            settings: Settings::default(),
+        }
     }
 
     /// Trains, and gives the history: `loss` and `lr` every few steps, and `train_loss`, `val_loss` and each
@@ -72,14 +77,12 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
     /// [checkpoints](Self::checkpoints), Ctrl-C saves and gives [`Error::Interrupted`](crate::Error::Interrupted).
     #[track_caller]
     pub fn fit(&mut self, train: &Loader<B>) -> Result<History> {
-        let history = run::fit(&mut self.parts, &mut self.settings, &train.feed);
-        self.settings.checkpoints.iter_mut().for_each(Checkpoints::unlock);
-        history
+        fit::fit(&mut self.learner, &mut *self.optimizer, &mut self.settings, &train.feed)
     }
 
     /// The mean loss and the metrics over `data`, in evaluation mode. Every replica must call it.
     pub fn evaluate(&mut self, data: &Loader<B>) -> Result<Scores> {
-        evaluate(&self.parts, &mut self.settings, &data.feed)
+        evaluate(&self.learner, &mut self.settings, &data.feed)
     }
 
     /// The model's output for each batch of `inputs`, in evaluation mode. See also [`Loader::inputs`].
@@ -87,10 +90,10 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
     where
         M: Layer<X>,
     {
-        let (cx, device) = (self.settings.apply(Ctx::eval().no_grad()), <dyn Learner>::device(&self.parts));
+        let (cx, device) = (self.settings.apply(Ctx::eval().no_grad()), self.learner.model().device());
         let predict = |batch: Vec<DynTensor>| {
             let _cut = Cut::here();
-            self.parts.model.forward(typed(&moved(&batch, device)), &cx)
+            self.learner.model.forward(typed(&moved(&batch, device)), &cx)
         };
         let in_batch = |(number, batch): (usize, Result<_>)| {
             let (batch, first) = (batch?, inputs.feed.positions(number).start);
@@ -102,7 +105,7 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
 
     /// The model.
     pub fn model(&self) -> &M {
-        self.parts.model
+        self.learner.model
     }
 
     /// Trains for this many passes over the data. It is 1 unless set.
@@ -125,13 +128,13 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
 
     /// Sets the learning rate before each step of the optimizer.
     pub fn schedule(mut self, schedule: impl Schedule + 'a) -> Self {
-        self.settings.rate = Rate::Scheduled(Box::new(schedule));
+        self.settings.lr = LrPolicy::Scheduled(Box::new(schedule));
         self
     }
 
     /// In place of a schedule, shows `plateau` the [watched](Self::watch) score after each epoch, and takes its rate.
     pub fn plateau(mut self, plateau: Plateau) -> Self {
-        self.settings.rate = Rate::Plateau(plateau);
+        self.settings.lr = LrPolicy::Plateau(plateau);
         self
     }
 
@@ -146,26 +149,26 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
     /// Says how many things a batch's loss is the mean of, which is its weight among accumulated batches, replicas'
     /// shards and the batches of an evaluation. Unless set, that is what the loss itself divided by.
     pub fn weight_by(mut self, count: impl Fn(&B) -> f64 + 'a) -> Self {
-        self.parts.weigh = Some(Box::new(move |batch| count(&typed(batch))));
+        self.learner.weigh = Some(Box::new(move |batch| count(&typed(batch))));
         self
     }
 
     /// Adds `term` to the loss in training, and not in evaluation. It runs after the model, in a pass that is
     /// [collecting](Ctx::collecting), so it can be a penalty on weights or on what layers report.
     pub fn extra_loss(mut self, term: impl Fn(&M, &Ctx) -> Tensor<()> + 'a) -> Self {
-        self.parts.add_to_training_loss(move |model, cx| term(model, cx).into_dyn());
+        self.learner.add_to_training_loss(move |model, cx| term(model, cx).into_dyn());
         self
     }
 
     /// Scales each step's gradients down to this norm, and records the norm from before as `grad_norm`.
     pub fn clip_norm(mut self, limit: f64) -> Self {
-        self.settings.clip.norm = Some(limit);
+        self.settings.clip_norm = Some(limit);
         self
     }
 
     /// Limits each element of the gradients to `-limit..=limit`.
     pub fn clip_value(mut self, limit: f64) -> Self {
-        self.settings.clip.value = Some(limit);
+        self.settings.clip_value = Some(limit);
         self
     }
 
@@ -221,38 +224,38 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
 
     /// By how much the [watched](Self::watch) score must beat the best one to count as better. It is 0 unless set.
     pub fn min_improvement(mut self, amount: f64) -> Self {
-        self.settings.min_improvement = amount;
+        self.settings.run = self.settings.run.min_improvement(amount);
         self
     }
 
     /// Stops once the [watched](Self::watch) score has been no better for this many epochs in a row.
     pub fn early_stopping(mut self, patience: usize) -> Self {
-        self.settings.patience = Some(patience);
+        self.settings.run = self.settings.run.early_stopping(patience);
         self
     }
 
     /// Ends with the weights and buffers that had the best [watched](Self::watch) score.
     pub fn keep_best(mut self) -> Self {
-        self.settings.keeps_best = true;
+        self.settings.run = self.settings.run.keep_best();
         self
     }
 
     /// Saves the run as it goes, and resumes it if `checkpoints` say so.
     pub fn checkpoints(mut self, checkpoints: Checkpoints) -> Self {
-        self.settings.checkpoints = Some(checkpoints);
+        self.settings.run = self.settings.run.checkpoints(checkpoints);
         self
     }
 
     /// Leaves Ctrl-C and `SIGTERM` alone, for a program that handles them itself.
     pub fn without_signal_handler(mut self) -> Self {
-        self.settings.handles_interrupts = false;
+        self.settings.run = self.settings.run.without_signal_handler();
         self
     }
 
     /// Trains as one of several replicas, which all get the same loaders and each take their part of every batch.
     /// Only rank 0 reports and writes.
     pub fn replica(mut self, replica: Replica) -> Self {
-        self.settings.replica = replica;
+        self.settings.run = self.settings.run.replica(replica);
         self
     }
 
@@ -266,19 +269,19 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
 
     /// Also writes the history to an event file in `folder`, as it grows.
     pub fn tensorboard(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.settings.tensorboard = Some(folder.into());
+        self.settings.run = self.settings.run.tensorboard(folder);
         self
     }
 
     /// Prints no progress.
     pub fn quiet(mut self) -> Self {
-        self.settings.is_quiet = true;
+        self.settings.run = self.settings.run.quiet();
         self
     }
 
     /// Adds code to call during the run. Lend it with `&mut` to read it afterwards.
     pub fn callback(mut self, callback: impl Callback<M> + 'a) -> Self {
-        self.parts.callbacks.push(Box::new(callback));
+        self.learner.callbacks.push(Box::new(callback));
         self
     }
 

@@ -14,7 +14,7 @@ use omega::rl::{
     Agent, CartPole, Discrete, Dqn, Environment, Maze, Pendulum, Ppo, QLearning, Reinforce, Run, Step,
     TimeLimit,
 };
-use omega::train::Checkpoints;
+use omega::train::{Checkpoint, Checkpoints};
 
 use crate::{Mlp, assert_refused, stored};
 
@@ -26,7 +26,8 @@ network! {
 }
 
 fn dqn() -> impl Agent {
-    let agent = Dqn::new(CartPole::new(), Noisy::new(), Adam::new(1e-2)).buffer(50).batch(8).warmup(10);
+    let optimizer: Box<dyn Optimizer> = Box::new(Adam::new(1e-2));
+    let agent = Dqn::new(CartPole::new(), Noisy::new(), optimizer).buffer(50).batch(8).warmup(10);
     agent.target_every(9).tau(0.5).exploration(1.0, 0.2, 100)
 }
 
@@ -117,15 +118,12 @@ fn files_of_other_agents_and_runs_are_refused() {
     let resumed = || run(30).checkpoints(Checkpoints::new(folder.path().join("checkpoints")).resume(true));
     outcome(table(), resumed(), folder.path());
     assert_refused(dqn().load(folder.path().join("agent.safetensors")), "`network.fc.weight` is missing");
-    assert_refused(
-        table().train(resumed().seed(5)),
-        "is from a run with `seed: 0`, but this one has `seed: 5`",
-    );
-    assert_refused(ppo().train(resumed()), "with `agent: QLearning`, but this one has `agent: Ppo`");
+    assert_refused(table().train(resumed().seed(5)), "is from another run: `seed` is 0 there but 5 here");
+    assert_refused(ppo().train(resumed()), r#"`agent` is "QLearning" there but "Ppo" here"#);
     let in_maze = |maze: Maze| QLearning::new(maze, 0.5).exploration(1.0, 0.2, 100);
     assert_refused(
         in_maze(Maze::default()).discount(0.5).train(resumed()),
-        "`discount: 0.99`, but this one has `discount: 0.5`",
+        "`discount` is 0.99 there but 0.5 here",
     );
     assert_refused(in_maze("S..G".parse().unwrap()).train(resumed()), "another environment");
 
@@ -143,6 +141,48 @@ fn files_of_the_first_release_still_open() {
     fs::copy(stored("ppo_checkpoint.safetensors"), folder.path().join("step-00000048.safetensors")).unwrap();
     let history = ppo().train(run(60).checkpoints(Checkpoints::new(folder.path()).resume(true))).unwrap();
     assert_eq!(history.series("loss").iter().map(|point| point.0).collect::<Vec<_>>(), [30, 60]);
+}
+
+/// The first release wrote the settings as one text, and no parts `trainer.*`.
+#[test]
+fn every_agent_resumes_from_the_first_releases_layout() {
+    fn check<A: Agent>(agent: impl Fn() -> A, settings: &str) {
+        let folder = tempfile::tempdir().unwrap();
+        let (folder, path) = (folder.path(), folder.path().join("step-00000090.safetensors"));
+        let resumed = |steps| run(steps).checkpoints(Checkpoints::new(folder).resume(true).keep(1));
+        outcome(agent(), resumed(90), folder);
+        let (new, mut old) = (Checkpoint::load(&path).unwrap(), Checkpoint::new(90));
+        let parts =
+            "history best episodes episode_seeds episodes_started model target optimizer optimizer.lr";
+        for part in parts.split(' ').chain(["experience", "outcomes"]) {
+            old.put(part, new.get(part));
+        }
+        let text = format!("agent: {settings}, seed: 0, validate: 2 episodes every 40, keep_best: true");
+        old.put_text("settings", &text).save(&path).unwrap();
+        assert_refused(agent().train(resumed(200).seed(1)), "`seed` is 0 there but 1 here");
+        assert!(outcome(agent(), resumed(200), folder) == outcome(agent(), run(200), folder));
+    }
+    check(
+        dqn,
+        "Dqn, buffer: 50, batch: 8, warmup: 10, train_every: 4, updates: 1, discount: 0.99, double: true, \
+         clip_norm: 10.0, target_every: 9, tau: 0.5, exploration: 1 to 0.2 over 100 steps",
+    );
+    check(
+        reinforce,
+        "Reinforce, episodes: 2, discount: 0.99, entropy_weight: 0.0, standardize: true, clip_norm: inf",
+    );
+    check(table, "QLearning, discount: 0.99, exploration: 1 to 0.2 over 100 steps, initial_value: 0.0");
+}
+
+#[test]
+fn a_refused_checkpoint_changes_no_weight_and_leaves_no_lock() {
+    let folder = tempfile::tempdir().unwrap();
+    let resumed = || run(60).checkpoints(Checkpoints::new(folder.path()).resume(true));
+    Reinforce::new(CartPole::new(), Mlp::<4, 2>::new(), Adam::new(1e-2)).train(resumed()).unwrap();
+    let mut agent = Reinforce::new(CartPole::new(), Mlp::<4, 2>::seeded(3), Sgd::new(1e-2));
+    assert_refused(agent.train(resumed()), "exp_avg");
+    assert_eq!(agent.network().fc.weight.value().to_vec(), Mlp::<4, 2>::seeded(3).fc.weight.value().to_vec());
+    assert!(!folder.path().join(".lock").exists());
 }
 
 /// Pays for action 0 in its first 30 steps, and for action 1 in the rest. It logs its seeds.
@@ -212,6 +252,9 @@ fn a_run_that_resumes_with_other_threads_says_so() {
         .output()
         .unwrap();
     let notes = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success() && notes.matches("note: the run used 1 threads").count() == 1, "{notes}");
-    assert!(notes.contains("resumes with 3 threads"), "{notes}");
+    assert!(
+        output.status.success() && notes.matches("note: this run was saved on 1 threads").count() == 1,
+        "{notes}"
+    );
+    assert!(notes.contains("resumes on 3 threads"), "{notes}");
 }

@@ -80,7 +80,7 @@ fn choosing_by_a_score_that_is_never_finite_is_an_error() {
 }
 
 #[test]
-fn a_loop_by_hand_cannot_checkpoint_a_spoilt_model() -> Result<()> {
+fn a_loop_by_hand_cannot_checkpoint_a_model_that_is_not_finite() -> Result<()> {
     let (model, folder) = (Noisy::new(), tempfile::tempdir().unwrap());
     let mut checkpoints = Checkpoints::new(folder.path());
     checkpoints.save(Checkpoint::new(1).put_model("model", &model))?;

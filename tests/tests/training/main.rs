@@ -5,6 +5,7 @@ mod cutting;
 mod failures;
 mod feeding;
 mod fit;
+mod own_loop;
 mod processes;
 mod resume;
 

@@ -200,7 +200,7 @@ fn keep_best_that_is_added_on_resuming_keeps_the_best_from_there_on() -> Result<
 #[test]
 fn weights_that_are_not_finite_never_displace_a_checkpoint() -> Result<()> {
     let (folder, mut model, step) = (tempfile::tempdir().unwrap(), Plain::new(), std::cell::Cell::new(0));
-    // The root of 0 is finite, and its slope is not.
+    // The root of 0 is finite, and its gradient is not.
     let objective = |model: &Plain, (x, _): &Examples, cx: &Ctx| {
         step.set(step.get() + 1);
         (model.forward(x.clone(), cx).square().sum_all() * if step.get() == 4 { 0.0 } else { 1.0 }).sqrt()

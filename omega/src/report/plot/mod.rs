@@ -72,10 +72,10 @@ impl<P: Point> Point for &P {
     }
 }
 
-/// A picture of curves or points, saved as SVG.
+/// An image of curves or points, saved as SVG.
 ///
 /// Marks with the same name share a colour and an entry in the legend, and an empty name has no entry. A value that an
-/// axis cannot show, such as NaN, leaves a gap. A long series is thinned to what the picture can show, spikes included.
+/// axis cannot show, such as NaN, leaves a gap. A long series is thinned to what the image can show, spikes included.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Plot {
@@ -189,7 +189,7 @@ impl Plot {
         Self { regions: Some(Regions::new(&axes, classify(grid).to_vec())), ..self }
     }
 
-    /// The picture.
+    /// The image.
     pub fn to_svg(&self) -> String {
         match &self.matrix {
             Some(matrix) => matrix.draw(&self.title, &self.labels),
@@ -197,7 +197,7 @@ impl Plot {
         }
     }
 
-    /// Writes the picture to an SVG file. Missing folders are made.
+    /// Writes the image to an SVG file. Missing folders are made.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         write_file(path, self.to_svg())
     }

@@ -3,58 +3,65 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::learner::{Exploration, Learner, Lesson, Row, Tensors, choice, dated};
-use super::networks::{Descent, Network, Networks};
+use omega::module::Copies;
+use omega::optim::{Optimizer, WeightAverage};
+use omega::train::{Checkpoint, Setting};
+use omega::{Batch, Ctx, DType, Error, Layer, Module, Random, Result, Tensor, loss};
+
+use super::encoded::EncodedEnvironment;
+use super::learner::{Exploration, LearnContext, Learner, NamedTensors, Row, at_step, choice};
+use super::networks::{Network, Networks};
 use super::transitions::{self, Transition, matrix};
-use super::world::World;
 use crate::debug::partial_debug;
-use crate::module::Copies;
-use crate::optim::{Optimizer, WeightAverage};
 use crate::rl::estimates::bootstrapped;
 use crate::rl::{Action, Environment, Finite, Input, Observation, OutputFor, ReplayBuffer, best, check};
-use crate::train::Checkpoint;
-use crate::{Batch, Ctx, DType, Error, Layer, Module, Random, Result, Tensor, loss};
 
 /// The history gets the loss about once in this many steps.
-const FIGURES_EVERY: u64 = 100;
+const LOG_EVERY: u64 = 100;
 
 /// Deep Q-learning from a replay buffer, with a target network and the Huber loss, for discrete actions.
 pub struct Dqn<E: Environment, N> {
-    world: World<E>,
+    environment: EncodedEnvironment<E>,
     network: Arc<N>,
-    learner: Replaying,
+    learner: DqnLearner,
 }
 
 partial_debug!([E: Environment, N] Dqn<E, N> {});
 
 agent!(Dqn<E, N>);
 
-#[derive(Debug)]
-struct DqnSettings {
-    buffer: usize,
-    batch: usize,
-    warmup: u64,
-    train_every: u64,
-    updates: usize,
-    discount: f64,
-    double: bool,
-    clip_norm: f64,
-    target_every: u64,
-    tau: f64,
-    exploration: Exploration,
+settings_struct! {
+    "Dqn",
+    struct DqnSettings {
+        buffer: usize,
+        batch: usize,
+        warmup: u64,
+        train_every: u64,
+        updates: usize,
+        discount: f64,
+        double: bool,
+        clip_norm: f64,
+        target_every: u64,
+        tau: f64,
+        exploration: Exploration,
+    }
 }
 
 impl<E: Environment, N> Dqn<E, N> {
     /// An agent whose `network` gives the value of each action.
-    pub fn new(environment: E, network: N, optimizer: impl Optimizer + Send + Sync + 'static) -> Self
+    pub fn new(environment: E, network: N, optimizer: impl Optimizer + 'static) -> Self
     where
         E: Environment<Observation: Observation, Action: Action + Finite> + Clone,
         N: Layer<Input<E>, Out: OutputFor<E::Action>> + 'static,
     {
         let network = Arc::new(network);
         let main = Network::new("network", Arc::clone(&network));
-        let learner = Replaying::new(E::Action::SPACE.outputs(), main, Box::new(optimizer));
-        Self { world: World { environment, write: Observation::write }, network, learner }
+        let learner = DqnLearner::new(E::Action::SPACE.outputs(), main, Box::new(optimizer));
+        Self {
+            environment: EncodedEnvironment { inner: environment, write: Observation::write },
+            network,
+            learner,
+        }
     }
 
     settings! {
@@ -95,22 +102,23 @@ impl<E: Environment, N> Dqn<E, N> {
 
     /// The discounted return that it expects of each action from here.
     pub fn values(&self, observation: &E::Observation) -> Result<Vec<f32>> {
-        let values = self.world.row(observation).and_then(|row| self.learner.networks.main.predict([&row]));
-        values.map_err(|error| dated(error, None))
+        let values =
+            self.environment.row(observation).and_then(|row| self.learner.networks.main.predict([&row]));
+        values.map_err(|error| at_step(error, None))
     }
 }
 
-struct Replaying {
+struct DqnLearner {
     settings: DqnSettings,
     actions: usize,
     networks: Networks,
     target: WeightAverage<Networks>,
-    optimizer: Box<dyn Descent>,
+    optimizer: Box<dyn Optimizer>,
     buffer: ReplayBuffer<Transition>,
 }
 
-impl Replaying {
-    fn new(actions: usize, main: Network, optimizer: Box<dyn Descent>) -> Self {
+impl DqnLearner {
+    fn new(actions: usize, main: Network, optimizer: Box<dyn Optimizer>) -> Self {
         let settings = DqnSettings {
             buffer: 100_000,
             batch: 64,
@@ -125,7 +133,7 @@ impl Replaying {
             exploration: Exploration::DEFAULT,
         };
         let networks = Networks::new(main, None, None);
-        let buffer = ReplayBuffer::new(settings.buffer).expect("the default has room");
+        let buffer = ReplayBuffer::new(settings.buffer).expect("the default capacity is not 0");
         Self { settings, actions, target: WeightAverage::new(&networks, 0.0), networks, optimizer, buffer }
     }
 
@@ -138,7 +146,7 @@ impl Replaying {
     }
 
     /// One step of the optimizer, which gives the loss.
-    fn descend(&mut self, random: &mut Random) -> Result<Tensor<()>> {
+    fn update(&mut self, random: &mut Random) -> Result<Tensor<()>> {
         let (network, batch) = (&self.networks.main, self.buffer.sample(self.settings.batch, random)?);
         let nexts = batch.iter().map(|each| &each.step.observation);
         let next_values = self.target.model().main.predict(nexts.clone())?;
@@ -149,19 +157,19 @@ impl Replaying {
                 bootstrapped(step.reward, step.terminated, self.settings.discount, values[best(ranks)].into())
             }))?;
         let actions = matrix(batch.iter().map(|each| &each.action), network.device)?.cast(DType::U32);
-        let before = self.networks.snapshot();
+        let before = self.networks.begin_update();
         let values =
             network.forward(batch.iter().map(|each| &each.observation), &Ctx::train(random.bits()))?;
-        let [taken, targets] = [values.gather(1, &actions).squeeze(1), targets].map(Tensor::<(Batch,)>::wrap);
-        let loss = loss::huber(&taken, &targets);
-        self.optimizer.descend(&mut self.networks, before, loss.as_dyn(), self.settings.clip_norm)?;
+        let taken: Tensor<(Batch,)> = values.gather(1, &actions).squeeze(1).into_typed()?;
+        let loss = loss::huber(&taken, &targets.into_typed()?);
+        self.networks.update(&mut *self.optimizer, before, loss.as_dyn(), self.settings.clip_norm)?;
         Ok(loss)
     }
 }
 
-impl Learner for Replaying {
-    fn settings(&self) -> &dyn std::fmt::Debug {
-        &self.settings
+impl Learner for DqnLearner {
+    fn settings(&self) -> Vec<(&'static str, Setting)> {
+        self.settings.named()
     }
 
     fn begin(&mut self) -> Result<usize> {
@@ -202,24 +210,24 @@ impl Learner for Replaying {
         self.act(observations)
     }
 
-    fn learn(&mut self, transitions: Vec<Transition>, lesson: &mut Lesson) -> Result<()> {
+    fn learn(&mut self, transitions: Vec<Transition>, context: &mut LearnContext) -> Result<()> {
         transitions.into_iter().for_each(|each| self.buffer.push(each));
         let (DqnSettings { warmup, batch, train_every, target_every, .. }, step) =
-            (&self.settings, lesson.step);
+            (&self.settings, context.step);
         let is_round = step >= *warmup && self.buffer.len() >= *batch && step.is_multiple_of(*train_every);
         let (is_recorded, moves_target) =
-            (step % FIGURES_EVERY < *train_every, step.is_multiple_of(*target_every));
+            (step % LOG_EVERY < *train_every, step.is_multiple_of(*target_every));
         if is_round {
             let mut sum = 0.0;
             for _ in 0..self.settings.updates {
-                let loss = self.descend(&mut lesson.random)?;
+                let loss = self.update(&mut context.random)?;
                 if is_recorded {
                     sum += f64::from(loss.item());
                 }
             }
             if is_recorded {
                 let epsilon = self.settings.exploration.epsilon(step);
-                lesson.figures.extend([("loss", sum / self.settings.updates as f64), ("epsilon", epsilon)]);
+                context.metrics.extend([("loss", sum / self.settings.updates as f64), ("epsilon", epsilon)]);
             }
         }
         if moves_target && self.settings.tau == 1.0 {
@@ -231,23 +239,23 @@ impl Learner for Replaying {
     }
 
     fn set_lr(&mut self, lr: f64) {
-        self.optimizer.set_rate(lr);
+        self.optimizer.set_lr(lr);
     }
 
     fn networks(&self) -> Option<&Networks> {
         Some(&self.networks)
     }
 
-    fn weights(&self) -> Tensors {
+    fn weights(&self) -> NamedTensors {
         self.networks.weights()
     }
 
-    fn set_weights(&mut self, path: &Path, weights: Tensors) -> Result<()> {
+    fn set_weights(&mut self, path: &Path, weights: NamedTensors) -> Result<()> {
         self.networks.set_weights(path, weights)
     }
 
-    fn put(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        self.optimizer.put(&self.networks, checkpoint.put_model("target", self.target.model()));
+    fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        self.networks.save(&*self.optimizer, checkpoint.put_model("target", self.target.model()));
         transitions::put(checkpoint, self.buffer.iter().collect())
     }
 
@@ -257,6 +265,6 @@ impl Learner for Replaying {
         self.set_target(target);
         self.buffer = ReplayBuffer::new(self.settings.buffer)?;
         transitions::get(checkpoint)?.into_iter().for_each(|each| self.buffer.push(each));
-        self.optimizer.restore(&mut self.networks, checkpoint)
+        self.networks.restore(&mut *self.optimizer, checkpoint)
     }
 }

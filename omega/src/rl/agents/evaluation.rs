@@ -1,10 +1,11 @@
 //! Playing episodes to see how good an agent is.
 
+use omega::{Error, Result};
+
+use super::encoded::DynEnvironment;
 use super::learner::Learner;
-use super::world::Erased;
 use crate::debug::partial_debug;
 use crate::rl::{Environment, Stream, check, mean_and_deviation};
-use crate::{Error, Result};
 
 /// An episode that is longer than this is taken to be endless.
 const LONGEST: usize = 5_000_000;
@@ -58,7 +59,7 @@ pub(super) fn check_length(steps: usize) -> Result<()> {
 }
 
 pub(super) fn evaluate(
-    world: &Erased<'_>,
+    environment: &DynEnvironment<'_>,
     learner: &dyn Learner,
     episodes: usize,
     stream: Stream,
@@ -69,7 +70,7 @@ pub(super) fn evaluate(
     // The first plays alone, so that an endless environment is found at the cost of one episode.
     let batches = (1..episodes).step_by(TOGETHER).map(|first| first..episodes.min(first + TOGETHER));
     for batch in std::iter::once(0..1).chain(batches) {
-        let mut playing: Vec<_> = batch.map(|episode| (episode, world.clone())).collect();
+        let mut playing: Vec<_> = batch.map(|episode| (episode, environment.clone())).collect();
         let starts =
             playing.iter_mut().map(|(episode, copy)| copy.reset(stream.at(seed, *episode as u64).bits()));
         let mut observations = starts.collect::<Result<Vec<_>>>()?;

@@ -1,23 +1,23 @@
 //! What a run asks of an agent.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use omega::train::{Checkpoint, Setting};
+use omega::{DynTensor, Error, Random, Result};
+
 use super::networks::Networks;
 use super::transitions::Transition;
-use crate::train::Checkpoint;
-use crate::{DynTensor, Error, Random, Result};
 
 /// One observation or one action.
 pub type Row = Arc<[f32]>;
-pub type Tensors = BTreeMap<String, DynTensor>;
+pub type NamedTensors = BTreeMap<String, DynTensor>;
 
 /// An agent without its types.
 pub trait Learner {
-    /// A struct named `<Agent>Settings`. Checkpoints hold its fields by name, and a run resumes only with the same.
-    fn settings(&self) -> &dyn fmt::Debug;
+    /// The kind of agent and its settings, by name. A run resumes only with the same.
+    fn settings(&self) -> Vec<(&'static str, Setting)>;
 
     /// Checks the settings and forgets the last run's experience. It gives how many environments to step.
     fn begin(&mut self) -> Result<usize>;
@@ -29,7 +29,7 @@ pub trait Learner {
     fn explore(&self, observations: &[Row], step: u64, random: &mut Random) -> Result<Vec<Row>>;
 
     /// Takes in one step of each environment, and learns if it is time to.
-    fn learn(&mut self, transitions: Vec<Transition>, lesson: &mut Lesson) -> Result<()>;
+    fn learn(&mut self, transitions: Vec<Transition>, context: &mut LearnContext) -> Result<()>;
 
     fn set_lr(&mut self, lr: f64);
 
@@ -39,28 +39,28 @@ pub trait Learner {
     }
 
     /// What it has learned.
-    fn weights(&self) -> Tensors;
+    fn weights(&self) -> NamedTensors;
 
     /// Takes earlier [`weights`](Self::weights), which errors will say are from `path`.
-    fn set_weights(&mut self, path: &Path, weights: Tensors) -> Result<()>;
+    fn set_weights(&mut self, path: &Path, weights: NamedTensors) -> Result<()>;
 
-    /// Adds all that it needs to carry on.
-    fn put(&self, checkpoint: &mut Checkpoint) -> Result<()>;
+    /// Adds all that it needs to resume.
+    fn save(&self, checkpoint: &mut Checkpoint) -> Result<()>;
 
-    /// Takes what [`put`](Self::put) added.
+    /// Takes what [`save`](Self::save) added.
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 }
 
-/// One chance to learn.
-pub struct Lesson {
+/// What [`Learner::learn`] is given, and what it reports.
+pub struct LearnContext {
     /// How many steps are done, the new ones included.
     pub step: u64,
     pub random: Random,
     /// What goes into the history.
-    pub figures: Vec<(&'static str, f64)>,
+    pub metrics: Vec<(&'static str, f64)>,
 }
 
-/// How often an agent takes a random action: a share that moves from `start` to `end` along a line.
+/// The probability of a random action (epsilon), which moves linearly from `start` to `end`.
 #[derive(Clone, Copy)]
 pub struct Exploration {
     pub start: f64,
@@ -68,9 +68,9 @@ pub struct Exploration {
     pub steps: u64,
 }
 
-impl fmt::Debug for Exploration {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} to {} over {} steps", self.start, self.end, self.steps)
+impl From<Exploration> for Setting {
+    fn from(Exploration { start, end, steps }: Exploration) -> Self {
+        format!("{start} to {end} over {steps} steps").into()
     }
 }
 
@@ -96,18 +96,18 @@ pub fn choice(index: usize) -> Row {
     Arc::new([index as f32])
 }
 
-/// Refuses an infinity or a NaN. The caller that knows the step adds it, with [`dated`].
+/// Refuses an infinity or a NaN. The caller that knows the step adds it, with [`at_step`].
 pub fn check_finite(numbers: &[f32], source: impl FnOnce() -> String) -> Result<()> {
     match numbers.iter().find(|number| !number.is_finite()) {
-        Some(number) => Err(Error::NotFinite { step: 0, what: format!("{} {number}", source()) }),
+        Some(number) => Err(Error::not_finite(0, format!("{} {number}", source()))),
         None => Ok(()),
     }
 }
 
 /// Gives [`check_finite`]'s error its step of training, if there is one.
-pub fn dated(error: Error, step: Option<u64>) -> Error {
+pub fn at_step(error: Error, step: Option<u64>) -> Error {
     match (error, step) {
-        (Error::NotFinite { what, .. }, Some(step)) => Error::NotFinite { step, what },
+        (Error::NotFinite { what, .. }, Some(step)) => Error::not_finite(step, what),
         (Error::NotFinite { what, .. }, None) => Error::Invalid(what),
         (other, _) => other,
     }

@@ -12,7 +12,22 @@ macro_rules! settings {
     )*};
 }
 
-/// Implements [`Agent`] for a struct of a `world` and a `learner`.
+/// Declares the struct of an agent's settings, and `named`, which lists all of them for checkpoints.
+macro_rules! settings_struct {
+    ($agent:literal, struct $name:ident { $($field:ident: $kind:ty,)* }) => {
+        struct $name {
+            $($field: $kind,)*
+        }
+
+        impl $name {
+            fn named(&self) -> Vec<(&'static str, omega::train::Setting)> {
+                vec![("agent", $agent.into()), $((stringify!($field), self.$field.into())),*]
+            }
+        }
+    };
+}
+
+/// Implements [`Agent`] for a struct of an `environment` and a `learner`.
 macro_rules! agent {
     ($name:ident<E $(, $network:ident)?>) => {
         impl<E: $crate::rl::Environment<Action: $crate::rl::Action> + Clone $(, $network)?> super::Agent
@@ -20,18 +35,19 @@ macro_rules! agent {
         {
             type Environment = E;
 
-            fn parts(&self) -> (&super::World<E>, &dyn super::Learner) {
-                (&self.world, &self.learner)
+            fn parts(&self) -> (&super::EncodedEnvironment<E>, &dyn super::Learner) {
+                (&self.environment, &self.learner)
             }
 
-            fn parts_mut(&mut self) -> (&super::World<E>, &mut dyn super::Learner) {
-                (&self.world, &mut self.learner)
+            fn parts_mut(&mut self) -> (&super::EncodedEnvironment<E>, &mut dyn super::Learner) {
+                (&self.environment, &mut self.learner)
             }
         }
     };
 }
 
 mod dqn;
+mod encoded;
 mod evaluation;
 mod learner;
 mod networks;
@@ -42,7 +58,7 @@ mod reinforce;
 mod run;
 mod training;
 mod transitions;
-mod world;
+mod upgrade;
 
 use std::path::Path;
 
@@ -53,12 +69,13 @@ pub use q_learning::QLearning;
 pub use reinforce::Reinforce;
 pub use run::Run;
 
-use self::learner::{Learner, dated};
-use self::world::World;
+use omega::Result;
+use omega::io::{load_tensors, save_tensors};
+use omega::report::History;
+
+use self::encoded::EncodedEnvironment;
+use self::learner::{Learner, at_step};
 use super::{Action, Environment, Stream};
-use crate::Result;
-use crate::io::{load_tensors, save_tensors};
-use crate::report::History;
 
 /// What [`Dqn`], [`Reinforce`], [`Ppo`] and [`QLearning`] all do. An agent holds its environment.
 pub trait Agent {
@@ -66,21 +83,21 @@ pub trait Agent {
     type Environment: Environment<Action: Action> + Clone;
 
     #[doc(hidden)]
-    fn parts(&self) -> (&World<Self::Environment>, &dyn Learner);
+    fn parts(&self) -> (&EncodedEnvironment<Self::Environment>, &dyn Learner);
 
     #[doc(hidden)]
-    fn parts_mut(&mut self) -> (&World<Self::Environment>, &mut dyn Learner);
+    fn parts_mut(&mut self) -> (&EncodedEnvironment<Self::Environment>, &mut dyn Learner);
 
     /// Learns for one run, from the weights that it has. A setting that is out of range is an error here.
     ///
     /// The history counts steps of the environment. It holds each training episode's `return`, the mean
-    /// `val_return` of each validation, and the agent's own figures, such as its `loss`.
+    /// `val_return` of each validation, and the agent's own metrics, such as its `loss`.
     ///
     /// A NaN or an infinity ends the run with an error. The agent is then left with its last weights that gave finite
     /// outputs or, after [`keep_best`](Run::keep_best), with its best.
     fn train(&mut self, run: Run) -> Result<History> {
-        let (world, learner) = self.parts_mut();
-        training::train(run, &world.erased(), learner)
+        let (environment, learner) = self.parts_mut();
+        training::train(run, &environment.to_dyn(), learner)
     }
 
     /// The action that it thinks best. It does not explore.
@@ -88,21 +105,21 @@ pub trait Agent {
         &self,
         observation: &<Self::Environment as Environment>::Observation,
     ) -> Result<<Self::Environment as Environment>::Action> {
-        let (world, learner) = self.parts();
-        let actions = world.row(observation).and_then(|row| learner.act(&[row]));
-        Ok(Action::nearest(&actions.map_err(|error| dated(error, None))?[0]))
+        let (environment, learner) = self.parts();
+        let actions = environment.row(observation).and_then(|row| learner.act(&[row]));
+        Ok(Action::nearest(&actions.map_err(|error| at_step(error, None))?[0]))
     }
 
     /// Plays episodes without exploring. Whatever the seed, they are not those of training or validation.
     fn evaluate(&self, episodes: usize, seed: u64) -> Result<Evaluation> {
-        let (world, learner) = self.parts();
-        evaluation::evaluate(&world.erased(), learner, episodes, Stream::TestEpisodes, seed)
-            .map_err(|error| dated(error, None))
+        let (environment, learner) = self.parts();
+        evaluation::evaluate(&environment.to_dyn(), learner, episodes, Stream::TestEpisodes, seed)
+            .map_err(|error| at_step(error, None))
     }
 
     /// Plays the episode that the environment starts for `seed`, without exploring, and keeps each step.
     fn play(&self, seed: u64) -> Result<Episode<Self::Environment>> {
-        let mut environment = self.parts().0.environment.clone();
+        let mut environment = self.parts().0.inner.clone();
         let observations = vec![environment.reset(seed)?];
         let mut episode =
             Episode { observations, actions: Vec::new(), rewards: Vec::new(), terminated: false };

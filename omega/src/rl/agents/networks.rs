@@ -1,25 +1,24 @@
-//! A user's networks and optimizer, without their types.
+//! A user's networks, without their types.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::learner::{Row, Tensors, check_finite};
+use omega::io::Transfer;
+use omega::module::{BufferSnapshot, Copies, DynModule, NoOptions, Path, Visitor};
+use omega::optim::{Optimizer, clip_grad_norm};
+use omega::shape::Size;
+use omega::train::{Checkpoint, check_params};
+use omega::{Ctx, Device, Dyn, DynTensor, Error, Init, Layer, Module, Param, Result, Shape, Tensor};
+
+use super::learner::{NamedTensors, Row, check_finite};
 use super::transitions::joined;
-use crate::io::weights;
-use crate::module::{Copies, NoOptions, Path, State, Visitor};
-use crate::optim::{Optimizer, clip_grad_norm};
 use crate::rl::spaces::batch_dims;
-use crate::shape::Size;
-use crate::train::Checkpoint;
-use crate::{
-    Ctx, DType, Device, Dyn, DynTensor, Gradients, Init, Layer, Module, Param, Result, Shape, Tensor,
-};
 
 /// The most observations in one pass that only predicts, so that a long rollout needs little memory.
 const PREDICTED_ROWS: usize = 256;
 
 trait AnyNetwork: Send + Sync {
-    fn forward(&self, x: DynTensor, cx: &Ctx) -> DynTensor;
+    fn forward(&self, x: DynTensor, cx: &Ctx) -> Result<DynTensor>;
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>);
     fn duplicate(&self, copies: &mut Copies) -> Box<dyn AnyNetwork>;
 }
@@ -27,8 +26,8 @@ trait AnyNetwork: Send + Sync {
 struct Typed<N, S>(Arc<N>, PhantomData<S>);
 
 impl<N: Layer<Tensor<S>, Out: Into<DynTensor>> + 'static, S: Shape> AnyNetwork for Typed<N, S> {
-    fn forward(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        self.0.forward(Tensor::wrap(x), cx).into()
+    fn forward(&self, x: DynTensor, cx: &Ctx) -> Result<DynTensor> {
+        Ok(self.0.forward(x.into_typed()?, cx).into())
     }
 
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
@@ -54,13 +53,8 @@ impl Network {
         name: &'static str,
         network: Arc<impl Layer<Tensor<S>, Out: Into<DynTensor>> + 'static>,
     ) -> Self {
-        Self::of(name, Box::new(Typed(network, PhantomData)), S::SIZES)
-    }
-
-    fn of(name: &'static str, layers: Box<dyn AnyNetwork>, sizes: &'static [Size]) -> Self {
-        let mut device = None;
-        layers.visit(&Path::ROOT, &mut |_, state| device = device.or(Some(state.value().device())));
-        Self { name, layers, sizes, device: device.unwrap_or(Device::CPU) }
+        let device = <dyn DynModule>::device(&*network);
+        Self { name, layers: Box::new(Typed(network, PhantomData)), sizes: S::SIZES, device }
     }
 
     pub fn forward<'a>(
@@ -70,7 +64,7 @@ impl Network {
     ) -> Result<DynTensor> {
         let (numbers, [rows, width]) = joined(&mut observations.into_iter())?;
         let x = DynTensor::from_slice(&numbers, &batch_dims(self.sizes, rows, width)?, self.device)?;
-        Ok(self.layers.forward(x, cx))
+        self.layers.forward(x, cx)
     }
 
     /// The outputs in evaluation mode, one row after another.
@@ -108,15 +102,48 @@ pub struct Networks {
 /// Every parameter and buffer, in the order of a visit. It shares their storage until they are written.
 pub struct Snapshot(Vec<DynTensor>);
 
+/// The state before an update's forward pass. Dropping it puts the buffers back.
+pub struct PendingUpdate {
+    before: Snapshot,
+    buffers: BufferSnapshot,
+}
+
 impl Networks {
     pub fn new(main: Network, critic: Option<Network>, log_std: Option<Param<(Dyn,)>>) -> Self {
         Self { main, critic, log_std, before_update: None }
     }
 
-    pub fn snapshot(&self) -> Snapshot {
+    /// Call it before the forward pass of an [`update`](Self::update).
+    pub fn begin_update(&self) -> PendingUpdate {
         let mut values = Vec::new();
         self.visit(&Path::ROOT, &mut |_, state| values.push(state.value()));
-        Snapshot(values)
+        PendingUpdate { before: Snapshot(values), buffers: BufferSnapshot::of(self) }
+    }
+
+    /// One step of `optimizer` on `loss`, with the gradients clipped to `clip_norm`. A step that meets a NaN or an
+    /// infinity changes nothing.
+    pub fn update(
+        &mut self,
+        optimizer: &mut dyn Optimizer,
+        PendingUpdate { before, buffers }: PendingUpdate,
+        loss: &DynTensor,
+        clip_norm: f64,
+    ) -> Result<()> {
+        let mut grads = loss.backward();
+        let norm = clip_grad_norm(self, &mut grads, clip_norm).item();
+        check_finite(&[loss.item()], || "the loss is".into())?;
+        check_finite(&[norm], || "the gradients' norm is".into())?;
+        // Optimizers keep squares of gradients, and one that overflows would stop a weight for good.
+        check_finite(&[norm.min(clip_norm as f32).powi(2)], || {
+            "the square of the gradients' norm is".into()
+        })?;
+        if let Some(name) = buffers.newly_not_finite() {
+            return Err(Error::not_finite(0, format!("the buffer `{name}` would no longer be finite")));
+        }
+        optimizer.step(self, &grads);
+        buffers.keep();
+        self.before_update = Some(before);
+        Ok(())
     }
 
     pub fn roll_back(&self, snapshot: &Snapshot) {
@@ -127,33 +154,34 @@ impl Networks {
         });
     }
 
-    /// Refuses a NaN or an infinity in a buffer and, if asked, in a parameter.
-    fn check_state(&self, with_params: bool) -> Result<()> {
-        let mut outcome = Ok(());
-        self.visit(&Path::ROOT, &mut |path, state| {
-            if outcome.is_ok() && (with_params || matches!(state, State::Buffer(_))) {
-                let values = state.value().cast(DType::F32).to_vec();
-                outcome = check_finite(&values, || format!("`{path}` holds"));
-            }
-        });
-        outcome
-    }
-
     /// Refuses networks that hold a NaN or an infinity, or give one for `observations`.
-    pub fn check(&self, observations: &[Row]) -> Result<()> {
-        self.check_state(true)?;
+    pub fn check(&self, observations: &[Row], step: u64) -> Result<()> {
+        check_params(self, step)?;
         [&self.main]
             .into_iter()
             .chain(&self.critic)
             .try_for_each(|network| network.predict(observations).map(drop))
     }
 
-    pub fn weights(&self) -> Tensors {
-        weights::state_of(&|visitor| self.visit(&Path::ROOT, visitor))
+    pub fn weights(&self) -> NamedTensors {
+        let params = self.named_params().into_iter().map(|(name, param)| (name, param.value()));
+        params.chain(self.named_buffers().into_iter().map(|(name, buffer)| (name, buffer.value()))).collect()
     }
 
-    pub fn set_weights(&mut self, path: &std::path::Path, weights: Tensors) -> Result<()> {
-        weights::restore(path, weights, &|visitor| self.visit(&Path::ROOT, visitor))
+    pub fn set_weights(&mut self, path: &std::path::Path, weights: NamedTensors) -> Result<()> {
+        match Transfer::from_tensors(weights).apply(self) {
+            Err(Error::Invalid(problem)) => Err(Error::Format { path: path.into(), problem }),
+            outcome => outcome.map(drop),
+        }
+    }
+
+    pub fn save(&self, optimizer: &dyn Optimizer, checkpoint: &mut Checkpoint) {
+        checkpoint.put_model("model", self).put_optimizer("optimizer", optimizer);
+    }
+
+    pub fn restore(&mut self, optimizer: &mut dyn Optimizer, checkpoint: &Checkpoint) -> Result<()> {
+        checkpoint.restore_model("model", self)?;
+        checkpoint.restore_optimizer("optimizer", optimizer, self)
     }
 }
 
@@ -183,55 +211,5 @@ impl Module for Networks {
             self.critic.as_ref().map(|critic| critic.duplicate(copies)),
             self.log_std.duplicate(copies),
         )
-    }
-}
-
-/// Any optimizer, for [`Networks`].
-pub trait Descent: Send + Sync {
-    fn apply(&mut self, networks: &mut Networks, grads: &Gradients);
-    fn set_rate(&mut self, lr: f64);
-    /// Adds the networks and the optimizer's memory of them.
-    fn put(&self, networks: &Networks, checkpoint: &mut Checkpoint);
-    fn restore(&mut self, networks: &mut Networks, checkpoint: &Checkpoint) -> Result<()>;
-}
-
-impl dyn Descent {
-    /// One step against the gradient of `loss`, whose norm is first cut to `clip_norm`. A step that meets a NaN
-    /// or an infinity is not taken, and the networks go back to `before`, their state ahead of the forward pass.
-    pub fn descend(
-        &mut self,
-        networks: &mut Networks,
-        before: Snapshot,
-        loss: &DynTensor,
-        clip_norm: f64,
-    ) -> Result<()> {
-        let mut grads = loss.backward();
-        let norm = clip_grad_norm(networks, &mut grads, clip_norm);
-        check_finite(&[loss.item()], || "the loss is".into())
-            .and_then(|()| check_finite(&[norm.item()], || "the gradients' norm is".into()))
-            .and_then(|()| networks.check_state(false))
-            .inspect_err(|_| networks.roll_back(&before))?;
-        self.apply(networks, &grads);
-        networks.before_update = Some(before);
-        Ok(())
-    }
-}
-
-impl<O: Optimizer + Send + Sync> Descent for O {
-    fn apply(&mut self, networks: &mut Networks, grads: &Gradients) {
-        self.step(networks, grads);
-    }
-
-    fn set_rate(&mut self, lr: f64) {
-        self.set_lr(lr);
-    }
-
-    fn put(&self, networks: &Networks, checkpoint: &mut Checkpoint) {
-        checkpoint.put_model("model", networks).put_optimizer("optimizer", self);
-    }
-
-    fn restore(&mut self, networks: &mut Networks, checkpoint: &Checkpoint) -> Result<()> {
-        checkpoint.restore_optimizer("optimizer", self, networks)?;
-        checkpoint.restore_model("model", networks)
     }
 }

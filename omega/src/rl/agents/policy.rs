@@ -3,33 +3,37 @@
 use std::f64::consts::TAU;
 use std::path::Path;
 
-use super::learner::{Learner, Lesson, Row, Tensors, choice};
-use super::networks::{Descent, Network, Networks};
+use omega::optim::Optimizer;
+use omega::train::{Checkpoint, Setting};
+use omega::{Ctx, DType, Dyn, DynTensor, Init, Random, Result};
+
+use super::learner::{LearnContext, Learner, NamedTensors, Row, choice};
+use super::networks::{Network, Networks};
 use super::transitions::{self, Transition, matrix};
-use crate::error::OrPanic;
 use crate::rl::spaces::Space;
-use crate::rl::{Estimate, best, mean_and_deviation};
-use crate::train::Checkpoint;
-use crate::{Ctx, DType, Dyn, DynTensor, Init, Random, Result};
+use crate::rl::{Estimate, OrPanic, best, mean_and_deviation};
 
 /// An actor, whose outputs are the logits of discrete actions or the means of normal ones, and perhaps a critic.
 pub struct Policy {
     space: Space,
     pub networks: Networks,
-    pub optimizer: Box<dyn Descent>,
+    pub optimizer: Box<dyn Optimizer>,
     /// The steps since it last learned, those of the environments taking turns.
     pub rollout: Vec<Transition>,
 }
 
 /// How a [`Policy`] learns. The type holds the settings.
-pub trait Method: std::fmt::Debug {
+pub trait Algorithm {
+    /// See [`Learner::settings`].
+    fn settings(&self) -> Vec<(&'static str, Setting)>;
+
     /// Checks the settings, and gives how many environments to step.
     fn check(&self) -> Result<usize>;
 
     /// Whether it is time to learn from `rollout`.
     fn is_complete(&self, rollout: &[Transition]) -> bool;
 
-    fn improve(&self, policy: &mut Policy, rollout: &[Transition], lesson: &mut Lesson) -> Result<()>;
+    fn improve(&self, policy: &mut Policy, rollout: &[Transition], context: &mut LearnContext) -> Result<()>;
 }
 
 /// An agent that learns only from what its present policy did.
@@ -40,7 +44,7 @@ pub struct OnPolicy<M> {
 
 impl Policy {
     #[track_caller]
-    pub fn new(space: Space, actor: Network, critic: Option<Network>, optimizer: Box<dyn Descent>) -> Self {
+    pub fn new(space: Space, actor: Network, critic: Option<Network>, optimizer: Box<dyn Optimizer>) -> Self {
         let log_std = match space {
             Space::Discrete(_) => None,
             Space::Continuous(count) => {
@@ -51,7 +55,7 @@ impl Policy {
     }
 
     /// The log-probability of each of the actions given the actor's `outputs`, and the mean entropy.
-    pub fn judge<'a>(
+    pub fn log_probabilities<'a>(
         &self,
         outputs: &DynTensor,
         actions: impl IntoIterator<Item = &'a Row>,
@@ -114,20 +118,20 @@ pub fn standardize(values: &mut [f64]) {
     }
 }
 
-fn draw(logits: &[f32], random: &mut Random) -> usize {
+fn sample(logits: &[f32], random: &mut Random) -> usize {
     let top = best(logits);
     let weights = logits.iter().map(|logit| f64::from(logit - logits[top]).exp());
     let mut left = random.uniform() * weights.clone().sum::<f64>();
-    let is_drawn = |weight| {
+    let is_sampled = |weight| {
         left -= weight;
         left < 0.0
     };
-    weights.into_iter().position(is_drawn).unwrap_or(top)
+    weights.into_iter().position(is_sampled).unwrap_or(top)
 }
 
-impl<M: Method> Learner for OnPolicy<M> {
-    fn settings(&self) -> &dyn std::fmt::Debug {
-        &self.settings
+impl<M: Algorithm> Learner for OnPolicy<M> {
+    fn settings(&self) -> Vec<(&'static str, Setting)> {
+        self.settings.settings()
     }
 
     fn begin(&mut self) -> Result<usize> {
@@ -145,47 +149,47 @@ impl<M: Method> Learner for OnPolicy<M> {
 
     fn explore(&self, observations: &[Row], _: u64, random: &mut Random) -> Result<Vec<Row>> {
         let Some(log_std) = &self.policy.networks.log_std else {
-            return self.policy.choose(observations, &mut |logits| choice(draw(logits, random)));
+            return self.policy.choose(observations, &mut |logits| choice(sample(logits, random)));
         };
         let log_std = log_std.value().to_vec();
-        // The environment gets these within its limits, but their probability is that of the draw.
+        // The environment gets these clipped to its limits, but their probability is that of the sample.
         self.policy.choose(observations, &mut |means| {
             means.iter().zip(&log_std).map(|(mean, log)| mean + log.exp() * random.normal() as f32).collect()
         })
     }
 
-    fn learn(&mut self, transitions: Vec<Transition>, lesson: &mut Lesson) -> Result<()> {
+    fn learn(&mut self, transitions: Vec<Transition>, context: &mut LearnContext) -> Result<()> {
         self.policy.rollout.extend(transitions);
         if !self.settings.is_complete(&self.policy.rollout) {
             return Ok(());
         }
         let rollout = std::mem::take(&mut self.policy.rollout);
-        self.settings.improve(&mut self.policy, &rollout, lesson)
+        self.settings.improve(&mut self.policy, &rollout, context)
     }
 
     fn set_lr(&mut self, lr: f64) {
-        self.policy.optimizer.set_rate(lr);
+        self.policy.optimizer.set_lr(lr);
     }
 
     fn networks(&self) -> Option<&Networks> {
         Some(&self.policy.networks)
     }
 
-    fn weights(&self) -> Tensors {
+    fn weights(&self) -> NamedTensors {
         self.policy.networks.weights()
     }
 
-    fn set_weights(&mut self, path: &Path, weights: Tensors) -> Result<()> {
+    fn set_weights(&mut self, path: &Path, weights: NamedTensors) -> Result<()> {
         self.policy.networks.set_weights(path, weights)
     }
 
-    fn put(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        self.policy.optimizer.put(&self.policy.networks, checkpoint);
+    fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        self.policy.networks.save(&*self.policy.optimizer, checkpoint);
         transitions::put(checkpoint, self.policy.rollout.iter().collect())
     }
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.policy.rollout = transitions::get(checkpoint)?;
-        self.policy.optimizer.restore(&mut self.policy.networks, checkpoint)
+        self.policy.networks.restore(&mut *self.policy.optimizer, checkpoint)
     }
 }

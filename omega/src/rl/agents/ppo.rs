@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
-use super::learner::{Lesson, dated};
+use omega::optim::Optimizer;
+use omega::train::Setting;
+use omega::{Ctx, DynTensor, Error, Layer, Result};
+
+use super::encoded::EncodedEnvironment;
+use super::learner::{LearnContext, at_step};
 use super::networks::Network;
-use super::policy::{Method, OnPolicy, Policy, standardize};
+use super::policy::{Algorithm, OnPolicy, Policy, standardize};
 use super::transitions::Transition;
-use super::world::World;
 use crate::debug::partial_debug;
-use crate::optim::Optimizer;
 use crate::rl::{Action, Environment, Input, Observation, OutputFor, StateValue, advantages, check};
-use crate::{Ctx, DynTensor, Error, Layer, Result};
 
 /// Proximal policy optimization with a clipped objective and GAE, for discrete or continuous actions.
 ///
 /// Formulas and defaults are Stable-Baselines3's. For continuous actions, the actor gives the means of normal
 /// distributions, whose deviations start at 1 and are learned beside it.
 pub struct Ppo<E: Environment, N> {
-    world: World<E>,
+    environment: EncodedEnvironment<E>,
     actor: Arc<N>,
     learner: OnPolicy<PpoSettings>,
 }
@@ -26,30 +28,27 @@ partial_debug!([E: Environment, N] Ppo<E, N> {});
 
 agent!(Ppo<E, N>);
 
-#[derive(Debug)]
-struct PpoSettings {
-    environments: usize,
-    rollout: usize,
-    batch: usize,
-    epochs: usize,
-    discount: f64,
-    gae_lambda: f64,
-    clip_range: f64,
-    value_weight: f64,
-    entropy_weight: f64,
-    standardize: bool,
-    clip_norm: f64,
+settings_struct! {
+    "Ppo",
+    struct PpoSettings {
+        environments: usize,
+        rollout: usize,
+        batch: usize,
+        epochs: usize,
+        discount: f64,
+        gae_lambda: f64,
+        clip_range: f64,
+        value_weight: f64,
+        entropy_weight: f64,
+        standardize: bool,
+        clip_norm: f64,
+    }
 }
 
 impl<E: Environment, N> Ppo<E, N> {
     /// An agent whose `actor` chooses actions and whose `critic` values observations. `optimizer` trains both.
     #[track_caller]
-    pub fn new<C>(
-        environment: E,
-        actor: N,
-        critic: C,
-        optimizer: impl Optimizer + Send + Sync + 'static,
-    ) -> Self
+    pub fn new<C>(environment: E, actor: N, critic: C, optimizer: impl Optimizer + 'static) -> Self
     where
         E: Environment<Observation: Observation, Action: Action> + Clone,
         N: Layer<Input<E>, Out: OutputFor<E::Action>> + 'static,
@@ -72,7 +71,7 @@ impl<E: Environment, N> Ppo<E, N> {
         let main = Network::new("actor", Arc::clone(&actor));
         let policy = Policy::new(E::Action::SPACE, main, Some(critic), Box::new(optimizer));
         Self {
-            world: World { environment, write: Observation::write },
+            environment: EncodedEnvironment { inner: environment, write: Observation::write },
             actor,
             learner: OnPolicy { settings, policy },
         }
@@ -110,10 +109,10 @@ impl<E: Environment, N> Ppo<E, N> {
 
     /// The discounted return that the critic expects from here.
     pub fn value(&self, observation: &E::Observation) -> Result<f32> {
-        self.world
+        self.environment
             .row(observation)
             .and_then(|row| self.learner.policy.value(&row))
-            .map_err(|error| dated(error, None))
+            .map_err(|error| at_step(error, None))
     }
 }
 
@@ -133,8 +132,11 @@ impl PpoSettings {
         let outputs = actor.predict(rollout.iter().map(|each| &each.observation))?;
         let outputs =
             DynTensor::from_slice(&outputs, &[rollout.len(), outputs.len() / rollout.len()], actor.device)?;
-        let (logs, _) =
-            policy.judge(&outputs, rollout.iter().map(|each| &each.action), &Ctx::eval().no_grad())?;
+        let (logs, _) = policy.log_probabilities(
+            &outputs,
+            rollout.iter().map(|each| &each.action),
+            &Ctx::eval().no_grad(),
+        )?;
         let (logs, estimates) = (logs.to_vec::<f32>(), policy.estimates(rollout)?);
         let mut samples = Vec::with_capacity(rollout.len());
         for copy in 0..self.environments {
@@ -151,7 +153,7 @@ impl PpoSettings {
     }
 
     /// One step of the optimizer.
-    fn descend(&self, policy: &mut Policy, batch: &[Sample<'_>], cx: &Ctx) -> Result<Figures> {
+    fn update(&self, policy: &mut Policy, batch: &[Sample<'_>], cx: &Ctx) -> Result<UpdateMetrics> {
         let (actor, observations) =
             (&policy.networks.main, batch.iter().map(|each| &each.transition.observation));
         let mut advantages: Vec<f64> = batch.iter().map(|each| each.advantage).collect();
@@ -159,9 +161,10 @@ impl PpoSettings {
             standardize(&mut advantages);
         }
         let advantages = actor.column(advantages)?;
-        let before = policy.networks.snapshot();
+        let before = policy.networks.begin_update();
         let outputs = actor.forward(observations.clone(), cx)?;
-        let (logs, entropy) = policy.judge(&outputs, batch.iter().map(|each| &each.transition.action), cx)?;
+        let (logs, entropy) =
+            policy.log_probabilities(&outputs, batch.iter().map(|each| &each.transition.action), cx)?;
         let log_ratios = logs - actor.column(batch.iter().map(|each| each.log_probability))?;
         let ratios = log_ratios.exp();
         let clipped = ratios.clamp(1.0 - self.clip_range, 1.0 + self.clip_range);
@@ -172,20 +175,20 @@ impl PpoSettings {
         if self.entropy_weight != 0.0 {
             loss -= &entropy * self.entropy_weight;
         }
-        policy.optimizer.descend(&mut policy.networks, before, &loss, self.clip_norm)?;
-        Ok(Figures { loss, value_loss, entropy, log_ratios })
+        policy.networks.update(&mut *policy.optimizer, before, &loss, self.clip_norm)?;
+        Ok(UpdateMetrics { loss, value_loss, entropy, log_ratios })
     }
 }
 
 /// What one step of the optimizer saw. Only those of an update's last epoch are fetched from the device.
-struct Figures {
+struct UpdateMetrics {
     loss: DynTensor,
     value_loss: DynTensor,
     entropy: DynTensor,
     log_ratios: DynTensor,
 }
 
-impl Figures {
+impl UpdateMetrics {
     const NAMES: [&str; 4] = ["loss", "value_loss", "entropy", "kl"];
 
     fn read(&self) -> [f32; 4] {
@@ -195,7 +198,11 @@ impl Figures {
     }
 }
 
-impl Method for PpoSettings {
+impl Algorithm for PpoSettings {
+    fn settings(&self) -> Vec<(&'static str, Setting)> {
+        self.named()
+    }
+
     fn check(&self) -> Result<usize> {
         check("environments", self.environments, 1..)?;
         check("rollout", self.rollout, 1..)?;
@@ -221,22 +228,22 @@ impl Method for PpoSettings {
         rollout.len() / self.environments >= self.rollout
     }
 
-    fn improve(&self, policy: &mut Policy, rollout: &[Transition], lesson: &mut Lesson) -> Result<()> {
+    fn improve(&self, policy: &mut Policy, rollout: &[Transition], context: &mut LearnContext) -> Result<()> {
         let (mut samples, mut means) = (self.samples(policy, rollout)?, [0.0; 4]);
         for epoch in 1..=self.epochs {
-            lesson.random.shuffle(&mut samples);
+            context.random.shuffle(&mut samples);
             for batch in samples.chunks(self.batch) {
-                let figures = self.descend(policy, batch, &Ctx::train(lesson.random.bits()))?;
+                let metrics = self.update(policy, batch, &Ctx::train(context.random.bits()))?;
                 if epoch == self.epochs {
                     let share = batch.len() as f64 / samples.len() as f64;
                     means
                         .iter_mut()
-                        .zip(figures.read())
+                        .zip(metrics.read())
                         .for_each(|(mean, value)| *mean += share * f64::from(value));
                 }
             }
         }
-        lesson.figures.extend(Figures::NAMES.into_iter().zip(means));
+        context.metrics.extend(UpdateMetrics::NAMES.into_iter().zip(means));
         Ok(())
     }
 }

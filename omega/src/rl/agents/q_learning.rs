@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::learner::{Exploration, Learner, Lesson, Row, Tensors, choice};
+use omega::train::{Checkpoint, Setting};
+use omega::{DType, DynTensor, Error, Random, Result};
+
+use super::encoded::EncodedEnvironment;
+use super::learner::{Exploration, LearnContext, Learner, NamedTensors, Row, choice};
 use super::transitions::Transition;
-use super::world::World;
 use crate::debug::partial_debug;
 use crate::rl::estimates::bootstrapped;
 use crate::rl::{Action, Environment, Finite, any_best, best, check};
-use crate::train::Checkpoint;
-use crate::{DType, DynTensor, Error, Random, Result};
 
 /// Tabular Q-learning, for finite observations and discrete actions.
 pub struct QLearning<E: Environment> {
-    world: World<E>,
+    environment: EncodedEnvironment<E>,
     learner: Table,
 }
 
@@ -22,11 +23,13 @@ partial_debug!([E: Environment] QLearning<E> {});
 
 agent!(QLearning<E>);
 
-#[derive(Debug)]
-struct QLearningSettings {
-    discount: f64,
-    exploration: Exploration,
-    initial_value: f64,
+settings_struct! {
+    "QLearning",
+    struct QLearningSettings {
+        discount: f64,
+        exploration: Exploration,
+        initial_value: f64,
+    }
 }
 
 impl<E: Environment> QLearning<E> {
@@ -47,7 +50,7 @@ impl<E: Environment> QLearning<E> {
         };
         let write =
             |observation: &E::Observation, numbers: &mut Vec<f32>| write_state(observation.index(), numbers);
-        Self { world: World { environment, write }, learner }
+        Self { environment: EncodedEnvironment { inner: environment, write }, learner }
     }
 
     settings! {
@@ -103,7 +106,7 @@ impl Table {
         self.rows.get(&state).unwrap_or(&self.unseen)
     }
 
-    fn fill(&mut self, mut weights: Tensors) -> Result<(), String> {
+    fn fill(&mut self, mut weights: NamedTensors) -> Result<(), String> {
         let actions = self.unseen.len();
         let (states, values) = (weights.remove("states"), weights.remove("values"));
         let fits = |(states, values): &(DynTensor, DynTensor)| {
@@ -123,8 +126,8 @@ impl Table {
 }
 
 impl Learner for Table {
-    fn settings(&self) -> &dyn std::fmt::Debug {
-        &self.settings
+    fn settings(&self) -> Vec<(&'static str, Setting)> {
+        self.settings.named()
     }
 
     fn begin(&mut self) -> Result<usize> {
@@ -146,7 +149,7 @@ impl Learner for Table {
         Ok(observations.iter().map(choose).collect())
     }
 
-    fn learn(&mut self, transitions: Vec<Transition>, lesson: &mut Lesson) -> Result<()> {
+    fn learn(&mut self, transitions: Vec<Transition>, context: &mut LearnContext) -> Result<()> {
         check("lr", self.lr, 0.0..=1.0)?;
         for Transition { observation, action, step } in transitions {
             let next = self.values(state(&step.observation));
@@ -155,7 +158,7 @@ impl Learner for Table {
             let value = &mut row[action[0] as usize];
             *value += self.lr * (target - *value);
             if step.is_last() {
-                lesson.figures.push(("epsilon", self.settings.exploration.epsilon(lesson.step)));
+                context.metrics.push(("epsilon", self.settings.exploration.epsilon(context.step)));
             }
         }
         Ok(())
@@ -165,7 +168,7 @@ impl Learner for Table {
         self.lr = lr;
     }
 
-    fn weights(&self) -> Tensors {
+    fn weights(&self) -> NamedTensors {
         let count = self.rows.len();
         let states =
             DynTensor::from_vec(self.rows.keys().map(|state| state.cast_signed()).collect(), &[count]);
@@ -176,11 +179,11 @@ impl Learner for Table {
             .into()
     }
 
-    fn set_weights(&mut self, path: &Path, weights: Tensors) -> Result<()> {
+    fn set_weights(&mut self, path: &Path, weights: NamedTensors) -> Result<()> {
         self.fill(weights).map_err(|problem| Error::format(path, problem))
     }
 
-    fn put(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+    fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.put("model", self.weights());
         Ok(())
     }

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
-use super::learner::{Lesson, dated};
-use super::networks::Network;
-use super::policy::{Method, OnPolicy, Policy, standardize};
-use super::transitions::Transition;
-use super::world::World;
-use crate::debug::partial_debug;
-use crate::optim::Optimizer;
-use crate::rl::{Action, Environment, Input, Observation, OutputFor, StateValue, check, returns};
-use crate::{Ctx, Layer, Result};
+use omega::optim::Optimizer;
+use omega::train::Setting;
+use omega::{Ctx, Layer, Result};
 
-/// REINFORCE: after whole episodes, makes each action likelier in proportion to the return that followed it.
+use super::encoded::EncodedEnvironment;
+use super::learner::{LearnContext, at_step};
+use super::networks::Network;
+use super::policy::{Algorithm, OnPolicy, Policy, standardize};
+use super::transitions::Transition;
+use crate::debug::partial_debug;
+use crate::rl::{Action, Environment, Input, Observation, OutputFor, StateValue, check, returns};
+
+/// REINFORCE: after whole episodes, makes each action more probable in proportion to the return that followed it.
 ///
 /// Actions are discrete or continuous, as for [`Ppo`](super::Ppo). What would have followed a time-out is
 /// estimated by the [baseline](Self::baseline); without one it counts as 0.
 pub struct Reinforce<E: Environment, N> {
-    world: World<E>,
+    environment: EncodedEnvironment<E>,
     actor: Arc<N>,
     learner: OnPolicy<ReinforceSettings>,
 }
@@ -26,19 +28,21 @@ partial_debug!([E: Environment, N] Reinforce<E, N> {});
 
 agent!(Reinforce<E, N>);
 
-#[derive(Debug)]
-struct ReinforceSettings {
-    episodes: usize,
-    discount: f64,
-    entropy_weight: f64,
-    standardize: bool,
-    clip_norm: f64,
+settings_struct! {
+    "Reinforce",
+    struct ReinforceSettings {
+        episodes: usize,
+        discount: f64,
+        entropy_weight: f64,
+        standardize: bool,
+        clip_norm: f64,
+    }
 }
 
 impl<E: Environment, N> Reinforce<E, N> {
     /// An agent whose `actor` chooses actions, with no baseline.
     #[track_caller]
-    pub fn new(environment: E, actor: N, optimizer: impl Optimizer + Send + Sync + 'static) -> Self
+    pub fn new(environment: E, actor: N, optimizer: impl Optimizer + 'static) -> Self
     where
         E: Environment<Observation: Observation, Action: Action> + Clone,
         N: Layer<Input<E>, Out: OutputFor<E::Action>> + 'static,
@@ -54,7 +58,7 @@ impl<E: Environment, N> Reinforce<E, N> {
         let main = Network::new("actor", Arc::clone(&actor));
         let policy = Policy::new(E::Action::SPACE, main, None, Box::new(optimizer));
         Self {
-            world: World { environment, write: Observation::write },
+            environment: EncodedEnvironment { inner: environment, write: Observation::write },
             actor,
             learner: OnPolicy { settings, policy },
         }
@@ -91,14 +95,18 @@ impl<E: Environment, N> Reinforce<E, N> {
 
     /// The discounted return that the baseline expects from here, or 0 if there is none.
     pub fn value(&self, observation: &E::Observation) -> Result<f32> {
-        self.world
+        self.environment
             .row(observation)
             .and_then(|row| self.learner.policy.value(&row))
-            .map_err(|error| dated(error, None))
+            .map_err(|error| at_step(error, None))
     }
 }
 
-impl Method for ReinforceSettings {
+impl Algorithm for ReinforceSettings {
+    fn settings(&self) -> Vec<(&'static str, Setting)> {
+        self.named()
+    }
+
     fn check(&self) -> Result<usize> {
         check("episodes", self.episodes, 1..)?;
         check("discount", self.discount, 0.0..=1.0)?;
@@ -113,7 +121,7 @@ impl Method for ReinforceSettings {
             && rollout.iter().filter(|each| ends_episode(each)).count() >= self.episodes
     }
 
-    fn improve(&self, policy: &mut Policy, rollout: &[Transition], lesson: &mut Lesson) -> Result<()> {
+    fn improve(&self, policy: &mut Policy, rollout: &[Transition], context: &mut LearnContext) -> Result<()> {
         let estimates = policy.estimates(rollout)?;
         let returns = returns(&estimates, self.discount);
         let mut advantages: Vec<f64> =
@@ -121,19 +129,20 @@ impl Method for ReinforceSettings {
         if self.standardize {
             standardize(&mut advantages);
         }
-        let (actor, cx) = (&policy.networks.main, Ctx::train(lesson.random.bits()));
+        let (actor, cx) = (&policy.networks.main, Ctx::train(context.random.bits()));
         let observations = rollout.iter().map(|each| &each.observation);
-        let before = policy.networks.snapshot();
+        let before = policy.networks.begin_update();
         let outputs = actor.forward(observations.clone(), &cx)?;
-        let (logs, entropy) = policy.judge(&outputs, rollout.iter().map(|each| &each.action), &cx)?;
+        let (logs, entropy) =
+            policy.log_probabilities(&outputs, rollout.iter().map(|each| &each.action), &cx)?;
         let mut loss = -(logs * actor.column(advantages)?).mean_all() - &entropy * self.entropy_weight;
         if let Some(value_loss) = policy.value_loss(observations, returns, &cx)? {
-            lesson.figures.push(("value_loss", value_loss.item::<f32>().into()));
+            context.metrics.push(("value_loss", value_loss.item::<f32>().into()));
             loss += value_loss;
         }
-        policy.optimizer.descend(&mut policy.networks, before, &loss, self.clip_norm)?;
-        lesson
-            .figures
+        policy.networks.update(&mut *policy.optimizer, before, &loss, self.clip_norm)?;
+        context
+            .metrics
             .extend([("loss", loss.item::<f32>().into()), ("entropy", entropy.item::<f32>().into())]);
         Ok(())
     }

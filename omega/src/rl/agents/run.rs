@@ -2,25 +2,25 @@
 
 use std::path::PathBuf;
 
+use omega::optim::Schedule;
+use omega::train::{Checkpoints, RunOptions, Setting};
+use omega::{Error, Result};
+
 use crate::debug::partial_debug;
-use crate::optim::Schedule;
-use crate::train::Checkpoints;
+use crate::rl::check;
 
 /// How long an [`Agent`](super::Agent) trains, and what happens around that. Steps are those of the environments.
 #[must_use]
 pub struct Run {
-    pub(super) steps: u64,
+    options: RunOptions,
     pub(super) seed: u64,
     pub(super) schedule: Option<Box<dyn Fn(usize) -> f64>>,
     pub(super) validation: Option<Validation>,
-    pub(super) keeps_best: bool,
-    pub(super) goal: Option<f64>,
-    pub(super) checkpoints: Option<Checkpoints>,
-    pub(super) tensorboard: Option<PathBuf>,
-    pub(super) is_quiet: bool,
+    keeps_best: bool,
+    has_goal: bool,
 }
 
-partial_debug!(Run { steps, seed });
+partial_debug!(Run { seed, options });
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Validation {
@@ -32,15 +32,12 @@ impl Run {
     /// A run of this many steps in all, rounded up to a step of each environment.
     pub fn new(steps: u64) -> Self {
         Self {
-            steps,
+            options: RunOptions::new(steps).maximize("val_return").prefer_latest(),
             seed: 0,
             schedule: None,
             validation: None,
             keeps_best: false,
-            goal: None,
-            checkpoints: None,
-            tensorboard: None,
-            is_quiet: false,
+            has_goal: false,
         }
     }
 
@@ -62,28 +59,53 @@ impl Run {
 
     /// Leaves the agent with the weights that [validated](Self::validate) best; the latest, if several did.
     pub fn keep_best(self) -> Self {
-        Self { keeps_best: true, ..self }
+        Self { options: self.options.keep_best(), keeps_best: true, ..self }
     }
 
     /// Stops as soon as a [validation](Self::validate) reaches this mean return.
     pub fn stop_at(self, mean_return: f64) -> Self {
-        Self { goal: Some(mean_return), ..self }
+        Self { options: self.options.stop_at(mean_return), has_goal: true, ..self }
     }
 
     /// Saves checkpoints: at their interval or else after each validation, at the end, and on Ctrl-C.
     ///
-    /// A run that resumes from one gives the same bits as one that never stopped. It may ask for more steps.
+    /// A run that resumes from one is bit-identical to one that never stopped. It may ask for more steps.
     pub fn checkpoints(self, checkpoints: Checkpoints) -> Self {
-        Self { checkpoints: Some(checkpoints), ..self }
+        Self { options: self.options.checkpoints(checkpoints), ..self }
     }
 
     /// Writes the history for TensorBoard as it grows.
     pub fn tensorboard(self, folder: impl Into<PathBuf>) -> Self {
-        Self { tensorboard: Some(folder.into()), ..self }
+        Self { options: self.options.tensorboard(folder), ..self }
     }
 
     /// Shows no progress.
     pub fn quiet(self) -> Self {
-        Self { is_quiet: true, ..self }
+        Self { options: self.options.quiet(), ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        match self.validation {
+            Some(Validation { every, episodes }) => {
+                check("every", every, 1..).and(check("episodes", episodes, 1..))
+            }
+            None if self.keeps_best || self.has_goal => Err(Error::Invalid(
+                "`keep_best` and `stop_at` go by validations: add `validate` to the run".into(),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// The options, with the settings that a resumed run must share: those of the `agent`, and then its own.
+    pub(super) fn options(&self, agent: Vec<(&str, Setting)>) -> RunOptions {
+        let validation = self
+            .validation
+            .map_or("none".into(), |plan| format!("{} episodes every {}", plan.episodes, plan.every));
+        agent
+            .into_iter()
+            .fold(self.options.clone(), |options, (name, value)| options.setting(name, value))
+            .setting("seed", self.seed)
+            .setting("validate", validation)
+            .setting("keep_best", self.keeps_best)
     }
 }

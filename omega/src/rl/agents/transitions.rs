@@ -1,9 +1,10 @@
 //! Experience, and its form in a checkpoint.
 
-use super::learner::{Row, Tensors};
+use omega::train::Checkpoint;
+use omega::{DType, Device, DynTensor, Error, Result};
+
+use super::learner::{NamedTensors, Row};
 use crate::rl::{Estimate, Step};
-use crate::train::Checkpoint;
-use crate::{DType, Device, DynTensor, Error, Result};
 
 const PART: &str = "experience";
 
@@ -44,7 +45,7 @@ pub fn joined(rows: &mut dyn Iterator<Item = &Row>) -> Result<(Vec<f32>, [usize;
 }
 
 /// The way back from [`matrix`], for the tensor `name`.
-pub fn rows(tensors: &Tensors, name: &str) -> Result<Vec<Row>> {
+pub fn rows(tensors: &NamedTensors, name: &str) -> Result<Vec<Row>> {
     match tensors.get(name) {
         Some(matrix) if matrix.rank() == 2 && matrix.dtype() == DType::F32 => {
             Ok(matrix.to_vec::<f32>().chunks(matrix.size(1).max(1)).map(Row::from).collect())

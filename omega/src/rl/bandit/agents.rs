@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use crate::error::OrPanic;
+use omega::{Error, Random, Result};
+
+use crate::rl::OrPanic;
 use crate::rl::spaces::check_choice;
 use crate::rl::{any_best, check};
-use crate::{Error, Random, Result};
 
 const POSITIVE: std::ops::Range<f64> = 1e-100..1e100;
 
@@ -158,7 +159,7 @@ pub struct Normal {
     pub deviation: f64,
 }
 
-/// Thompson sampling for rewards with normal noise: draws a mean from each arm's posterior, and pulls the highest.
+/// Thompson sampling for rewards with normal noise: samples a mean from each arm's posterior, and pulls the highest.
 #[derive(Clone, Debug)]
 pub struct GaussianThompson {
     tally: Tally,
@@ -221,7 +222,7 @@ impl BanditAgent for GaussianThompson {
     }
 }
 
-/// A beta distribution, as a belief about an arm's chance of paying.
+/// A beta distribution, as a belief about an arm's probability of paying.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Beta {
     /// The weight of successes.
@@ -231,13 +232,13 @@ pub struct Beta {
 }
 
 impl Beta {
-    /// The chance that it expects.
+    /// The probability that it expects.
     pub fn mean(&self) -> f64 {
         self.alpha / (self.alpha + self.beta)
     }
 }
 
-/// Thompson sampling for rewards from 0 to 1: draws a chance from each arm's posterior, and pulls the highest.
+/// Thompson sampling for rewards from 0 to 1: samples a probability from each arm's posterior, and pulls the highest.
 #[derive(Clone, Debug)]
 pub struct BetaThompson {
     tally: Tally,
@@ -259,7 +260,7 @@ impl BetaThompson {
         Self { prior: Beta { alpha, beta }, ..self }
     }
 
-    /// The belief about the arm's chance now.
+    /// The belief about the arm's probability now.
     #[track_caller]
     pub fn posterior(&self, arm: usize) -> Beta {
         let (pulls, successes) = self.tally.of(arm);

@@ -1,9 +1,10 @@
 //! Bandit agents side by side.
 
+use omega::{Error, Random, Result};
+
 use super::{Bandit, BanditAgent};
 use crate::debug::partial_debug;
 use crate::rl::{Environment, check};
-use crate::{Error, Random, Result};
 
 /// Makes an agent as it was before any run.
 type Entrant = Box<dyn Fn() -> Box<dyn BanditAgent>>;
@@ -50,12 +51,12 @@ impl Comparison {
         self
     }
 
-    /// Gives each agent's standing, in order. `bandit` makes one run's bandit, and may draw its arms at random.
+    /// Gives each agent's results, in order. `bandit` makes one run's bandit, and may sample its arms at random.
     pub fn run(&self, mut bandit: impl FnMut(&mut Random) -> Result<Bandit>) -> Result<Vec<Standing>> {
-        self.standings(&mut bandit)
+        self.results(&mut bandit)
     }
 
-    fn standings(&self, bandit: &mut dyn FnMut(&mut Random) -> Result<Bandit>) -> Result<Vec<Standing>> {
+    fn results(&self, bandit: &mut dyn FnMut(&mut Random) -> Result<Bandit>) -> Result<Vec<Standing>> {
         check("pulls", self.pulls, 1..=10_000_000)?;
         check("runs", self.runs, 1..)?;
         let mut sums = vec![vec![Sums::default(); self.pulls]; self.entrants.len()];
@@ -79,13 +80,13 @@ impl Comparison {
             ((sums.squared_regret - sums.regret.powi(2) / runs).max(0.0) / (runs - 1.0).max(1.0) / runs)
                 .sqrt()
         };
-        let standing = |((name, _), sums): (&(String, Entrant), Vec<Sums>)| Standing {
+        let results = |((name, _), sums): (&(String, Entrant), Vec<Sums>)| Standing {
             name: name.clone(),
             regret: sums.iter().map(|sums| sums.regret / runs).collect(),
             regret_error: sums.iter().map(error).collect(),
             best_share: sums.iter().map(|sums| sums.best_share / runs).collect(),
         };
-        Ok(self.entrants.iter().zip(sums).map(standing).collect())
+        Ok(self.entrants.iter().zip(sums).map(results).collect())
     }
 }
 

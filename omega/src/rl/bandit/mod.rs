@@ -3,11 +3,11 @@
 //! ```
 //! use omega::rl::bandit::{Bandit, BetaThompson, Comparison, EpsilonGreedy};
 //!
-//! let standings = Comparison::new(2_000, 10)
+//! let results = Comparison::new(2_000, 10)
 //!     .agent("epsilon 0.1", EpsilonGreedy::new(3, 0.1))
 //!     .agent("Thompson", BetaThompson::new(3))
 //!     .run(|_random| Bandit::bernoulli([0.2, 0.5, 0.8]))?;
-//! assert!(standings[1].regret[1_999] < standings[0].regret[1_999]);
+//! assert!(results[1].regret[1_999] < results[0].regret[1_999]);
 //! # Ok::<(), omega::Error>(())
 //! ```
 
@@ -17,9 +17,10 @@ mod comparison;
 pub use agents::{BanditAgent, Beta, BetaThompson, EpsilonGreedy, GaussianThompson, Normal, Ucb};
 pub use comparison::{Comparison, Standing};
 
+use omega::{Error, Random, Result};
+
 use super::spaces::check_choice;
 use super::{Environment, Step, best, check};
-use crate::{Error, Random, Result};
 
 /// Arms that each pay from a distribution of their own.
 ///
@@ -42,7 +43,7 @@ impl Bandit {
     /// Arms that pay 1 with these probabilities, and else 0.
     pub fn bernoulli(probabilities: impl Into<Vec<f64>>) -> Result<Self> {
         let probabilities = probabilities.into();
-        probabilities.iter().try_for_each(|&chance| check("probability", chance, 0.0..=1.0))?;
+        probabilities.iter().try_for_each(|&probability| check("probability", probability, 0.0..=1.0))?;
         Self::new(probabilities, None)
     }
 

@@ -1,8 +1,9 @@
 //! A pole to balance on a cart.
 
+use omega::{Random, Result};
+
 use crate::rl::environment::Clock;
 use crate::rl::{Discrete, Environment, Step};
-use crate::{Random, Result};
 
 const GRAVITY: f64 = 9.8;
 const POLE_MASS: f64 = 0.1;

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::str::FromStr;
 use std::{fmt, fs};
 
+use omega::io::read_text_as;
+use omega::{Error, Result};
+
 use super::{Cell, Maze};
-use crate::io::read_text_as;
-use crate::{Error, Result};
 
 /// Room for the largest maze, however it is indented.
 const MAX_BYTES: u64 = 4 * (Maze::MAX_SIDE as u64).pow(2);

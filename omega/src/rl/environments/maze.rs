@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
+use omega::{Batch, Error, Random, Result};
+
 use crate::rl::environment::Clock;
 use crate::rl::spaces::write_one_hot;
 use crate::rl::{Discrete, Environment, Finite, Observation, Step, check};
-use crate::{Batch, Error, Random, Result};
 
 const GOAL_REWARD: f64 = 10.0;
 const BUMP_REWARD: f64 = -1.0;
@@ -13,7 +14,7 @@ const STEP_REWARD: f64 = -0.01;
 /// How often `random` scatters walls freely, before it keeps a way clear.
 const FREE_TRIES: usize = 10;
 
-crate::dims!(
+omega::dims!(
     /// The axis with one place for each cell of a [`Maze`]. A network gets its size from [`Maze::cells`].
     pub Cells
 );
@@ -84,7 +85,7 @@ pub struct Maze {
 impl Default for Maze {
     /// A 5×5 maze whose shortest path has 8 moves.
     fn default() -> Self {
-        "..#.G\n.##..\n.....\n#.#.#\nS....".parse().expect("the drawing is sound")
+        "..#.G\n.##..\n.....\n#.#.#\nS....".parse().expect("the drawing is valid")
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::f64::consts::{PI, TAU};
 
+use omega::{Random, Result};
+
 use crate::rl::environment::Clock;
 use crate::rl::{Continuous, Environment, Step};
-use crate::{Random, Result};
 
 const GRAVITY: f64 = 10.0;
 /// That of a rod of mass 1 and length 1, about its end.

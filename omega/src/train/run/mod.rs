@@ -1,216 +1,226 @@
-//! The training loop.
+//! All that surrounds the steps of a training loop.
 
-mod epoch;
-mod gradients;
+mod best;
+mod options;
 mod resume;
-mod step;
+mod setting;
+mod state;
 
-use super::evaluate::brief;
-use super::learner::{Learner, Moment};
-use super::provenance::Provenance;
-use super::settings::{Length, Settings};
-use super::standing::{Mean, Standing};
-use super::{Event, Interrupt};
-use crate::data::{Epoch, Feed};
-use crate::parallel::Reducer;
+pub use options::RunOptions;
+pub(super) use resume::Platform;
+pub use setting::Setting;
+pub use state::{RunState, check_params};
+
+use self::best::Best;
+use super::Interrupt;
+use crate::debug::partial_debug;
 use crate::report::{History, Progress, TensorBoard};
-use crate::{Device, Error, Result};
+use crate::{Error, Result};
 
-struct Run<'r, 'a> {
-    learner: &'r mut (dyn Learner + 'a),
-    settings: &'r mut Settings<'a>,
-    /// This replica's part of the training data.
-    train: Feed,
-    /// Known if this replica keeps checkpoints.
-    provenance: Option<Provenance>,
-    seed: u64,
-    device: Device,
-    steps_per_epoch: u64,
-    total_steps: u64,
-    standing: Standing,
-    /// What is left of this epoch.
-    batches: Option<Epoch>,
-    /// The loss of the last step.
-    latest: Mean,
-    reducer: Option<Reducer>,
+/// A training loop's step count, history, progress, checkpoints, best weights, interruption and resuming.
+///
+/// [`Trainer`](super::Trainer) and the agents of reinforcement learning are loops around one, and so can yours be.
+/// [`RunOptions::start`] makes it. It locks its folder of checkpoints and watches for Ctrl-C until it is dropped.
+///
+/// ```
+/// use omega::prelude::*;
+/// use omega::train::{Checkpoints, RunOptions};
+///
+/// # let folder = std::env::temp_dir().join(format!("omega-manual/run-{}", std::process::id()));
+/// let mut state = (Linear::<2, 2>::new(), AdamW::new(0.1));
+/// let checkpoints = Checkpoints::new(&folder).every(20).resume(true);
+/// let mut run = RunOptions::new(100).setting("batch size", 8).checkpoints(checkpoints).start(&mut state)?;
+/// while !run.is_over() {
+///     let (model, optimizer) = &mut state;
+///     let x = Tensor::<shape![Batch, 2]>::normal(&[8], run.step());
+///     let loss = mse(&model.forward(x.clone(), &Ctx::train(run.step())), &x);
+///     optimizer.step(model, &loss.backward());
+///
+///     run.advance(1);
+///     run.record("loss", loss.item().into())?;
+///     run.end_step(&state)?;
+/// }
+/// assert!(run.finish(&mut state)?.last("loss") < Some(0.01));
+/// # std::fs::remove_dir_all(folder).unwrap();
+/// # Ok::<(), omega::Error>(())
+/// ```
+#[must_use]
+pub struct TrainingRun {
+    options: RunOptions,
+    step: u64,
+    /// How many steps the latest `advance` counted.
+    advanced: u64,
+    history: History,
+    best: Best,
+    is_stopped: bool,
+    is_interrupted: bool,
+    /// Whether this step has ended an epoch.
+    ends_epoch: bool,
+    /// Whether the replicas have compared `is_stopped` and `is_interrupted` since this step or its epoch ended.
+    is_synchronized: bool,
+    /// `None` for a state with no model.
+    platform: Option<Platform>,
+    interrupt: Option<Interrupt>,
     progress: Progress,
     tensorboard: Option<TensorBoard>,
 }
 
-#[track_caller]
-pub(super) fn fit<'a>(
-    learner: &mut (dyn Learner + 'a),
-    settings: &mut Settings<'a>,
-    train: &Feed,
-) -> Result<History> {
-    if train.len() == 0 {
-        return Err(Error::Invalid(format!("there is no batch to train on: {}", train.why_empty())));
-    }
-    if let Some(empty) = settings.validation.as_ref().filter(|validation| validation.len() == 0) {
-        return Err(Error::Invalid(format!("there is no batch to validate on: {}", empty.why_empty())));
-    }
-    settings.classes = train.classes.clone();
-    settings.validation.iter().try_for_each(|validation| settings.check_classes(validation))?;
-    let steps_per_epoch = train.len().div_ceil(settings.accumulated) as u64;
-    let seed = settings.seed.or(train.seed).unwrap_or(0);
-    let keeps_checkpoints = settings.checkpoints.is_some() && settings.replica.rank() == 0;
-    let mut run = Run {
-        train: settings.shard(train),
-        provenance: keeps_checkpoints.then(|| {
-            Provenance::of(train, settings.validation.as_ref(), learner.device(), settings.replica.count())
-        }),
-        seed,
-        device: learner.device(),
-        steps_per_epoch,
-        total_steps: match settings.length {
-            Length::Epochs(epochs) => steps_per_epoch.saturating_mul(epochs as u64),
-            Length::Steps(steps) => steps as u64,
-        },
-        standing: Standing::start(settings, train, seed),
-        batches: None,
-        latest: Mean::default(),
-        reducer: (settings.replica.count() > 1).then(|| learner.reducer(&settings.replica)),
-        progress: Progress::hidden(),
-        tensorboard: None,
-        learner,
-        settings,
-    };
-    run.start()?;
-    run.train()?;
-    run.finish()
-}
+partial_debug!(TrainingRun { step, options });
 
-impl Run<'_, '_> {
-    fn is_first(&self) -> bool {
-        self.settings.replica.rank() == 0
-    }
-
-    fn is_over(&self) -> bool {
-        self.standing.is_stopped || self.standing.step >= self.total_steps
-    }
-
-    /// The epoch of the latest step, counted from 1.
-    fn epoch(&self) -> u64 {
-        self.standing.step.div_ceil(self.steps_per_epoch)
-    }
-
-    fn start(&mut self) -> Result<()> {
-        self.check_replicas()?;
-        self.resume()?;
-        if self.reducer.is_some() {
-            self.learner.broadcast_params(&self.settings.replica)?;
-            self.learner.broadcast_buffers(&self.settings.replica)?;
+impl TrainingRun {
+    fn start(mut options: RunOptions, state: &mut dyn RunState) -> Result<Self> {
+        options.settings.set("watched score", options.watched.as_str().into());
+        let mut run = Self {
+            platform: state.model().map(|model| Platform::of(model.device(), options.replica.count())),
+            options,
+            step: 0,
+            advanced: 0,
+            history: History::new(),
+            best: Best::default(),
+            is_stopped: false,
+            is_interrupted: false,
+            ends_epoch: false,
+            is_synchronized: false,
+            interrupt: None,
+            progress: Progress::hidden(),
+            tensorboard: None,
+        };
+        run.check_replicas()?;
+        run.resume(state)?;
+        if run.is_first() {
+            run.start_reporting()?;
         }
-        if !self.is_first() {
-            return Ok(());
-        }
-        let Standing { step, history, .. } = &self.standing;
-        if !self.settings.is_quiet {
-            self.progress = Progress::new(self.total_steps).starting_at(*step);
-        }
-        if *step > 0 && self.is_over() {
-            self.progress
-                .line(&format!("this run had already ended at step {step}; to train anew, do not resume"));
-        } else if *step > 0 {
-            self.progress.line(&format!("resuming after step {step} of {}", self.total_steps));
-        }
-        let create = |folder| TensorBoard::create(folder, history);
-        self.tensorboard = self.settings.tensorboard.as_ref().map(create).transpose()?;
-        Ok(())
+        let options = &run.options;
+        run.interrupt = (options.checkpoints.is_some() && options.handles_interrupts).then(Interrupt::watch);
+        Ok(run)
     }
 
-    /// Replicas that cut other batches would train on some examples twice, and on others never.
+    /// Replicas with other settings could train on some examples twice, and on others never.
     fn check_replicas(&self) -> Result<()> {
-        if self.reducer.is_none() {
+        if self.options.replica.count() == 1 {
             return Ok(());
         }
-        let plans = self.settings.replica.gather(self.standing.plan.to_string().as_bytes())?;
-        let Some(rank) = plans.iter().position(|plan| *plan != plans[0]) else { return Ok(()) };
-        let [first, other] = [0, rank].map(|rank| String::from_utf8_lossy(&plans[rank]));
+        let all = self.options.replica.gather(self.options.settings.to_json().as_bytes())?;
+        let Some(rank) = all.iter().position(|settings| *settings != all[0]) else { return Ok(()) };
+        let [first, other] = [0, rank].map(|rank| String::from_utf8_lossy(&all[rank]));
         Err(Error::Replica(format!(
             "the replicas' runs differ: replica 0 has {first} where replica {rank} has {other}"
         )))
     }
 
-    fn train(&mut self) -> Result<()> {
-        let saves = self.settings.checkpoints.is_some();
-        let interrupt = (saves && self.settings.handles_interrupts).then(Interrupt::watch);
-        let is_signalled = || interrupt.as_ref().is_some_and(Interrupt::is_set);
-        while !self.is_over() {
-            self.step()?;
-            if self.learner.has_callbacks() {
-                self.call_back(Moment::Step, self.latest.value())?;
-            }
-            let is_interrupted = self.agree(is_signalled())?;
-            let step = self.standing.step;
-            let interval = self.settings.validation_interval.unwrap_or(self.steps_per_epoch);
-            let ends_epoch = step.is_multiple_of(interval) || self.is_over();
-            if ends_epoch || step.is_multiple_of(self.settings.log_interval) {
-                self.log()?;
-            }
-            let (latest, window) = (self.latest, self.standing.window);
-            self.progress.advance(1, || {
-                format!("loss {}", brief(if window.weight > 0.0 { window } else { latest }.value()))
-            });
-            if ends_epoch {
-                self.end_epoch()?;
-                self.agree(false)?;
-            }
-            let is_due = self.settings.checkpoints.as_ref().is_some_and(|checkpoints| {
-                checkpoints.is_due(step) || (ends_epoch && checkpoints.interval().is_none())
-            });
-            // Rank 0 alone may have been given checkpoints, so saving involves no other.
-            if is_due || is_interrupted || self.is_over() {
-                self.save()?;
-            }
-            // After the last step, no later one would notice a signal that came during the validation.
-            if is_interrupted || self.is_over() && self.agree(is_signalled())? {
-                // The first replica to return an error ends the job, so all wait for the checkpoint.
-                self.agree(false)?;
-                return Err(Error::Interrupted { step });
-            }
+    fn start_reporting(&mut self) -> Result<()> {
+        let (step, steps) = (self.step, self.options.steps);
+        if !self.options.is_quiet {
+            self.progress = Progress::new(steps).starting_at(step);
         }
+        if step > 0 && self.is_over() {
+            self.line(&format!("this run had already ended at step {step}; to train anew, do not resume"));
+        } else if step > 0 {
+            self.line(&format!("resuming after step {step} of {steps}"));
+        }
+        let create = |folder| TensorBoard::create(folder, &self.history);
+        self.tensorboard = self.options.tensorboard.as_ref().map(create).transpose()?;
         Ok(())
     }
 
-    /// Stops every replica if one has stopped, and tells whether one is interrupted.
-    fn agree(&mut self, is_interrupted: bool) -> Result<bool> {
-        let mut votes = [self.standing.is_stopped, is_interrupted].map(f64::from);
-        if self.reducer.is_some() {
-            self.settings.replica.sum(&mut votes)?;
+    fn is_first(&self) -> bool {
+        self.options.replica.rank() == 0
+    }
+
+    /// How many steps are done. Derive batches and random numbers from it, and a resumed run is bit-identical.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// Whether the run has done its steps, has been stopped, or has reached its goal.
+    pub fn is_over(&self) -> bool {
+        self.is_stopped || self.step >= self.options.steps || self.has_reached_goal()
+    }
+
+    /// Counts steps as done: one, or as many as a batch of environments has taken together.
+    pub fn advance(&mut self, steps: u64) {
+        (self.step, self.advanced, self.is_synchronized) = (self.step + steps, steps, false);
+    }
+
+    /// Whether the latest [`advance`](Self::advance) reached or passed a multiple of `interval`.
+    pub fn has_passed(&self, interval: u64) -> bool {
+        self.step.checked_rem(interval).is_some_and(|beyond| beyond < self.advanced)
+    }
+
+    /// Adds a value at this step to the history, and to TensorBoard's file.
+    pub fn record(&mut self, name: &str, value: f64) -> Result<()> {
+        self.record_at(name, self.step, value)
+    }
+
+    /// [`record`](Self::record) for another step.
+    pub fn record_at(&mut self, name: &str, step: u64, value: f64) -> Result<()> {
+        self.history.record(name, step, value);
+        self.tensorboard.as_mut().map_or(Ok(()), |board| board.scalar(name, step, value))
+    }
+
+    /// All that has been recorded, before the run was resumed too.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// Prints a line above the progress bar, unless the run is quiet.
+    pub fn line(&self, text: &str) {
+        self.progress.line(text);
+    }
+
+    /// Ends the run after this step, on every replica and for good: resuming does not continue it.
+    pub fn stop(&mut self) {
+        self.is_stopped = true;
+    }
+
+    /// The last call of each step. It shows the progress, and saves a checkpoint if one is due.
+    ///
+    /// After Ctrl-C or `SIGTERM` it saves, and gives [`Error::Interrupted`].
+    pub fn end_step(&mut self, state: &dyn RunState) -> Result<()> {
+        self.progress.advance(self.advanced, || state.status(&self.history));
+        if !self.is_synchronized {
+            self.synchronize()?;
         }
-        self.standing.is_stopped = votes[0] > 0.0;
-        Ok(votes[1] > 0.0)
-    }
-
-    fn record(&mut self, name: &str, value: f64) -> Result<()> {
-        let Standing { step, history, .. } = &mut self.standing;
-        history.record(name, *step, value);
-        self.tensorboard.as_mut().map_or(Ok(()), |board| board.scalar(name, *step, value))
-    }
-
-    fn log(&mut self) -> Result<()> {
-        let (loss, lr) = (std::mem::take(&mut self.standing.window).value(), self.learner.lr(None));
-        self.record("loss", loss)?;
-        self.record("lr", lr)
-    }
-
-    fn call_back(&mut self, moment: Moment, loss: f64) -> Result<()> {
-        let (epoch, Standing { step, history, .. }) = (self.epoch(), &self.standing);
-        let mut event = Event { step: *step, epoch, loss, history, records: Vec::new(), stops: false };
-        self.learner.call_back(moment, &mut event)?;
-        let Event { records, stops, .. } = event;
-        self.standing.is_stopped |= stops;
-        records.iter().try_for_each(|(name, value)| self.record(name, *value))
-    }
-
-    fn finish(mut self) -> Result<History> {
-        self.check_scores()?;
-        let best = &mut self.standing.best;
-        if self.settings.keeps_best && !best.weights.is_empty() && best.step != self.standing.step {
-            self.learner.set_weights(std::mem::take(&mut best.weights))?;
-            self.progress.line(&format!("keeping the weights of step {}, which were the best", best.step));
+        let ends_epoch = std::mem::take(&mut self.ends_epoch);
+        let is_due = self.options.checkpoints.as_ref().is_some_and(|checkpoints| {
+            checkpoints.interval().map_or(ends_epoch, |interval| self.has_passed(interval))
+        });
+        // Rank 0 alone may have been given checkpoints, so saving involves no other replica.
+        if is_due || self.is_interrupted || self.is_over() {
+            state.check(self.step)?;
+            self.save(state)?;
         }
-        Ok(self.standing.history)
+        if self.is_interrupted { self.check_interrupt() } else { Ok(()) }
+    }
+
+    /// Ends the run, and gives its history. With [`keep_best`](RunOptions::keep_best), `state` gets the best weights.
+    ///
+    /// If the run chose by a score that was never finite, that is [`Error::NotFinite`].
+    pub fn finish(mut self, state: &mut dyn RunState) -> Result<History> {
+        self.check_interrupt()?;
+        if self.chooses_by_score() {
+            self.check_scores(&String::new)?;
+        }
+        self.restore_best(state)?;
+        self.tensorboard.iter_mut().try_for_each(TensorBoard::flush)?;
+        Ok(self.history)
+    }
+
+    /// Tells every replica whether one has stopped or has been interrupted.
+    pub(super) fn synchronize(&mut self) -> Result<()> {
+        let mut votes =
+            [self.is_stopped, self.interrupt.as_ref().is_some_and(Interrupt::is_set)].map(f64::from);
+        if self.options.replica.count() > 1 {
+            self.options.replica.sum(&mut votes)?;
+        }
+        [self.is_stopped, self.is_interrupted] = votes.map(|count| count > 0.0);
+        self.is_synchronized = true;
+        Ok(())
+    }
+
+    /// The first replica to return an error ends the job, so this also waits for rank 0's checkpoint.
+    fn check_interrupt(&mut self) -> Result<()> {
+        self.synchronize()?;
+        if self.is_interrupted { Err(Error::Interrupted { step: self.step }) } else { Ok(()) }
     }
 }

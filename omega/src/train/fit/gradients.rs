@@ -1,39 +1,41 @@
 //! The loss and the gradients of one step, which are those of one batch however it is cut.
 
-use super::Run;
+use super::{Fit, Mean};
 use crate::data::Place;
 use crate::error::catching;
 use crate::tape::Backprop;
 use crate::train::blame::blame_refusal;
 use crate::train::evaluate::moved;
 use crate::train::pool::{Part, Pool, read};
-use crate::train::standing::Mean;
 use crate::{Ctx, DynTensor, Gradients, Random, Result};
 
 /// This replica's share of one batch.
 pub(super) struct Batch {
     pub tensors: Vec<DynTensor>,
+    /// How many steps are done, and which of the next one's batches this is.
+    pub step: u64,
+    pub index: usize,
     pub place: Place,
     pub examples: usize,
 }
 
-impl Run<'_, '_> {
+impl Fit<'_, '_> {
     /// The loss is that of all replicas on replica 0, and 0 on the others.
     pub(super) fn gradients(&mut self, batches: &[Batch]) -> Result<(Mean, Gradients)> {
         if let ([batch], None) = (batches, &self.reducer) {
-            let (part, replayed) = self.pass(batch, &self.context(0), self.settings.replays_graphs)?;
+            let (part, replayed) = self.pass(batch, &self.context(batch), self.settings.replays_graphs)?;
             let grads = replayed.map_or_else(|| catching(|| Backprop::new().run(&part.loss)), Ok)?;
             return Ok((Mean::of(read(&part.loss), part.weight()), grads));
         }
 
         // Gradients times their counts, for as long as each loss is one mean and so needs no other's count.
         let (mut pool, mut counted, mut last) = (Pool::default(), Some(Gradients::new()), None);
-        let own: Vec<_> = batches.iter().enumerate().filter(|(_, batch)| batch.examples > 0).collect();
-        for (done, &(index, batch)) in own.iter().enumerate() {
+        let own: Vec<_> = batches.iter().filter(|batch| batch.examples > 0).collect();
+        for (done, &batch) in own.iter().enumerate() {
             let replays = self.settings.replays_graphs && self.learner.is_one_mean();
-            let (mut part, mut replayed) = self.pass(batch, &self.context(index), replays)?;
+            let (mut part, mut replayed) = self.pass(batch, &self.context(batch), replays)?;
             if replayed.is_some() && !self.learner.is_one_mean() {
-                (part, replayed) = self.pass(batch, &self.context(index).replay(), false)?;
+                (part, replayed) = self.pass(batch, &self.context(batch).replay(), false)?;
             }
             assert!(
                 replayed.is_some() || part.loss.is_tracked(),
@@ -55,7 +57,7 @@ impl Run<'_, '_> {
             }
             last = (done + 1 == own.len()).then_some((part, waits));
         }
-        let pool = pool.over(&self.settings.replica)?;
+        let pool = pool.over(self.settings.replica())?;
 
         let waiting = last.as_ref().filter(|(_, waits)| *waits).map(|(part, _)| part);
         let mut grads = Gradients::new();
@@ -66,8 +68,8 @@ impl Run<'_, '_> {
             }
             // Terms with counts of their own: the earlier batches run again, now that all are known.
             None => {
-                for &(index, batch) in &own[..own.len() - usize::from(waiting.is_some())] {
-                    let (part, _) = self.pass(batch, &self.context(index).replay(), false)?;
+                for &batch in &own[..own.len() - usize::from(waiting.is_some())] {
+                    let (part, _) = self.pass(batch, &self.context(batch).replay(), false)?;
                     grads +=
                         catching(|| pool.share_of(&part).map(|share| share.backward()))?.unwrap_or_default();
                 }
@@ -78,8 +80,9 @@ impl Run<'_, '_> {
             (None, share) => Ok(grads + share.map(|share| share.backward()).unwrap_or_default()),
         })??;
         // Replica 0 has a part of every batch.
-        let loss =
-            last.filter(|_| self.is_first()).map(|(part, _)| Mean::of(pool.loss(&part), pool.weight()));
+        let loss = last
+            .filter(|_| self.settings.replica().rank() == 0)
+            .map(|(part, _)| Mean::of(pool.loss(&part), pool.weight()));
         Ok((loss.unwrap_or_default(), grads))
     }
 
@@ -97,13 +100,13 @@ impl Run<'_, '_> {
         outcome.map_err(|error| blame_refusal(error, self.learner, &self.train, batch.place))
     }
 
-    /// Each batch of a step on each replica draws its own random numbers. The first draws a hand-written loop's.
-    fn context(&self, part: usize) -> Ctx {
-        let replica = &self.settings.replica;
-        let seed = match part * replica.count() + replica.rank() {
+    /// Each batch of a step on each replica has its own random numbers. The first has those of a hand-written loop.
+    fn context(&self, batch: &Batch) -> Ctx {
+        let replica = self.settings.replica();
+        let seed = match batch.index * replica.count() + replica.rank() {
             0 => self.seed,
             other => Random::new(self.seed).fork(other as u64).bits(),
         };
-        self.settings.apply(Ctx::train_step(seed, self.standing.step as usize))
+        self.settings.apply(Ctx::train_step(seed, batch.step as usize))
     }
 }

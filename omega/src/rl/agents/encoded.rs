@@ -1,23 +1,29 @@
 //! An environment as the agents see it, in rows of numbers.
 
+use omega::{Error, Result};
+
 use super::learner::{Row, check_finite};
 use crate::rl::spaces::Space;
 use crate::rl::{Action, Environment, Step};
-use crate::{Error, Result};
 
-/// An environment, and the way that one agent reads its observations.
-pub struct World<E: Environment> {
-    pub(super) environment: E,
+/// An environment, and how one agent encodes its observations as numbers.
+pub struct EncodedEnvironment<E: Environment> {
+    pub(super) inner: E,
     pub(super) write: fn(&E::Observation, &mut Vec<f32>),
 }
 
-impl<E: Environment<Action: Action> + Clone> World<E> {
-    pub(super) fn erased(&self) -> Erased<'_> {
-        Erased { world: self.duplicate(), space: E::Action::SPACE, seed: 0, actions: Vec::new() }
+impl<E: Environment<Action: Action> + Clone> EncodedEnvironment<E> {
+    pub(super) fn to_dyn(&self) -> DynEnvironment<'_> {
+        DynEnvironment {
+            environment: self.duplicate(),
+            space: E::Action::SPACE,
+            seed: 0,
+            actions: Vec::new(),
+        }
     }
 }
 
-impl<E: Environment> World<E> {
+impl<E: Environment> EncodedEnvironment<E> {
     pub(super) fn row(&self, observation: &E::Observation) -> Result<Row> {
         let mut numbers = Vec::new();
         (self.write)(observation, &mut numbers);
@@ -25,43 +31,42 @@ impl<E: Environment> World<E> {
     }
 }
 
-trait AnyWorld {
+trait AnyEnvironment {
     fn reset(&mut self, seed: u64) -> Result<Row>;
     fn step(&mut self, action: &[f32]) -> Result<Step<Row>>;
-    fn duplicate<'a>(&self) -> Box<dyn AnyWorld + 'a>
+    fn duplicate<'a>(&self) -> Box<dyn AnyEnvironment + 'a>
     where
         Self: 'a;
 }
 
-impl<E: Environment<Action: Action> + Clone> AnyWorld for World<E> {
+impl<E: Environment<Action: Action> + Clone> AnyEnvironment for EncodedEnvironment<E> {
     fn reset(&mut self, seed: u64) -> Result<Row> {
-        let observation = self.environment.reset(seed)?;
+        let observation = self.inner.reset(seed)?;
         self.row(&observation)
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step<Row>> {
-        let Step { observation, reward, terminated, truncated } =
-            self.environment.step(Action::nearest(action))?;
+        let Step { observation, reward, terminated, truncated } = self.inner.step(Action::nearest(action))?;
         Ok(Step { observation: self.row(&observation)?, reward, terminated, truncated })
     }
 
-    fn duplicate<'a>(&self) -> Box<dyn AnyWorld + 'a>
+    fn duplicate<'a>(&self) -> Box<dyn AnyEnvironment + 'a>
     where
         Self: 'a,
     {
-        Box::new(Self { environment: self.environment.clone(), write: self.write })
+        Box::new(Self { inner: self.inner.clone(), write: self.write })
     }
 }
 
 /// Any environment. It remembers the seed and the actions of its episode, which are all the state that it has.
-pub(super) struct Erased<'a> {
-    world: Box<dyn AnyWorld + 'a>,
+pub(super) struct DynEnvironment<'a> {
+    environment: Box<dyn AnyEnvironment + 'a>,
     space: Space,
     pub seed: u64,
     pub actions: Vec<f32>,
 }
 
-impl Erased<'_> {
+impl DynEnvironment<'_> {
     /// Plays an unfinished episode again, and gives its latest observation and its return so far.
     pub fn replay(&mut self, seed: u64, actions: &[f32]) -> Result<(Row, f64)> {
         let (mut observation, mut total) = (self.reset(seed)?, 0.0);
@@ -84,25 +89,25 @@ pub(super) fn other_environment() -> Error {
     )
 }
 
-impl Clone for Erased<'_> {
+impl Clone for DynEnvironment<'_> {
     fn clone(&self) -> Self {
-        Self { world: self.world.duplicate(), actions: self.actions.clone(), ..*self }
+        Self { environment: self.environment.duplicate(), actions: self.actions.clone(), ..*self }
     }
 }
 
-impl Environment for Erased<'_> {
+impl Environment for DynEnvironment<'_> {
     type Observation = Row;
     type Action = Row;
 
     fn reset(&mut self, seed: u64) -> Result<Row> {
         self.seed = seed;
         self.actions.clear();
-        self.world.reset(seed)
+        self.environment.reset(seed)
     }
 
     fn step(&mut self, action: Row) -> Result<Step<Row>> {
         self.actions.extend_from_slice(&action);
-        let step = self.world.step(&action)?;
+        let step = self.environment.step(&action)?;
         check_finite(&[step.reward as f32], || "a reward is".into()).map(|()| step)
     }
 }
