@@ -27,36 +27,53 @@
 //! | Learn from rewards | [`rl`] |
 //! | Save, load and export | [`io`] and [`onnx`] |
 //! | Use a GPU, or several machines | [`Device`], [`StepGraph`] and [`parallel`] |
+//!
+//! `default-features = false` leaves the core: tensors, layers, losses, optimizers and weights. The README lists the
+//! cargo features that add the rest.
 
 #![forbid(unsafe_code)]
+// Some private helpers serve only the periphery. The default features still show what nothing uses.
+#![cfg_attr(
+    not(all(feature = "inspect", feature = "models", feature = "onnx", feature = "rl", feature = "tables")),
+    allow(dead_code, unused_imports)
+)]
 
 // The macros name this crate as `::omega`, and it uses them itself.
 extern crate self as omega;
 
+#[cfg(feature = "data")]
 pub mod data;
 mod debug;
 mod error;
+#[cfg(feature = "inspect")]
 pub mod inspect;
 pub mod io;
 pub mod loss;
+#[cfg(feature = "train")]
 pub mod metrics;
+#[cfg(feature = "models")]
 pub mod models;
 pub mod module;
 pub mod nn;
 mod notes;
+#[cfg(feature = "onnx")]
 pub mod onnx;
 pub mod ops;
 pub mod optim;
+#[cfg(feature = "train")]
 pub mod parallel;
 pub mod prelude;
 mod random;
 mod recompute;
+#[cfg(feature = "train")]
 pub mod report;
+#[cfg(feature = "rl")]
 pub mod rl;
 pub mod shape;
 mod step_graph;
 pub mod tape;
 mod tensor;
+#[cfg(feature = "train")]
 pub mod train;
 
 pub use error::{Error, Result};

@@ -2,6 +2,7 @@
 //!
 //! It has the layers, and what declares and trains a model. Anything else is imported from its own module.
 
+#[cfg(feature = "data")]
 pub use crate::data::Dataset;
 pub use crate::io::Weights;
 pub use crate::loss::{self, bce_with_logits, cross_entropy, mse};
@@ -22,5 +23,6 @@ pub use crate::nn::{
 };
 pub use crate::optim::{Adam, AdamW, Optimizer, Schedule, Sgd};
 pub use crate::shape::{At, Batch, Const, Dim, Dyn, Height, Last, One, Seq, Shape, Width};
+#[cfg(feature = "train")]
 pub use crate::train::Trainer;
 pub use crate::{Device, DynTensor, Gradients, Tensor, Tensors, dim, dims, model, network, shape};

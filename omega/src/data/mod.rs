@@ -17,12 +17,17 @@
 
 mod dataset;
 mod fingerprint;
+#[cfg(feature = "vision")]
 pub mod image;
 mod in_memory;
 mod loader;
 mod prefetch;
 mod samples;
+#[cfg(any(feature = "image", feature = "tables"))]
+mod spelling;
+#[cfg(feature = "tables")]
 pub mod table;
+#[cfg(feature = "text")]
 pub mod text;
 mod views;
 

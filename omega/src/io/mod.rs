@@ -2,7 +2,9 @@
 
 pub(crate) mod atomic;
 pub(crate) mod half;
+#[cfg(feature = "data")]
 mod idx;
+#[cfg(feature = "data")]
 mod npy;
 pub(crate) mod protobuf;
 pub(crate) mod tensors;
@@ -11,9 +13,12 @@ mod transfer;
 pub(crate) mod weights;
 
 pub use atomic::write_file;
+#[cfg(feature = "data")]
 pub use idx::{read_idx, read_idx_dyn};
+#[cfg(feature = "data")]
 pub use npy::{Npz, read_npy, read_npy_dyn, write_npy};
 pub use tensors::{load_tensors, save_tensors};
+#[cfg(feature = "data")]
 pub use text::{read_text, read_text_as};
 pub use transfer::{Skipped, Transfer, Transferred};
 pub use weights::Weights;

@@ -6,7 +6,9 @@ use super::classes::Counts;
 use super::scores::{Scores, check_width};
 use super::{Metric, ignoring};
 use crate::DynTensor;
-use crate::report::{Plot, text};
+#[cfg(feature = "plots")]
+use crate::report::Plot;
+use crate::report::text;
 
 /// The number of items for each pair of a true class and the model's choice.
 ///
@@ -41,6 +43,7 @@ impl ConfusionMatrix {
     }
 
     /// The matrix as a picture, shaded by each cell's share of its row.
+    #[cfg(feature = "plots")]
     pub fn plot(&self) -> Plot {
         Plot::matrix("Confusion matrix", self.all_names(), self.rows.clone())
             .x_label("predicted")

@@ -20,6 +20,7 @@
 //! | `[..]` | `[..]` of 0 and 1 | Each logit is a yes or a no of its own, and above 0 is yes |
 
 mod auc;
+#[cfg(feature = "vision")]
 mod average_precision;
 mod classes;
 mod confusion;
@@ -29,6 +30,7 @@ mod r2;
 mod scores;
 
 pub use auc::Auc;
+#[cfg(feature = "vision")]
 pub use average_precision::MeanAveragePrecision;
 pub use classes::{Average, F1, Precision, Recall};
 pub use confusion::ConfusionMatrix;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+#[cfg(feature = "plots")]
 use super::Plot;
 use crate::io::atomic;
 use crate::io::text::printable;
@@ -121,6 +122,7 @@ impl History {
     }
 
     /// A plot of these series against the step. Names that were never recorded are left out.
+    #[cfg(feature = "plots")]
     pub fn plot(&self, names: &[&str]) -> Plot {
         let known: Vec<_> = names.iter().copied().filter(|name| self.series.contains_key(*name)).collect();
         let plot = Plot::new(if known.is_empty() { names } else { &known }.join(", ")).x_label("step");

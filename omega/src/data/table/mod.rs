@@ -22,5 +22,3 @@ pub use read::Reader;
 pub use store::{Column, Encoding};
 pub use value::{Kind, Value};
 pub use whole::Table;
-#[cfg(feature = "image")]
-pub(crate) use words::folded;

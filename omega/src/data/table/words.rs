@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+pub(super) use crate::data::spelling::folded;
+
 /// A message shows this many characters of a cell, and this many names of a list.
 const SHOWN_CHARS: usize = 60;
 const SHOWN_NAMES: usize = 12;
@@ -22,13 +24,6 @@ pub(super) fn trim(text: &str) -> &str {
 /// With accents joined to their letters, since both forms look the same.
 pub(super) fn composed(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect::<String>().into() }
-}
-
-/// What is left when case, width, spacing and a final period are set aside.
-pub(crate) fn folded(text: &str) -> String {
-    let plain: String = text.nfkc().flat_map(char::to_lowercase).collect();
-    let words = plain.trim_end_matches('.').split(|c: char| c.is_whitespace() || c == '_');
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
 /// Which of `names` is `wanted`: the one that is spelled so, or else the only one that looks like it.

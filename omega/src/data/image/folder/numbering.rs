@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{Folder, Notes};
 use crate::data::image::classes::{Classes, Renumbering, tidied};
-use crate::data::table::folded;
+use crate::data::spelling::folded;
 use crate::{Error, Result};
 
 impl Folder {
