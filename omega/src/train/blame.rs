@@ -19,7 +19,9 @@ pub(super) fn blame_refusal(error: Error, learner: &dyn Learner, data: &Feed, pl
         };
         data.example(row).and_then(passes).err()
     };
-    match rows.iter().find_map(|&row| Some((row, fails(row)?))) {
+    // If every row fails, the fault is not one row's. It may even be that the loss needs more than one.
+    let is_one_rows = |_: &_| rows.len() == 1 || rows.iter().any(|&row| fails(row).is_none());
+    match rows.iter().find_map(|&row| Some((row, fails(row)?))).filter(is_one_rows) {
         Some((row, own)) => own.during(&format!("row {row} of the data")),
         None => error.during(&format!("a batch of {} from row {} on", rows.len(), rows[0])),
     }

@@ -5,7 +5,8 @@ use std::panic::Location;
 use std::rc::Rc;
 
 use super::pool::Part;
-use super::terms::{Count, Term, Weight, with_terms};
+use super::term_tracer::with_terms;
+use super::terms::{Count, Term, Weight};
 use super::{Callback, Checkpoint, Event};
 use crate::module::DynModule;
 use crate::{Ctx, DynTensor, Gradients, Module, Result, StepGraph, Tensors};
@@ -71,11 +72,16 @@ pub(super) struct TypedLearner<'a, M, B> {
 #[derive(Default)]
 struct InGraph {
     examples: Cell<usize>,
+    floor: Cell<f64>,
     has_other_terms: Cell<bool>,
 }
 
 fn as_mean(loss: &DynTensor, count: Count) -> Vec<Term> {
-    vec![Term::new(loss, Weight::Count(count, Location::caller()))]
+    vec![Term::new(loss, Weight::Count(count))]
+}
+
+fn count_of(number: f64) -> Count {
+    Count::new(number, None, Location::caller())
 }
 
 impl<'a, M: Module, B: Tensors + 'a> TypedLearner<'a, M, B> {
@@ -111,19 +117,20 @@ impl InGraph {
     /// The loss of `pass`, and the count of its first term.
     fn counted(&self, pass: &dyn Fn() -> Vec<DynTensor>) -> Counted {
         let (mut results, terms) = with_terms(self.examples.get(), pass);
-        let (loss, examples) = (results.swap_remove(0), Count::of(self.examples.get() as f64));
-        if !matches!(terms[..], [Term { weight: Weight::Count(..), .. }]) {
+        let (loss, examples) = (results.swap_remove(0), count_of(self.examples.get() as f64));
+        if !matches!(terms[..], [Term { weight: Weight::Count(_), .. }]) {
             self.has_other_terms.set(true);
         }
-        let count =
-            if let Weight::Count(count, _) = &terms[0].weight { count } else { &examples }.beside(&loss);
+        let count = if let Weight::Count(count) = &terms[0].weight { count } else { &examples };
+        self.floor.set(count.floor);
+        let count = count.beside(&loss);
         (loss, count)
     }
 }
 
 fn measure(pass: &dyn Fn() -> Vec<DynTensor>, examples: usize, count: Option<f64>) -> (Part, Vec<DynTensor>) {
     let (results, terms) = with_terms(examples, pass);
-    let terms = count.map_or(terms, |count| as_mean(&results[0], Count::of(count)));
+    let terms = count.map_or(terms, |count| as_mean(&results[0], count_of(count)));
     (Part::new(results[0].clone(), terms, examples), results)
 }
 
@@ -159,7 +166,8 @@ impl<M: Module, B: Tensors> Learner for TypedLearner<'_, M, B> {
     ) -> (Part, Gradients) {
         self.in_graph.examples.set(examples);
         let ((loss, own), grads) = self.graph.run(self.model, &typed(batch), cx);
-        let terms = as_mean(&loss, count.map_or(Count { number: 1.0, tensor: Some(own) }, Count::of));
+        let own = Count { tensor: Some(own), floor: self.in_graph.floor.get(), ..count_of(1.0) };
+        let terms = as_mean(&loss, count.map_or(own, count_of));
         (Part::new(loss, terms, examples), grads)
     }
 

@@ -30,6 +30,7 @@ mod pool;
 mod provenance;
 mod run;
 mod settings;
+mod term_tracer;
 mod terms;
 mod trainer;
 

@@ -1,4 +1,4 @@
-//! The loss of a whole batch and its gradients, from those of its parts.
+//! The loss of a whole batch and its gradients, from those of its parts: accumulated batches and replicas' shards.
 
 use std::hash::Hasher;
 
@@ -26,22 +26,32 @@ pub(super) fn read(loss: &DynTensor) -> f64 {
 /// The loss of one of the batches of a step or an evaluation, on one replica.
 pub(super) struct Part {
     pub loss: DynTensor,
-    /// Each with its weight, if it is a mean.
+    /// Each with how many things it is the mean of.
     terms: Vec<(Term, f64)>,
     examples: f64,
+}
+
+/// The least that a mean divides by.
+fn floor(term: &Term) -> f64 {
+    if let Weight::Count(count) = &term.weight { count.floor } else { 0.0 }
+}
+
+/// What a mean of `count` things has divided by. A mean of nothing, which may be NaN, has no weight.
+fn divisor(count: f64, floor: f64) -> f64 {
+    if count == 0.0 { 0.0 } else { count.max(floor) }
 }
 
 impl Part {
     pub fn new(loss: DynTensor, terms: Vec<Term>, examples: usize) -> Self {
         let examples = examples as f64;
-        let weighed = |term: Term| {
-            let weight = match &term.weight {
-                Weight::Count(count, _) => count.number * count.tensor.as_ref().map_or(1.0, read).abs(),
+        let counted = |term: Term| {
+            let count = match &term.weight {
+                Weight::Count(count) => count.number * count.tensor.as_ref().map_or(1.0, read).abs(),
                 Weight::Examples | Weight::Totals(_) => examples,
             };
-            (term, weight)
+            (term, count)
         };
-        Self { loss, terms: terms.into_iter().map(weighed).collect(), examples }
+        Self { loss, terms: terms.into_iter().map(counted).collect(), examples }
     }
 
     /// Reads the loss, which makes a GPU report what it has found wrong.
@@ -51,7 +61,8 @@ impl Part {
 
     /// How much it counts in the history's means.
     pub fn weight(&self) -> f64 {
-        self.terms[0].1
+        let (term, count) = &self.terms[0];
+        divisor(*count, floor(term))
     }
 
     /// Whether it is one mean, whose gradients can be added up before the whole batch's count is known.
@@ -65,7 +76,7 @@ impl Part {
         for (term, _) in &self.terms {
             match &term.weight {
                 Weight::Examples => hasher.write_u8(0),
-                Weight::Count(..) => hasher.write_u8(1),
+                Weight::Count(_) => hasher.write_u8(1),
                 Weight::Totals(totals) => {
                     totals.values.iter().for_each(|total| hasher.write_usize(total.len()))
                 }
@@ -77,12 +88,11 @@ impl Part {
 
     fn totals(&self) -> Vec<f64> {
         let mut totals = Vec::new();
-        for &(ref term, weight) in &self.terms {
+        for &(ref term, count) in &self.terms {
             match &term.weight {
                 Weight::Totals(of) => totals.extend(of.values.iter().flat_map(values)),
-                // A mean of nothing may be NaN.
-                _ if weight == 0.0 => totals.extend([0.0; 2]),
-                _ => totals.extend([term.factor * read(&term.value) * weight, weight]),
+                _ if count == 0.0 => totals.extend([0.0; 2]),
+                _ => totals.extend([term.factor * read(&term.value) * divisor(count, floor(term)), count]),
             }
         }
         totals
@@ -95,7 +105,9 @@ pub(super) struct Pool {
     examples: f64,
     /// Each loss times its examples, which serves if the parts' terms do not match.
     loss: f64,
-    weight: f64,
+    /// Of the first terms.
+    count: f64,
+    floor: f64,
     terms: Matching,
 }
 
@@ -110,13 +122,21 @@ enum Matching {
 impl Pool {
     pub fn add(&mut self, part: &Part) {
         let (examples, terms) = (part.examples, Matching::Alike(part.signature(), part.totals()));
-        self.merge(Self { examples, loss: read(&part.loss) * examples, weight: part.weight(), terms });
+        let (first, count) = &part.terms[0];
+        self.merge(Self {
+            examples,
+            loss: read(&part.loss) * examples,
+            count: *count,
+            floor: floor(first),
+            terms,
+        });
     }
 
     fn merge(&mut self, other: Self) {
         self.examples += other.examples;
         self.loss += other.loss;
-        self.weight += other.weight;
+        self.count += other.count;
+        self.floor = self.floor.max(other.floor);
         self.terms = match (std::mem::take(&mut self.terms), other.terms) {
             (Matching::NoPart, terms) | (terms, Matching::NoPart) => terms,
             (Matching::Alike(own, totals), Matching::Alike(other, more)) if own == other => {
@@ -126,12 +146,12 @@ impl Pool {
         };
     }
 
-    /// The pool of all replicas' parts, with the same bits on each. It is a collective.
+    /// The pool of all replicas' parts, bit-identical on each. It is a collective.
     pub fn over(self, replica: &Replica) -> Result<Self> {
         if replica.count() == 1 {
             return Ok(self);
         }
-        let mut own = vec![self.examples, self.loss, self.weight];
+        let mut own = vec![self.examples, self.loss, self.count, self.floor];
         match self.terms {
             Matching::NoPart => {}
             Matching::Unlike => own.push(-1.0),
@@ -140,24 +160,30 @@ impl Pool {
         let mut all = Self::default();
         for bytes in replica.gather(bytemuck::cast_slice(&own))? {
             let numbers: Vec<f64> = bytemuck::pod_collect_to_vec(&bytes);
-            let terms = match numbers[3..] {
+            let terms = match numbers[4..] {
                 [] => Matching::NoPart,
                 [_] => Matching::Unlike,
                 [signature, ref totals @ ..] => Matching::Alike(signature as u64, totals.into()),
             };
-            all.merge(Self { examples: numbers[0], loss: numbers[1], weight: numbers[2], terms });
+            all.merge(Self {
+                examples: numbers[0],
+                loss: numbers[1],
+                count: numbers[2],
+                floor: numbers[3],
+                terms,
+            });
         }
         Ok(all)
     }
 
     /// How much the whole counts in the history's means.
     pub fn weight(&self) -> f64 {
-        if let Matching::Alike(..) = self.terms { self.weight } else { self.examples }
+        if let Matching::Alike(..) = self.terms { divisor(self.count, self.floor) } else { self.examples }
     }
 
     /// Whether the loss is one mean, of nothing.
     pub fn counts_nothing(&self) -> bool {
-        self.weight == 0.0 && matches!(&self.terms, Matching::Alike(_, totals) if totals.len() == 2)
+        self.count == 0.0 && matches!(&self.terms, Matching::Alike(_, totals) if totals.len() == 2)
     }
 
     pub fn is_alike(&self) -> bool {
@@ -169,12 +195,12 @@ impl Pool {
         let Matching::Alike(signature, totals) = &self.terms else { return None };
         let mut rest = &totals[..];
         (*signature == part.signature()).then(|| {
-            part.terms.iter().map(move |(term, weight)| {
+            part.terms.iter().map(move |(term, count)| {
                 let len = match &term.weight {
                     Weight::Totals(of) => of.values.iter().map(DynTensor::len).sum(),
                     _ => 2,
                 };
-                (term, *weight, rest.split_off(..len).expect("the signature holds the lengths"))
+                (term, *count, rest.split_off(..len).expect("the signature holds the lengths"))
             })
         })
     }
@@ -185,7 +211,7 @@ impl Pool {
         let value = |(term, _, totals): (&Term, f64, &[f64])| match &term.weight {
             Weight::Totals(of) => term.factor * read(&(of.formula)(&like(&of.values, totals))),
             _ if totals[1] == 0.0 => 0.0,
-            _ => totals[0] / totals[1],
+            _ => totals[0] / divisor(totals[1], floor(term)),
         };
         terms.map(value).sum()
     }
@@ -196,9 +222,10 @@ impl Pool {
             return Some(&part.loss * (part.examples / self.examples));
         };
         let mut shares = Vec::new();
-        for (term, weight, totals) in terms {
+        for (term, count, totals) in terms {
             let Weight::Totals(of) = &term.weight else {
-                shares.extend((weight > 0.0).then(|| &term.value * (term.factor * weight / totals[1])));
+                let [own, whole] = [count, totals[1]].map(|count| divisor(count, floor(term)));
+                shares.extend((own > 0.0).then(|| &term.value * (term.factor * own / whole)));
                 continue;
             };
             let (own, whole): (Vec<_>, Vec<_>) = of.values.iter().zip(like(&of.values, totals)).unzip();
@@ -207,6 +234,9 @@ impl Pool {
             };
             let whole: Vec<_> = own.iter().zip(whole).map(tracked).collect();
             let loss = (of.formula)(&whole);
+            if !loss.is_tracked() {
+                continue;
+            }
             let grads = Backprop::new().run_from(&[(&loss, &loss.full_like(term.factor))]);
             shares.extend(
                 own.iter().zip(&whole).filter_map(|(&own, whole)| Some((own * grads.get(whole)?).sum_all())),

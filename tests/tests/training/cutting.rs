@@ -4,7 +4,7 @@ use omega::data::InMemory;
 use omega::loss::{CrossEntropy, Dice, IGNORE, Mse, from_totals};
 use omega::parallel::Replica;
 use omega::prelude::*;
-use omega::{Random, Result};
+use omega::{Random, Result, Tensors};
 
 use crate::values;
 
@@ -37,6 +37,14 @@ fn squares(logits: &Logits) -> Tensor<()> {
     Mse.of(logits, &logits.ones_like().detach()).mean()
 }
 
+fn per_example(logits: &Logits) -> Tensor<shape![Batch]> {
+    logits.square().mean(Last).mean(Last)
+}
+
+fn weights(labels: &Labels) -> Tensor<shape![Batch]> {
+    labels.ne(IGNORE).cast::<f32>().sum(Last) * 0.1 + 0.05
+}
+
 const LOSSES: &[(&str, Loss)] = &[
     ("ignored labels", |y, labels, _, _| labelled(y, labels).mean()),
     ("class weights", |y, labels, _, _| {
@@ -61,6 +69,47 @@ const LOSSES: &[(&str, Loss)] = &[
     ("totals", |y, labels, _, _| {
         from_totals((labelled(y, labels).sum(), count(labels)), |(sum, count)| sum / count.maximum(3.0))
     }),
+    ("a clamped count", |y, labels, _, _| {
+        labelled(y, labels).sum() / count(labels).clamp(1.0, f32::INFINITY)
+    }),
+    ("a floor that matters", |y, labels, _, _| {
+        labelled(y, labels).sum() / (count(labels) * 0.3).maximum(1.0)
+    }),
+    ("one less a clamped mean", |y, labels, _, _| {
+        1.0 - labelled(y, labels).sum() / count(labels).maximum(4.0)
+    }),
+    ("a clamped integer count", |y, labels, _, _| {
+        labelled(y, labels).sum() / labels.ne(IGNORE).cast::<u32>().sum_all().maximum(1).cast::<f32>()
+    }),
+    ("a count and an epsilon", |y, labels, _, _| labelled(y, labels).sum() / (count(labels) + 1e-8)),
+    ("weights by example", |y, labels, _, _| (per_example(y) * weights(labels)).mean_all()),
+    ("normalised weights", |y, labels, _, _| {
+        (per_example(y) * weights(labels)).sum_all() / weights(labels).sum_all()
+    }),
+    ("a root of each example", |y, _, _, _| per_example(y).sqrt().mean_all()),
+    ("sums by example", |y, labels, _, _| {
+        labelled(y, labels).mean() + y.square().sum(Last).sum(Last).mean_all()
+    }),
+    ("a reciprocal and a mask", |y, labels, _, _| {
+        labelled(y, labels).mean() + y.square().sum_all() * (1.0 / y.size(Batch) as f32)
+    }),
+    ("a sum of sums", |y, labels, _, _| {
+        (labelled(y, labels).sum() * 2.0 - labelled(&-y, labels).sum()) / count(labels).maximum(1.0)
+    }),
+    ("a ratio of means", |y, labels, _, _| {
+        labelled(y, labels).per_item().mean_all() / labels.ne(IGNORE).cast::<f32>().mean_all()
+    }),
+    ("a soft IoU", |y, _, _, _| 1.0 - y.sigmoid().square().sum_all() / y.sigmoid().sum_all()),
+    ("a root of two means", |y, labels, _, _| (labelled(y, labels).mean() + squares(y)).sqrt()),
+    ("the worse of two", |y, labels, _, _| labelled(y, labels).mean().maximum(&squares(y))),
+    ("a term with no gradient", |y, labels, _, _| squares(y) + weights(labels).mean_all().sqrt()),
+    ("a loop over rows of unequal length", |y, labels, _, _| {
+        let own = |row: usize| {
+            let kept = labels.narrow(Batch, row, 1).ne(IGNORE);
+            omega::loss::Losses::from(y.narrow(Batch, row, 1).sum(Last).square()).mask(&kept).mean()
+        };
+        (1..y.size(Batch)).fold(own(0), |sum, row| sum + own(row)) / y.size(Batch) as f32
+    }),
     ("a loop over the examples", |y, _, _, _| {
         let own = |row: usize| y.narrow(Batch, row, 1).narrow(At::<1>, 0, 3).square().mean_all();
         (1..y.size(Batch)).fold(own(0), |sum, row| sum + own(row)) / y.size(Batch) as f32
@@ -79,9 +128,10 @@ fn whole(loss: Loss, (x, labels): Rows) -> (f64, Vec<f32>) {
 fn any_split_gives_the_loss_and_the_gradient_of_the_whole() -> Result<()> {
     let mut random = Random::new(15);
     for &(name, loss) in LOSSES {
-        for round in 0..6 {
+        for round in 0..8 {
             let examples = 3 + random.bits() as usize % 9;
             let (data, size) = (rows(examples, &mut random), 1 + random.bits() as usize % examples);
+            let size = if round < 6 { size } else { round - 5 };
             let (expected, weights) = whole(loss, data.all());
             let (batches, replicas) = (data.batches(size), 1 + round % 3);
             let case = format!("{name}: {examples} in batches of {size} on {replicas}");
@@ -179,4 +229,67 @@ fn a_mixtures_load_balance_is_that_of_the_whole_batch() -> Result<()> {
     };
     assert!(train(2, 4)?.iter().zip(train(7, 1)?).all(|(a, b)| (a - b).abs() < 1e-5));
     Ok(())
+}
+
+/// One step on all of `data`, in batches of each size, must give the loss and the weights of one batch.
+fn assert_cuts_agree<M: Module, B: Tensors + 'static>(
+    data: impl Dataset<Batch = B> + Clone,
+    objective: impl Fn(&M, &B, &Ctx) -> Tensor<()> + Copy,
+) -> Result<()> {
+    let train = |size| -> Result<_> {
+        let (mut model, batches) = (M::new(), data.clone().batches(size));
+        // In evaluation mode nothing is sampled, and batch norm treats each example alone.
+        let objective = |model: &M, batch: &B, _: &Ctx| objective(model, batch, &Ctx::eval());
+        let mut trainer =
+            Trainer::custom(&mut model, Sgd::new(0.5), objective).accumulate(batches.len()).quiet();
+        let losses = [trainer.evaluate(&batches)?.loss(), trainer.fit(&batches)?.last("train_loss").unwrap()];
+        Ok([losses.map(|loss| loss as f32).into(), values(trainer.model())].concat())
+    };
+    let whole = train(data.len())?;
+    for size in 1..data.len() {
+        let worst = train(size)?
+            .iter()
+            .zip(&whole)
+            .map(|(a, b)| (a - b).abs() / b.abs().max(1.0))
+            .fold(0.0, f32::max);
+        assert!(worst < 1e-4, "{} in batches of {size}: off by {worst}", std::any::type_name::<M>());
+    }
+    Ok(())
+}
+
+#[test]
+fn ready_made_objectives_can_be_cut() -> Result<()> {
+    use omega::data::image::{BoxedImages, Object, Transform};
+    use omega::models::Word2Vec;
+    use omega::models::detection::{Yolo, YoloLoss};
+    use omega::models::generative::{Vae, VqVae};
+
+    let mask = Tensor::from_vec([1, 1, 0, 0, 0, 0, 1, 1, 1, 0, 1, 0].map(|kept| kept == 1).into(), &[4, 3])?;
+    let ids = |count: u32| (0..count).map(|at| at * 5 % 9).collect();
+    let words =
+        InMemory::new((Tensor::from_vec(ids(12), &[4, 3])?, mask, Tensor::from_vec(ids(8), &[4, 2])?))?;
+    assert_cuts_agree(words.clone(), Word2Vec::<9, 4>::skip_gram_loss)?;
+    assert_cuts_agree(words, Word2Vec::<9, 4>::cbow_loss)?;
+
+    let images = InMemory::new(Tensor::<shape![Batch, 2, 8, 8]>::normal(&[3], 0))?;
+    assert_cuts_agree(images.clone(), VqVae::<2, 8, 2, 5, 3, 8>::loss)?;
+    // `Vae::loss`, with the posterior's mean in place of a sample.
+    assert_cuts_agree(images, |vae: &Vae<3, 2, 8, 2, 5, 8>, images, cx| {
+        let labels = Tensor::zeros(&[images.size(Batch)]);
+        let posterior = vae.encode(images, &labels, cx);
+        mse(&vae.decode(&posterior.mean, &labels, cx), images)
+            + posterior.divergence().sum_all() * (40.0 / images.len() as f32)
+    })?;
+
+    type Images = shape![Batch, 1, Height, Width];
+    let object = |left: f32| Object { bounds: [left, 2.0, left + 8.0, 12.0].into(), class: 1 };
+    let objects = vec![vec![object(1.0), object(7.0)], vec![], vec![object(4.0)]];
+    let boxed =
+        BoxedImages::from_tensor(&Tensor::<Images>::normal(&[3, 16, 16], 0).sigmoid(), objects, &["a", "b"])?;
+    assert_cuts_agree(
+        boxed.transformed::<Images>(Transform::new())?,
+        |model: &Yolo<2, 1, 16, 2>, (x, objects), cx| {
+            YoloLoss::new().of(&model.forward(x.clone(), cx), objects)
+        },
+    )
 }

@@ -19,6 +19,14 @@ pub(super) struct Batch {
     pub examples: usize,
 }
 
+/// The gradients of `part` times its weight. A graph may have computed them already.
+fn weighted_gradients(part: &Part, replayed: Option<Gradients>) -> Gradients {
+    let weight = part.weight() as f32;
+    let Some(mut grads) = replayed else { return Backprop::new().run_weighted(&part.loss, weight) };
+    grads.scale(weight);
+    grads
+}
+
 impl Fit<'_, '_> {
     /// The loss is that of all replicas on replica 0, and 0 on the others.
     pub(super) fn gradients(&mut self, batches: &[Batch]) -> Result<(Mean, Gradients)> {
@@ -28,8 +36,8 @@ impl Fit<'_, '_> {
             return Ok((Mean::of(read(&part.loss), part.weight()), grads));
         }
 
-        // Gradients times their counts, for as long as each loss is one mean and so needs no other's count.
-        let (mut pool, mut counted, mut last) = (Pool::default(), Some(Gradients::new()), None);
+        // While each loss is one mean, its gradients times its count can be summed before the others' counts are known.
+        let (mut pool, mut weighted_sum, mut last) = (Pool::default(), Some(Gradients::new()), None);
         let own: Vec<_> = batches.iter().filter(|batch| batch.examples > 0).collect();
         for (done, &batch) in own.iter().enumerate() {
             let replays = self.settings.replays_graphs && self.learner.is_one_mean();
@@ -42,26 +50,22 @@ impl Fit<'_, '_> {
                 "fit: the loss depends on no parameter that trains"
             );
             pool.add(&part);
-            // The last keeps its tape until the counts are known, and so overlaps with the exchange of gradients.
-            let waits = done + 1 == own.len() && replayed.is_none();
-            counted.take_if(|_| !waits && !part.is_one_mean());
-            if let Some(sum) = counted.as_mut().filter(|_| !waits && part.weight() > 0.0) {
-                let weight = part.weight() as f32;
-                *sum += catching(|| match replayed {
-                    Some(mut grads) => {
-                        grads.scale(weight);
-                        grads
-                    }
-                    None => Backprop::new().run_weighted(&part.loss, weight),
-                })?;
+            // The last batch's backward pass waits for the counts, and so overlaps with the exchange of gradients.
+            let is_last = done + 1 == own.len();
+            let waits = is_last && replayed.is_none();
+            if !waits {
+                weighted_sum.take_if(|_| !part.is_one_mean());
+                if let Some(sum) = weighted_sum.as_mut().filter(|_| part.weight() > 0.0) {
+                    *sum += catching(|| weighted_gradients(&part, replayed))?;
+                }
             }
-            last = (done + 1 == own.len()).then_some((part, waits));
+            last = is_last.then_some((part, waits));
         }
         let pool = pool.over(self.settings.replica())?;
 
         let waiting = last.as_ref().filter(|(_, waits)| *waits).map(|(part, _)| part);
         let mut grads = Gradients::new();
-        match counted.filter(|_| pool.is_alike()) {
+        match weighted_sum.filter(|_| pool.is_alike()) {
             Some(sum) => {
                 grads = sum;
                 grads.scale(pool.weight().recip() as f32);
