@@ -28,7 +28,7 @@ impl Message {
         self.tag(field, VARINT).varint(number as u64)
     }
 
-    #[allow(dead_code, reason = "only ONNX has lists, and it is optional")]
+    #[cfg(feature = "onnx")]
     pub fn ints(self, field: u64, numbers: impl IntoIterator<Item = i64>) -> Self {
         numbers.into_iter().fold(self, |message, number| message.int(field, number))
     }

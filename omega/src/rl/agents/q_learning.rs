@@ -180,7 +180,7 @@ impl Learner for Table {
     }
 
     fn set_weights(&mut self, path: &Path, weights: NamedTensors) -> Result<()> {
-        self.fill(weights).map_err(|problem| Error::format(path, problem))
+        self.fill(weights).map_err(|problem| Error::Format { path: path.into(), problem })
     }
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {

@@ -65,9 +65,9 @@ impl FromStr for Maze {
 
 fn read(path: &Path, encoding: &str) -> Result<Maze> {
     if fs::metadata(path).is_ok_and(|file| file.len() > MAX_BYTES) {
-        return Err(Error::format(path, too_large()));
+        return Err(Error::Format { path: path.into(), problem: too_large() });
     }
-    parse(&read_text_as(path, encoding)?).map_err(|problem| Error::format(path, problem))
+    parse(&read_text_as(path, encoding)?).map_err(|problem| Error::Format { path: path.into(), problem })
 }
 
 fn too_large() -> String {
