@@ -48,7 +48,9 @@ fn methods(owner: &str) -> BTreeSet<String> {
 #[track_caller]
 fn assert_used(owner: &str, folder: &str) {
     let tests: String = sources(folder).iter().map(|source| code(source)).collect();
-    let used: BTreeSet<_> = words(&tests).collect();
+    let lists =
+        include_str!("elementwise.rs").split("namesakes![").skip(1).filter_map(|rest| rest.split(']').next());
+    let used: BTreeSet<_> = words(&tests).chain(lists.flat_map(words)).collect();
     let methods = methods(owner);
     assert!(tests.is_empty() || ["matmul", "sin", "var_keep"].iter().all(|&name| methods.contains(name)));
     let missing: Vec<_> = methods.iter().filter(|name| !used.contains(name.as_str())).collect();

@@ -1,16 +1,25 @@
 //! Functions of each element, arithmetic, comparisons and masks.
 
-use omega::{DType, DynTensor};
+use omega::{DType, DynTensor, Tensor};
 
 use super::{Row, op};
 
-/// Rows for functions that have PyTorch's name and no settings. The Python side reads this list too.
+/// Rows for functions that have PyTorch's name and no settings. The Python side reads these lists too. Each one's typed
+/// method is checked here, so that a new function needs no other test.
 macro_rules! namesakes {
     (two: $($name:ident),*) => {
-        vec![$(op(stringify!($name), |x| x[0].$name(&x[1]))),*]
+        vec![$(namesakes!(@row $name(&y) |x| x[0].$name(&x[1]))),*]
     };
+    (@row $name:ident($(&$y:ident)?) $call:expr) => {{
+        let x = Tensor::from([0.25f32, 0.5]);
+        let untyped: fn(&[DynTensor]) -> DynTensor = $call;
+        $(let $y = Tensor::from([0.75f32, -2.0]);)?
+        let expected = untyped(&[x.as_dyn().clone(), $($y.as_dyn().clone())?]);
+        assert_eq!(x.$name($(&$y)?).to_vec(), expected.to_vec::<f32>(), stringify!($name));
+        op(stringify!($name), untyped)
+    }};
     ($($name:ident),*) => {
-        vec![$(op(stringify!($name), |x| x[0].$name())),*]
+        vec![$(namesakes!(@row $name() |x| x[0].$name())),*]
     };
 }
 
