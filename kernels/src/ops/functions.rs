@@ -90,6 +90,7 @@ functions! {
         Mul "mul" => a * b, "times(a, b)";
         Div "div" => a / b, "quotient(a, b, fault)";
         Pow "pow" => a.powf(b), "pow(a, b)";
+        Atan2 "atan2" => a.atan2(b), "atan2(a, b)";
         Minimum "minimum" => minimum(a, b), "minimum(a, b)";
         Maximum "maximum" => maximum(a, b), "maximum(a, b)";
         /// `b` may be the output as well: it has the input's sign.

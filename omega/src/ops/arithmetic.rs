@@ -1,5 +1,7 @@
 //! Functions of two tensors, or of a tensor and a number.
 
+use std::f64::consts::PI;
+
 use omega_kernels::ops::elementwise;
 use omega_kernels::ops::functions::{Binary, GELU_CUBIC, SQRT_2_OVER_PI};
 use omega_kernels::{Array, Element, Scalar};
@@ -7,6 +9,7 @@ use omega_kernels::{Array, Element, Scalar};
 use super::operand::{DynOperand, Joint, Operand, beside, kernel_operand};
 use crate::error::OrPanic;
 use crate::shape::{Broadcast, Shape};
+use crate::tape::watch::Inputs;
 use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
@@ -51,6 +54,14 @@ impl Op for Arithmetic {
         Some(OpKind::Binary(self.function).with(self.scalar))
     }
 
+    fn decompose(&self, inputs: Inputs<'_>) -> Option<DynTensor> {
+        let side = |i: usize| inputs[i].cloned().or_else(|| Some(inputs[1 - i]?.full_like(self.scalar?)));
+        match self.function {
+            Binary::Atan2 => Some(plain_atan2(&side(0)?, &side(1)?)),
+            _ => None,
+        }
+    }
+
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
         match self.function {
             Binary::Add | Binary::Sub => {}
@@ -83,6 +94,7 @@ impl Op for Arithmetic {
                 let constant = b().eq(0.0);
                 grad * b() * a().pow(&constant.where_(1.0, &(b() - 1.0)))
             }
+            Binary::Atan2 => grad * over_squared_radius(&b(), &a()),
             Binary::Minimum => chosen(a().gt(&b()).not()),
             Binary::Maximum => chosen(a().lt(&b()).not()),
             _ => again(1),
@@ -96,6 +108,7 @@ impl Op for Arithmetic {
                 let base = a().eq(0.0).and(&b().ge(0.0)).where_(1.0, &a());
                 grad * base.pow(&b()) * base.log()
             }
+            Binary::Atan2 => -(grad * over_squared_radius(&a(), &b())),
             Binary::Minimum => chosen(a().lt(&b()).not()),
             Binary::Maximum => chosen(a().gt(&b()).not()),
             Binary::ReluGrad => grad.zeros_like(),
@@ -114,6 +127,20 @@ impl Op for Arithmetic {
         }
         Ok(())
     }
+}
+
+/// `x / (x² + y²)`, and 0 at the origin.
+fn over_squared_radius(x: &DynTensor, y: &DynTensor) -> DynTensor {
+    let squared = x.square() + y.square();
+    x / squared.masked_fill(&squared.eq(0.0), 1.0)
+}
+
+fn plain_atan2(y: &DynTensor, x: &DynTensor) -> DynTensor {
+    // The reciprocal tells -0 from 0.
+    let sign = |value: &DynTensor| value.lt(0.0).or(&value.recip().lt(0.0)).where_(-1.0, &value.ones_like());
+    let ratio = y.abs().eq(&x.abs()).where_(&y.abs().sign(), &(y / x).abs());
+    let acute = ratio.atan();
+    sign(x).lt(0.0).where_(&(PI - &acute), &acute) * sign(y)
 }
 
 fn gelu_curvature(x: &DynTensor) -> DynTensor {
@@ -156,6 +183,8 @@ macro_rules! methods {
 methods! {
     /// Each element to the power of the matching element of `other`.
     pow Pow Float;
+    /// The angle of each point `(other, self)`, from -π to π.
+    atan2 Atan2 Float;
     /// The smaller of each pair. A NaN on either side gives NaN.
     minimum Minimum Element;
     /// The larger of each pair. A NaN on either side gives NaN.

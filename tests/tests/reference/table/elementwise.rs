@@ -65,7 +65,7 @@ fn assignments(x: &[DynTensor]) -> DynTensor {
 }
 
 fn binary() -> Vec<Row> {
-    let mut rows: Vec<Row> = namesakes![two:];
+    let mut rows: Vec<Row> = namesakes![two: atan2];
     rows.extend([
         op("add", |x| &x[0] + &x[1])
             .integers()
