@@ -21,6 +21,9 @@ mod manual {
     #[doc = include_str!("../../docs/adding-an-op.md")]
     struct AddingAnOp;
 
+    #[doc = include_str!("../../docs/extending.md")]
+    struct Extending;
+
     #[doc = include_str!("../../docs/autodiff.md")]
     struct Autodiff;
 

@@ -39,7 +39,7 @@ pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, epilogue: E
         nodes = rest;
         while let [Node::Layer(next), rest @ ..] = nodes
             && !Needs::UNFUSED.are_felt()
-            && let Some(longer) = next.as_epilogue(cx).and_then(|work| own.then(work))
+            && let Some(longer) = offer(*next, cx).and_then(|work| own.then(work))
         {
             (own, nodes) = (longer, rest);
         }
@@ -57,6 +57,11 @@ pub fn run_chain(mut nodes: &[Node<'_>], mut x: DynTensor, cx: &Ctx, epilogue: E
         }
     }
     epilogue.apply(x)
+}
+
+/// No gradient flows back through a fused scale and shift.
+fn offer<'a>(layer: &'a dyn Run, cx: &Ctx) -> Option<EpilogueOp<'a>> {
+    layer.as_epilogue(cx).filter(|work| !(matches!(work, EpilogueOp::Affine(_)) && cx.is_recording()))
 }
 
 #[track_caller]
@@ -83,7 +88,7 @@ fn run_node(node: &Node<'_>, mut x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>)
     }
 }
 
-/// Runs the other branches before the first, whose last layer then adds their sum on its way out.
+/// Runs the other branches before the first, whose last layer then adds their sum in its epilogue.
 #[track_caller]
 fn run_sum(branches: &[&[Node<'_>]], x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
     let (first, others) = match branches {

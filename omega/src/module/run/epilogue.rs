@@ -7,7 +7,7 @@ use crate::ops::Fused;
 
 /// A layer that scales and shifts each position of axis 1 by constants, as a batch norm does outside training.
 ///
-/// Offer it only in a pass that is not recording, since no gradient flows back through it.
+/// A network fuses it only in a pass with no tape.
 pub trait ChannelAffine {
     /// The scale and the shift, each `[channels]`.
     fn scale_and_shift(&self) -> [DynTensor; 2];
