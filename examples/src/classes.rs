@@ -40,7 +40,7 @@ pub fn load(folder: &Path) -> Result<Vec<String>> {
 }
 
 /// The report on one `input`, from a batch of its logits alone.
-pub fn likeliest<Classes: Dim>(logits: &Tensor<(Batch, Classes)>, names: &[String], input: &str) -> Value {
+pub fn top_class<Classes: Dim>(logits: &Tensor<(Batch, Classes)>, names: &[String], input: &str) -> Value {
     let probability = f64::from(logits.softmax(Last).max_all().item());
     let class = &names[logits.argmax(Last).to_vec()[0] as usize];
     json!({ "input": input, "class": class, "probability": (probability * 1e4).round() / 1e4 })

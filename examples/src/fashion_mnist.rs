@@ -1,4 +1,4 @@
-//! Fashion-MNIST: 28×28 grey pictures of ten kinds of garment.
+//! Fashion-MNIST: 28×28 grey images of ten kinds of garment.
 
 use std::path::{Path, PathBuf};
 
@@ -21,10 +21,10 @@ pub const SHIPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/fashion-mni
 const PIXEL_MEAN: f32 = 0.286;
 const PIXEL_DEVIATION: f32 = 0.353;
 
-/// Pictures with pixels from 0 to 255, and their classes.
+/// Images with pixels from 0 to 255, and their classes.
 pub type Raw = (Tensor<shape![Batch, 28, 28], u8>, Tensor<shape![Batch], u32>);
 
-/// Normalised pictures and their classes.
+/// Normalised images and their classes.
 pub type Normalised = (Tensor<shape![Batch, 1, 28, 28]>, Tensor<shape![Batch], u32>);
 
 /// Reads the `train-` files of `folder`.

@@ -12,7 +12,7 @@ use omega::prelude::*;
 use omega::{Error, Result};
 use serde_json::{Value, json};
 
-use crate::scenes::{self, Pictures, Scene, Scenes};
+use crate::scenes::{self, ImageBatch, Scene, Scenes};
 use crate::{Common, Training, classes, count_in, fashion_mnist};
 
 dims! {
@@ -28,14 +28,14 @@ const PEAK_LR: f64 = 5e-3;
 const TEST_SEED: u64 = u64::MAX;
 /// How many scenes stand for all, where anchors are fitted.
 const SAMPLED_SCENES: usize = 1000;
-/// The sheet of test pictures has so many rows and columns, and each picture about so many pixels on a side.
+/// The sheet of test images has so many rows and columns, and each image about so many pixels on a side.
 const SHEET: [usize; 2] = [2, 4];
 const SHOWN_SIDE: usize = 256;
 
-/// One picture in red, green and blue.
-pub type Picture = Tensor<shape![3, Height, Width], u8>;
-/// A batch of pictures with their labels.
-pub type Examples<A> = (Tensor<Pictures>, <A as Annotation>::Batch<Height, Width>);
+/// One image in red, green and blue.
+pub type Image = Tensor<shape![3, Height, Width], u8>;
+/// A batch of images with their labels.
+pub type Examples<A> = (Tensor<ImageBatch>, <A as Annotation>::Batch<Height, Width>);
 
 /// The flags of both programs.
 #[derive(clap::Args, Debug)]
@@ -43,7 +43,7 @@ pub struct Locating {
     /// A folder with Fashion-MNIST's four files, from which the scenes are composed [default: the shipped slice]
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
-    /// Train on the labelled pictures in this folder instead of scenes
+    /// Train on the labelled images in this folder instead of scenes
     #[arg(long, value_name = "DIR", conflicts_with = "data")]
     pub folder: Option<PathBuf>,
     /// The encoding of the folder's label files, such as windows-1252
@@ -52,13 +52,13 @@ pub struct Locating {
     /// How the folder's classes are read.
     #[command(flatten)]
     pub reading: classes::Reading,
-    /// The side of the square that a folder's pictures are scaled into: a multiple of 16
+    /// The side of the square that a folder's images are scaled into: a multiple of 16
     #[arg(long, value_name = "PIXELS", default_value_t = 128, requires = "folder", value_parser = side)]
     pub size: usize,
-    /// Never mirror a folder's pictures, as digits and letters need
+    /// Never mirror a folder's images, as digits and letters need
     #[arg(long, requires = "folder")]
     pub no_flip: bool,
-    /// Steps of 16 pictures [default: what takes a few minutes]
+    /// Steps of 16 images [default: what takes a few minutes]
     #[arg(long, value_parser = count_in(1..=10_000_000))]
     pub steps: Option<usize>,
     /// How many scenes to test on
@@ -67,8 +67,8 @@ pub struct Locating {
     /// Use the model that --out saved here, instead of training one
     #[arg(long, value_name = "DIR", conflicts_with_all = ["data", "folder", "steps"], requires = "predict")]
     pub model: Option<PathBuf>,
-    /// Pictures to run the model on. With --out, the results are drawn on copies
-    #[arg(long, value_name = "PICTURE", num_args = 1..)]
+    /// Images to run the model on. With --out, the results are drawn on copies
+    #[arg(long, value_name = "IMAGE", num_args = 1..)]
     pub predict: Vec<PathBuf>,
     /// Where the run writes.
     #[command(flatten)]
@@ -97,7 +97,7 @@ pub struct Task<A: Annotation> {
     steps: usize,
 }
 
-/// A network with the side of the pictures that it learned from, so that the two are saved together.
+/// A network with the side of the images that it learned from, so that the two are saved together.
 #[model]
 pub struct Trained<Net> {
     /// The network.
@@ -149,12 +149,10 @@ impl Locating {
         let (side, seed) = (self.size, self.common.seed);
         let [train, test] = all.own_split().unwrap_or_else(|| all.split([0.8, 0.2], seed));
         if test.is_empty() || all.classes().is_empty() {
-            let (pictures, classes) = (all.len(), all.classes().len());
+            let (images, classes) = (all.len(), all.classes().len());
             return Err(Error::Format {
                 path: folder.into(),
-                problem: format!(
-                    "it takes three pictures and a class, but there are {pictures} and {classes}"
-                ),
+                problem: format!("it takes three images and a class, but there are {images} and {classes}"),
             });
         }
         let mut augment = Transform::new()
@@ -165,13 +163,13 @@ impl Locating {
         }
         let (train, test) = (train.preload(&fitted(side))?, test.preload(&fitted(side))?);
         Ok(Task {
-            // A last batch of a few pictures would upset the batch norms.
+            // A last batch of a few images would upset the batch norms.
             train: train
-                .transformed::<Pictures>(augment)?
+                .transformed::<ImageBatch>(augment)?
                 .batches(BATCH.min(train.len()))
                 .shuffled(seed)
                 .drop_last(),
-            test: test.transformed::<Pictures>(Transform::new())?.batches(BATCH),
+            test: test.transformed::<ImageBatch>(Transform::new())?.batches(BATCH),
             labels: train.labels().into(),
             classes: all.classes().into(),
             side,
@@ -198,7 +196,7 @@ impl Locating {
         Ok(model)
     }
 
-    /// Trains, measures the trainer's metrics on the test pictures, and reports.
+    /// Trains, measures the trainer's metrics on the test images, and reports.
     pub fn fit<Net: Module, A: Annotation>(
         &self,
         trainer: Trainer<'_, Net, Examples<A>>,
@@ -220,9 +218,7 @@ impl Locating {
         });
         for (name, score) in trainer.evaluate(&task.test)?.iter() {
             if score.is_nan() && name != "loss" {
-                eprintln!(
-                    "note: there is no {name}: the test pictures have no labels, or the model gives NaN"
-                );
+                eprintln!("note: there is no {name}: the test images have no labels, or the model gives NaN");
                 continue;
             }
             report[if name == "loss" { "test_loss" } else { name }] = rounded(score, 4).into();
@@ -231,44 +227,44 @@ impl Locating {
         Ok(report)
     }
 
-    /// Writes the model, a test picture as `example.png`, and `test.png`: several, as `draw` marks them.
+    /// Writes the model, a test image as `example.png`, and `test.png`: several, as `draw` marks them.
     pub fn save<Net: Module, A: Annotation>(
         &self,
         model: &Trained<Net>,
         task: &Task<A>,
-        draw: impl Fn(Tensor<Pictures>, &Placement, &Picture) -> Result<(Value, Picture)>,
+        draw: impl Fn(Tensor<ImageBatch>, &Placement, &Image) -> Result<(Value, Image)>,
     ) -> Result<()> {
         let Some(out) = &self.training.out else { return Ok(()) };
         model.save(out.join("model.safetensors"))?;
         classes::save(out, &model.classes)?;
-        let Some((pictures, _)) = task.test.iter().next().transpose()? else { return Ok(()) };
-        write_image(out.join("example.png"), &pictures.select(Batch, 0))?;
+        let Some((images, _)) = task.test.iter().next().transpose()? else { return Ok(()) };
+        write_image(out.join("example.png"), &images.select(Batch, 0))?;
         let (zoom, mut drawn) = (SHOWN_SIDE.div_ceil(task.side), Vec::new());
-        for row in 0..pictures.size(Batch).min(SHEET[0] * SHEET[1]) {
+        for row in 0..images.size(Batch).min(SHEET[0] * SHEET[1]) {
             let large =
-                pictures.select(Batch, row).repeat_interleave(Height, zoom).repeat_interleave(Width, zoom);
-            let large: Picture = (large * 255.0).round().cast::<u8>().into_dyn().into_typed()?;
+                images.select(Batch, row).repeat_interleave(Height, zoom).repeat_interleave(Width, zoom);
+            let large: Image = (large * 255.0).round().cast::<u8>().into_dyn().into_typed()?;
             let (_, place) = fitted(task.side).apply_placed::<shape![3, Height, Width]>(&large)?;
-            let own = pictures.narrow(Batch, row, 1).to(self.common.device);
+            let own = images.narrow(Batch, row, 1).to(self.common.device);
             drawn.push(draw(own, &place.reversed(), &large)?.1);
         }
         write_image(out.join("test.png"), &image_grid(&Tensor::stack_all(&drawn, At::<0>, Batch), SHEET[1]))
     }
 
-    /// Adds what `find` makes of each picture of `--predict` to the report. It gets the picture as the model takes
-    /// it, the way back from there, and the picture itself to draw on.
+    /// Adds what `find` makes of each image of `--predict` to the report. It gets the image as the model takes
+    /// it, the way back from there, and the image itself to draw on.
     pub fn predict<Net>(
         &self,
         model: &Trained<Net>,
         mut report: Value,
-        find: impl Fn(Tensor<Pictures>, &Placement, &Picture) -> Result<(Value, Picture)>,
+        find: impl Fn(Tensor<ImageBatch>, &Placement, &Image) -> Result<(Value, Image)>,
     ) -> Result<Value> {
         let (transform, mut predictions) = (fitted(model.side.value().item() as usize), Vec::new());
         for (number, path) in (1..).zip(&self.predict) {
-            let picture = read_image(path)?;
-            let (input, place) = transform.apply_placed::<shape![3, Height, Width]>(&picture)?;
+            let image = read_image(path)?;
+            let (input, place) = transform.apply_placed::<shape![3, Height, Width]>(&image)?;
             let batch = input.unsqueeze(At::<0>).rename(At::<0>, Batch).to(self.common.device);
-            let (mut found, drawing) = find(batch, &place.reversed(), &picture)?;
+            let (mut found, drawing) = find(batch, &place.reversed(), &image)?;
             found["input"] = path.to_string_lossy().into();
             if let Some(out) = &self.training.out {
                 let copy =

@@ -11,16 +11,16 @@ use crate::fashion_mnist::Raw;
 pub const SIDE: usize = 64;
 
 const MOST_GARMENTS: usize = 4;
-/// The least and the greatest height that a garment's picture is scaled to.
+/// The least and the greatest height that a garment's image is scaled to.
 const HEIGHTS: [usize; 2] = [18, 36];
-/// Darker pixels are the background of a garment's picture.
+/// Darker pixels are the background of a garment's image.
 const DARKEST: f32 = 0.08;
 /// Two boxes share at most this much of the smaller. A garment that finds no such place in so many tries is left out.
 const MOST_SHARED: f32 = 0.4;
 const TRIES: usize = 50;
 
 /// Red, green and blue, from 0 to 1.
-pub type Pictures = shape![Batch, 3, Height, Width];
+pub type ImageBatch = shape![Batch, 3, Height, Width];
 
 /// One scene.
 pub struct Scene {
@@ -65,7 +65,7 @@ impl<A> Scenes<A> {
 }
 
 impl<A: Annotation> Dataset for Scenes<A> {
-    type Batch = (Tensor<Pictures>, A::Batch<Height, Width>);
+    type Batch = (Tensor<ImageBatch>, A::Batch<Height, Width>);
 
     fn len(&self) -> usize {
         self.count
@@ -96,10 +96,9 @@ struct Garment {
 
 impl Garment {
     fn draw(garments: &InMemory<Raw>, random: &mut Random) -> Result<Self> {
-        let (picture, class) = garments.batch(&Samples::eval([random.below(garments.len())]))?;
+        let (image, class) = garments.batch(&Samples::eval([random.below(garments.len())]))?;
         let side = HEIGHTS[0] + random.below(HEIGHTS[1] - HEIGHTS[0] + 1);
-        let levels =
-            Transform::new().resize(side, side).apply::<shape![1, Height, Width]>(&picture)?.to_vec();
+        let levels = Transform::new().resize(side, side).apply::<shape![1, Height, Width]>(&image)?.to_vec();
         let lit = levels.into_iter().enumerate().filter(|&(_, level)| level >= DARKEST);
         let mut pixels: Vec<_> = lit.map(|(at, level)| (at % side, at / side, level)).collect();
         let (left, top) =

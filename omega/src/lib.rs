@@ -21,7 +21,7 @@
 //! | Declare a model | [`network!`], [`macro@model`], and the layers in [`nn`] |
 //! | Compute | [`Tensor`], and [`DynTensor`] where a shape is not known in advance |
 //! | Start from a ready-made or pretrained model | [`models`] |
-//! | Read tables, pictures and text | [`data`] |
+//! | Read tables, images and text | [`data`] |
 //! | Train | [`train`], [`loss`], [`optim`], and [`tape`] for more than `backward` |
 //! | See a run or a model | [`metrics`], [`report`] and [`inspect`] |
 //! | Learn from rewards | [`rl`] |

@@ -9,7 +9,7 @@ use crate::{Ctx, DynTensor, Module, Tensors};
 /// Gives `block(module, input, cx)`, but keeps only `input` for the backward pass, which runs `block` again.
 ///
 /// The second run draws the same random numbers, sees the weights as they were in the first, and updates no buffer
-/// of the model. The gradients have the same bits as without `recompute`. A pass with no tape, or one that
+/// of the model. The gradients are bit-identical to those without `recompute`. A pass with no tape, or one that
 /// continues a [`Past`](crate::module::Past), just calls `block`.
 ///
 /// Several inputs or outputs are a tuple, and `block` may capture anything else, such as a mask. It must compute the

@@ -47,8 +47,8 @@ fn a_u_net_takes_a_step() {
     let masks =
         Tensor::<shape![Batch, 16, 32], u32>::from_vec([0, 0, 1, 1, 2, 2, 2, IGNORE].repeat(128), &[2])
             .unwrap();
-    let pictures = Tensor::<shape![Batch, 1, 16, 32]>::normal(&[2], 0);
-    follows_the_cpu(model, (pictures, masks), |model, (pictures, masks), cx| {
-        segmentation_loss(&model.forward(pictures.clone(), cx), masks)
+    let images = Tensor::<shape![Batch, 1, 16, 32]>::normal(&[2], 0);
+    follows_the_cpu(model, (images, masks), |model, (images, masks), cx| {
+        segmentation_loss(&model.forward(images.clone(), cx), masks)
     });
 }

@@ -134,7 +134,7 @@ def fashion_keeps_its_accuracy(model: Path, options: list[str]) -> bool:
     [logits] = open_session(model, LEVELS[1]).run(["logits"], {"pixels": (pixels / 255 - 0.286) / 0.353})
     accuracy = float(np.mean(logits.argmax(1) == read_idx("t10k-labels-idx1-ubyte.gz", 8)))
     print(f"fashion --onnx: an accuracy of {accuracy} on ONNX Runtime, and of {reported} on omega")
-    # One picture on the edge between two classes may fall either way.
+    # One image on the edge between two classes may fall either way.
     return abs(accuracy - reported) < 1.5 / len(pixels)
 
 

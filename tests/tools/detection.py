@@ -52,17 +52,17 @@ def suppression() -> Stored:
 
 
 def coco_of(rows: Tensor, classes: int) -> COCO:
-    """The rows of each picture are boxes with a class, which is -1 in an empty one, and perhaps a score."""
+    """The rows of each image are boxes with a class, which is -1 in an empty one, and perhaps a score."""
     notes: list[dict[str, object]] = []
-    for picture, own in enumerate(rows.tolist()):
+    for image, own in enumerate(rows.tolist()):
         for left, top, right, bottom, label, *score in own:
             if label >= 0:
                 box = [left, top, right - left, bottom - top]
-                note = {"id": len(notes) + 1, "image_id": picture, "category_id": int(label), "bbox": box}
+                note = {"id": len(notes) + 1, "image_id": image, "category_id": int(label), "bbox": box}
                 notes.append(note | {"area": box[2] * box[3], "iscrowd": 0, "score": sum(score)})
     coco = COCO()
     coco.dataset = {
-        "images": [{"id": picture} for picture in range(len(rows))],
+        "images": [{"id": image} for image in range(len(rows))],
         "categories": [{"id": label} for label in range(classes)],
         "annotations": notes,
     }
@@ -72,19 +72,19 @@ def coco_of(rows: Tensor, classes: int) -> COCO:
 
 def average_precision() -> Stored:
     """Class 3 is never detected, class 4 has no objects, and scores tie."""
-    pictures, slots, guesses = 12, 8, 120
-    objects = torch.cat([random_boxes(pictures * slots), torch.randint(-1, 4, (pictures * slots, 1))], 1)
-    objects = objects.view(pictures, slots, 5)
+    images, slots, guesses = 12, 8, 120
+    objects = torch.cat([random_boxes(images * slots), torch.randint(-1, 4, (images * slots, 1))], 1)
+    objects = objects.view(images, slots, 5)
     near = objects.repeat(1, guesses // slots, 1)
-    error = torch.rand(pictures, guesses, 1) * 4
-    boxes = near[..., :4] + (torch.rand(pictures, guesses, 4) - 0.5) * error * 2.5
+    error = torch.rand(images, guesses, 1) * 4
+    boxes = near[..., :4] + (torch.rand(images, guesses, 4) - 0.5) * error * 2.5
     boxes[..., 2:] = boxes[..., 2:].maximum(boxes[..., :2] + 1)
     classes = torch.where(torch.rand(error.shape) < 0.1, torch.randint(3, error.shape), near[..., 4:])
     classes[classes == 3] = 4
     scores = ((torch.rand(error.shape) + 4 - error) * 10).round() / 50
     detections = torch.cat([boxes, classes, scores], 2)
     detections[3:, 12:, 4] = -1
-    # A picture with no objects, one with no detections, and one with more of a class than count.
+    # An image with no objects, one with no detections, and one with more of a class than count.
     objects[4, :, 4], detections[5, :, 4], detections[0, :, 4] = -1, -1, 0
     scoring = COCOeval(coco_of(objects, 5), coco_of(detections, 5), "bbox")
     scoring.evaluate()
@@ -120,8 +120,8 @@ def regions() -> Stored:
 
 def unet() -> Stored:
     """With one channel at the full size, and one convolution in each block. The names are omega's."""
-    pictures = torch.randn(2, 3, 32, 16)
-    stored = {"pictures": pictures}
+    images = torch.randn(2, 3, 32, 16)
+    stored = {"pictures": images}
 
     def run(name: str, layer: nn.Module, x: Tensor) -> Tensor:
         stored.update({f"unet.{name}.{key}": value for key, value in layer.named_parameters()})
@@ -131,7 +131,7 @@ def unet() -> Stored:
         x = run(f"{name}.first.conv", nn.Conv2d(x.shape[1], width, 3, padding=1, bias=False), x)
         return run(f"{name}.first.bn", nn.BatchNorm2d(width), x).relu()
 
-    x, skips = pictures, []
+    x, skips = images, []
     for level in range(4):
         skips.append(block(f"down{level + 1}", x, 2**level))
         x = F.max_pool2d(skips[-1], 2)

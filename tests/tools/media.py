@@ -42,28 +42,28 @@ def transforms() -> None:
     torch.manual_seed(0)
     pixels = torch.randint(0, 256, (3, 13, 18), dtype=torch.uint8)
     pixels[:, 0, :3] = torch.tensor([0, 128, 255])
-    picture, floats = F.to_pil_image(pixels), pixels[:1] / 255
-    pictures = {
-        "shorter": F.resize(picture, 8),
-        "crop": F.center_crop(picture, [6, 5]),
-        "crop_larger": F.center_crop(picture, [16, 9]),
-        "pad": F.pad(picture, 2),
-        "reflect": F.pad(picture, 2, padding_mode="reflect"),
-        "flip": F.hflip(picture),
-        "vertical_flip": F.vflip(picture),
-        "grey": F.rgb_to_grayscale(picture),
+    image, floats = F.to_pil_image(pixels), pixels[:1] / 255
+    images = {
+        "shorter": F.resize(image, 8),
+        "crop": F.center_crop(image, [6, 5]),
+        "crop_larger": F.center_crop(image, [16, 9]),
+        "pad": F.pad(image, 2),
+        "reflect": F.pad(image, 2, padding_mode="reflect"),
+        "flip": F.hflip(image),
+        "vertical_flip": F.vflip(image),
+        "grey": F.rgb_to_grayscale(image),
     }
     for quality in ["brightness", "contrast", "saturation"]:
         for factor in [0.6, 1.4]:
-            pictures[f"{quality}_{factor}"] = getattr(F, f"adjust_{quality}")(picture, factor)
+            images[f"{quality}_{factor}"] = getattr(F, f"adjust_{quality}")(image, factor)
     stored = {"source": pixels}
     for mode in [InterpolationMode.BILINEAR, InterpolationMode.BICUBIC]:
         for size in [[4, 5], [20, 23], [13, 7], [1, 1]]:
-            pictures[f"{mode.value}_{size[0]}x{size[1]}"] = F.resize(picture, size, mode)
+            images[f"{mode.value}_{size[0]}x{size[1]}"] = F.resize(image, size, mode)
         stored[f"float_{mode.value}"] = F.resize(floats, [5, 22], mode, antialias=True)
-    stored |= {name: F.pil_to_tensor(result) for name, result in pictures.items()}
+    stored |= {name: F.pil_to_tensor(result) for name, result in images.items()}
     stored |= {f"hue_{turn}": (F.adjust_hue(pixels / 255, turn) * 255).round().byte() for turn in [-0.5, 0.1]}
-    small = F.center_crop(F.resize(picture, 7, InterpolationMode.BICUBIC), [6, 6])
+    small = F.center_crop(F.resize(image, 7, InterpolationMode.BICUBIC), [6, 6])
     stored["pipeline"] = F.normalize(F.to_tensor(small), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     save_file(
         {name: tensor.contiguous() for name, tensor in stored.items()}, STORED / "transforms.safetensors"
@@ -74,16 +74,16 @@ def formats() -> None:
     """Red on top and blue below, 16 wide and 24 high, once upright."""
     folder = STORED / "formats"
     folder.mkdir(exist_ok=True)
-    picture = Image.new("RGB", (16, 24), "blue")
-    picture.paste("red", (0, 0, 16, 12))
-    picture.save(folder / "lossless.webp", lossless=True)
-    picture.save(folder / "plain.gif")
-    picture.convert("P", palette=Image.Palette.ADAPTIVE, colors=2).save(folder / "palette.bmp")
-    picture.convert("CMYK").save(folder / "cmyk.tiff", compression="tiff_lzw")
-    picture.save(folder / "progressive.jpg", progressive=True, quality=95)
+    image = Image.new("RGB", (16, 24), "blue")
+    image.paste("red", (0, 0, 16, 12))
+    image.save(folder / "lossless.webp", lossless=True)
+    image.save(folder / "plain.gif")
+    image.convert("P", palette=Image.Palette.ADAPTIVE, colors=2).save(folder / "palette.bmp")
+    image.convert("CMYK").save(folder / "cmyk.tiff", compression="tiff_lzw")
+    image.save(folder / "progressive.jpg", progressive=True, quality=95)
     exif = Image.Exif()
     exif[0x0112] = 8
-    picture.transpose(Image.Transpose.ROTATE_270).save(folder / "sideways.png", exif=exif)
+    image.transpose(Image.Transpose.ROTATE_270).save(folder / "sideways.png", exif=exif)
 
 
 def tokenizers() -> None:

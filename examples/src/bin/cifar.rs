@@ -17,7 +17,7 @@ use omega_examples::{Common, Training, classes, count_in};
 use serde_json::{Value, json};
 
 dims!(Classes);
-type Pictures = shape![Batch, 3, 32, 32];
+type ImageBatch = shape![Batch, 3, 32, 32];
 
 // `CifarResNet`, `CifarVgg` and `CifarAlexNet`, with as many classes as the files have.
 type ResNet = ResNetOf<Depth18, Classes, 3, 3, 1, 1, Identity>;
@@ -44,13 +44,13 @@ struct Args {
     /// What to train. The VGG is that of 11 layers
     #[arg(long, default_value = "resnet18")]
     model: Model,
-    /// Passes over the training pictures
+    /// Passes over the training images
     #[arg(long, default_value_t = 30, value_parser = count_in(1..=1_000_000))]
     epochs: usize,
-    /// Pictures in each step
+    /// Images in each step
     #[arg(long, default_value_t = 128, value_parser = count_in(1..=1_000_000))]
     batch: usize,
-    /// The side of the square that is blanked in each picture; 0 for none
+    /// The side of the square that is blanked in each image; 0 for none
     #[arg(long, value_name = "PIXELS", default_value_t = 8, value_parser = count_in(0..=32))]
     cutout: usize,
     #[command(flatten)]
@@ -71,7 +71,7 @@ fn main() -> ExitCode {
 
 fn run<M>(args: &Args, peak_lr: f64) -> Result<Value>
 where
-    M: Layer<Tensor<Pictures>, Out = Tensor<shape![Batch, Classes]>>,
+    M: Layer<Tensor<ImageBatch>, Out = Tensor<shape![Batch, Classes]>>,
 {
     let Common { seed, device, .. } = args.common;
     let has_100 = ["train.bin", "train"].iter().any(|name| args.dir.join(name).is_file());
@@ -83,11 +83,14 @@ where
     if args.cutout > 0 {
         transform = transform.cutout(args.cutout);
     }
-    // A GPU would wait for the pictures, where a CPU has no core to spare for them.
+    // A GPU would wait for the images, where a CPU has no core to spare for them.
     let workers = if device.is_cpu() { 0 } else { 4 };
-    let train =
-        train.transformed::<Pictures>(transform.clone())?.batches(args.batch).shuffled(seed).workers(workers);
-    let test = test.transformed::<Pictures>(transform)?.batches(args.batch);
+    let train = train
+        .transformed::<ImageBatch>(transform.clone())?
+        .batches(args.batch)
+        .shuffled(seed)
+        .workers(workers);
+    let test = test.transformed::<ImageBatch>(transform)?.batches(args.batch);
 
     let mut model: M = Init::seed(seed).device(device).size(Classes, names.len()).build()?;
     let optimizer = Sgd::new(peak_lr).nesterov(0.9).weight_decay(5e-4);
@@ -99,7 +102,7 @@ where
         .schedule(OneCycle::new(peak_lr, args.epochs * train.len()))
         .clip_norm(5.0)
         .metric(Accuracy::new())
-        // Only for the curves: nothing is chosen by the test pictures.
+        // Only for the curves: nothing is chosen by the test images.
         .validate(&test)
         .fit(&train)?;
     let seconds = start.elapsed().as_secs_f64();

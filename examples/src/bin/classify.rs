@@ -11,7 +11,7 @@ use omega::prelude::*;
 use omega_examples::Common;
 use serde_json::{Value, json};
 
-/// Gives the five likeliest of ImageNet's 1,000 classes for an image, by their numbers.
+/// Gives the top five of ImageNet's 1,000 classes for an image, by their numbers.
 #[derive(Parser)]
 #[command(name = "classify")]
 struct Args {

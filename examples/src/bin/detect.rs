@@ -1,4 +1,4 @@
-//! Trains a detector on scenes of garments or on a labelled folder, and finds objects in new pictures with it.
+//! Trains a detector on scenes of garments or on a labelled folder, and finds objects in new images with it.
 
 use std::process::ExitCode;
 
@@ -9,8 +9,8 @@ use omega::models::detection::{Suppression, YoloLoss, YoloOf};
 use omega::prelude::*;
 use omega::{Error, Result};
 use omega_examples::fashion_mnist::NAMES;
-use omega_examples::locating::{Classes, Locating, Picture, Trained, optimizer, rounded};
-use omega_examples::scenes::Pictures;
+use omega_examples::locating::{Classes, Image, Locating, Trained, optimizer, rounded};
+use omega_examples::scenes::ImageBatch;
 use serde_json::{Value, json};
 
 /// 96 channels on two grids.
@@ -19,9 +19,9 @@ type Net = YoloOf<Classes, 3, 96, 2>;
 const SCENE_STEPS: usize = 4000;
 const FOLDER_STEPS: usize = 1000;
 
-/// Trains a detector, and reports its mean average precision on pictures that it has not seen.
+/// Trains a detector, and reports its mean average precision on images that it has not seen.
 ///
-/// --folder takes pictures with YOLO's .txt, Pascal VOC's .xml, or COCO's or LabelMe's .json labels.
+/// --folder takes images with YOLO's .txt, Pascal VOC's .xml, or COCO's or LabelMe's .json labels.
 #[derive(Parser)]
 #[command(name = "detect")]
 struct Args {
@@ -75,8 +75,8 @@ fn train(Args { run, min_score }: &Args) -> Result<(Trained<Net>, Value)> {
 fn finder(
     model: &Trained<Net>,
     min_score: f32,
-) -> impl Fn(Tensor<Pictures>, &Placement, &Picture) -> Result<(Value, Picture)> {
-    move |input, back, picture| {
+) -> impl Fn(Tensor<ImageBatch>, &Placement, &Image) -> Result<(Value, Image)> {
+    move |input, back, image| {
         let found = model.net.detect(input, Suppression::new().min_score(min_score)).concat();
         let found: Vec<_> = found
             .into_iter()
@@ -88,7 +88,7 @@ fn finder(
         });
         Ok((
             json!({ "objects": described.collect::<Value>() }),
-            draw_detections(picture, &found, &model.classes),
+            draw_detections(image, &found, &model.classes),
         ))
     }
 }

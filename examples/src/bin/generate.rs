@@ -39,10 +39,10 @@ struct Args {
     /// Below 1 favours likely tokens [default: the model's, or 0.8]
     #[arg(long)]
     temperature: Option<f64>,
-    /// Draw only from this many of the likeliest tokens
+    /// Sample only from this many of the most probable tokens
     #[arg(long, value_name = "K")]
     top_k: Option<usize>,
-    /// Draw only from the likeliest tokens that have this probability together [default: the model's, or 0.95]
+    /// Sample only from the most probable tokens that have this probability together [default: the model's, or 0.95]
     #[arg(long, value_name = "P")]
     top_p: Option<f64>,
     /// Above 1 discourages tokens that have occurred [default: the model's, or 1]

@@ -1,4 +1,4 @@
-//! A gradient in a loss: the critic of a Wasserstein GAN, held to a slope of 1 by a gradient penalty.
+//! A gradient in a loss: the critic of a Wasserstein GAN, held to a gradient norm of 1 by a gradient penalty.
 
 use std::process::ExitCode;
 
@@ -43,16 +43,16 @@ fn run(args: &Args) -> omega::Result<Value> {
     let mut critic: Critic = Init::seed(seed).device(device).build()?;
     let (mut optimizer, schedule) = (Adam::new(LR), CosineLr::new(LR, 0.0, args.steps));
     for step in 0..args.steps {
-        let (gap, slopes) = measure(&critic, BATCH, device, &Ctx::train_step(seed, step));
-        let loss = (slopes - 1.0).relu().square().mean_all() * PENALTY - gap;
+        let (gap, norms) = measure(&critic, BATCH, device, &Ctx::train_step(seed, step));
+        let loss = (norms - 1.0).relu().square().mean_all() * PENALTY - gap;
         optimizer.set_lr(schedule.lr(step));
         optimizer.step(&mut critic, &loss.backward());
     }
-    let (gap, slopes) = measure(&critic, 32 * BATCH, device, &Ctx::train_step(seed, args.steps));
+    let (gap, norms) = measure(&critic, 32 * BATCH, device, &Ctx::train_step(seed, args.steps));
     Ok(json!({
         "distance": gap.item(),
         "true_distance": SHIFT[0].hypot(SHIFT[1]),
-        "mean_slope": slopes.mean_all().item(),
+        "mean_slope": norms.mean_all().item(),
     }))
 }
 
@@ -64,6 +64,6 @@ fn measure(critic: &Critic, count: usize, device: Device, cx: &Ctx) -> (Tensor<(
     let between = (&fake + (&real - &fake) * share).requires_grad();
 
     // `derivative` is recorded like any op, so the penalty's gradient reaches the critic's weights.
-    let slopes = critic.forward(between.clone(), cx).derivative(&between).norm(Last);
-    (critic.forward(real, cx).mean_all() - critic.forward(fake, cx).mean_all(), slopes)
+    let norms = critic.forward(between.clone(), cx).derivative(&between).norm(Last);
+    (critic.forward(real, cx).mean_all() - critic.forward(fake, cx).mean_all(), norms)
 }

@@ -1,4 +1,4 @@
-//! Trains a classifier on a folder of pictures, saves it, and labels new pictures with it.
+//! Trains a classifier on a folder of images, saves it, and labels new images with it.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -14,7 +14,7 @@ use omega_examples::{Common, Training, classes, count_in};
 use serde_json::{Value, json};
 
 dims!(Classes);
-type Pictures = shape![Batch, 3, Height, Width];
+type ImageBatch = shape![Batch, 3, Height, Width];
 
 const PEAK_LR: f64 = 3e-3;
 
@@ -32,33 +32,33 @@ network! {
     }
 }
 
-/// The network with the side of the pictures that it learned from, so that the two are saved together.
+/// The network with the side of the images that it learned from, so that the two are saved together.
 #[model]
 struct Classifier {
     net: Net,
     side: Buffer<shape![], u32>,
 }
 
-/// Trains a classifier on a folder of pictures, and reports its accuracy on pictures that it has not seen.
+/// Trains a classifier on a folder of images, and reports its accuracy on images that it has not seen.
 #[derive(Parser)]
 #[command(name = "image_folder")]
 struct Args {
-    /// Holds a folder of pictures for each class; or `train` and `test` (or `val`), each with such folders
+    /// Holds a folder of images for each class; or `train` and `test` (or `val`), each with such folders
     #[arg(required_unless_present = "model")]
     dir: Option<PathBuf>,
     /// Use the classifier that --out saved here, instead of training one
     #[arg(long, value_name = "DIR", conflicts_with_all = ["dir", "out"], requires = "predict")]
     model: Option<PathBuf>,
-    /// Pictures to label
-    #[arg(long, value_name = "PICTURE", num_args = 1..)]
+    /// Images to label
+    #[arg(long, value_name = "IMAGE", num_args = 1..)]
     predict: Vec<PathBuf>,
-    /// The side that pictures are scaled and cropped to
+    /// The side that images are scaled and cropped to
     #[arg(long, value_name = "PIXELS", default_value_t = 32, value_parser = count_in(16..=1024))]
     size: usize,
-    /// Never mirror a picture, as digits and letters need
+    /// Never mirror an image, as digits and letters need
     #[arg(long)]
     no_flip: bool,
-    /// Passes over the training pictures
+    /// Passes over the training images
     #[arg(long, default_value_t = 10, value_parser = count_in(1..=1_000_000))]
     epochs: usize,
     #[command(flatten)]
@@ -98,9 +98,9 @@ fn run(args: &Args) -> Result<Value> {
     };
     let (transform, mut predictions) = (normalized(fitted(model.side.value().item() as usize)), Vec::new());
     for path in &args.predict {
-        let picture = transform.apply::<shape![3, Height, Width]>(&read_image(path)?)?;
-        let batch = picture.unsqueeze(At::<0>).rename(At::<0>, Batch).to(args.common.device);
-        predictions.push(classes::likeliest(&model.net.predict(batch), &names, &path.to_string_lossy()));
+        let image = transform.apply::<shape![3, Height, Width]>(&read_image(path)?)?;
+        let batch = image.unsqueeze(At::<0>).rename(At::<0>, Batch).to(args.common.device);
+        predictions.push(classes::top_class(&model.net.predict(batch), &names, &path.to_string_lossy()));
     }
     if !predictions.is_empty() {
         report["predictions"] = predictions.into();
@@ -120,7 +120,10 @@ fn train(args: &Args, dir: &Path) -> Result<(Classifier, Vec<String>, Value)> {
     // A small folder gets small batches, so that it still makes enough steps.
     let size = (train.len() / 16).clamp(8, 64);
     let loader = |images: Images| -> Result<_> {
-        Ok(images.preload(&fitted(side))?.transformed::<Pictures>(normalized(augment.clone()))?.batches(size))
+        Ok(images
+            .preload(&fitted(side))?
+            .transformed::<ImageBatch>(normalized(augment.clone()))?
+            .batches(size))
     };
     let (train, test) = (loader(train)?.shuffled(seed), loader(test)?);
 
@@ -133,7 +136,7 @@ fn train(args: &Args, dir: &Path) -> Result<(Classifier, Vec<String>, Value)> {
         .epochs(args.epochs)
         .schedule(OneCycle::new(PEAK_LR, args.epochs * train.len()))
         .metric(Accuracy::new())
-        // Only for the curves: nothing is chosen by the test pictures.
+        // Only for the curves: nothing is chosen by the test images.
         .validate(&test)
         .fit(&train)?;
     let report = json!({
@@ -153,7 +156,7 @@ fn train(args: &Args, dir: &Path) -> Result<(Classifier, Vec<String>, Value)> {
 
 /// The folder's own split, or else a fifth of each class for the test.
 fn train_and_test(reading: &classes::Reading, dir: &Path, seed: u64) -> Result<[Images; 2]> {
-    // A class may be called `train` too, but it holds pictures and no folders.
+    // A class may be called `train` too, but it holds images and no folders.
     let has_folders = |folder: &PathBuf| {
         folder.read_dir().into_iter().flatten().flatten().any(|entry| entry.path().is_dir())
     };
@@ -170,9 +173,9 @@ fn train_and_test(reading: &classes::Reading, dir: &Path, seed: u64) -> Result<[
         None => all.split([0.8, 0.2], seed),
     };
     if train.classes().len() < 2 || test.is_empty() {
-        let (pictures, classes) = (all.len(), all.classes());
+        let (images, classes) = (all.len(), all.classes());
         return Err(Error::Invalid(format!(
-            "{}: it takes two classes and a few pictures of each, but there are {pictures} of {classes:?}",
+            "{}: it takes two classes and a few images of each, but there are {images} of {classes:?}",
             dir.display()
         )));
     }

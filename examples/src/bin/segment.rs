@@ -1,4 +1,4 @@
-//! Trains a U-Net on scenes of garments or on a folder with masks, and labels the pixels of new pictures with it.
+//! Trains a U-Net on scenes of garments or on a folder with masks, and labels the pixels of new images with it.
 
 use std::process::ExitCode;
 
@@ -9,8 +9,8 @@ use omega::metrics::MeanIou;
 use omega::models::segmentation::{UNetOf, segmentation_loss};
 use omega::prelude::*;
 use omega_examples::fashion_mnist::NAMES;
-use omega_examples::locating::{Classes, Locating, Picture, Trained, optimizer, rounded};
-use omega_examples::scenes::Pictures;
+use omega_examples::locating::{Classes, Image, Locating, Trained, optimizer, rounded};
+use omega_examples::scenes::ImageBatch;
 use serde_json::{Value, json};
 
 network! {
@@ -22,7 +22,7 @@ network! {
 const SCENE_STEPS: usize = 2500;
 const FOLDER_STEPS: usize = 600;
 
-/// Trains a U-Net, and reports its mean IoU on pictures that it has not seen.
+/// Trains a U-Net, and reports its mean IoU on images that it has not seen.
 ///
 /// --folder takes `images` and `masks`, in which a pixel's value is its class; or COCO's, YOLO's or LabelMe's polygons.
 #[derive(Parser)]
@@ -59,15 +59,13 @@ fn train(args: &Locating) -> Result<(Trained<Net>, Value)> {
     Ok((model, report))
 }
 
-fn finder(
-    model: &Trained<Net>,
-) -> impl Fn(Tensor<Pictures>, &Placement, &Picture) -> Result<(Value, Picture)> {
-    |input, back, picture| {
+fn finder(model: &Trained<Net>) -> impl Fn(Tensor<ImageBatch>, &Placement, &Image) -> Result<(Value, Image)> {
+    |input, back, image| {
         let classes = model.net.predict(input).argmax(Last);
         let mask = back.move_mask(&Mask::new(&classes.to_vec(), classes.size(Height), classes.size(Width))?);
         let mut counts = vec![0usize; model.classes.len()];
         mask.to_vec().into_iter().for_each(|class| counts[class as usize] += 1);
         let pixels: Value = model.classes.iter().zip(counts).filter(|&(_, count)| count > 0).collect();
-        Ok((json!({ "pixels": pixels }), draw_mask(picture, &mask)))
+        Ok((json!({ "pixels": pixels }), draw_mask(image, &mask)))
     }
 }

@@ -1,4 +1,4 @@
-//! `cifar`, on files in CIFAR's form in which a picture's colour tells its class.
+//! `cifar`, on files in CIFAR's form in which an image's colour tells its class.
 
 use std::fs;
 
@@ -11,7 +11,7 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_cifar");
 const CIFAR_10: [&str; 6] =
     ["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"];
 
-/// Each file holds a red picture of class 0 and a green one of class 1.
+/// Each file holds a red image of class 0 and a green one of class 1.
 fn folder(stems: &[&str], label_bytes: usize) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let record = |class: u8| {

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{report, run};
 
 const CLASSIFY: &str = env!("CARGO_BIN_EXE_classify");
-const PICTURE: &str =
+const IMAGE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tests/media/stored/formats/progressive.jpg");
 
 #[test]
@@ -22,7 +22,7 @@ fn classify_gives_the_five_likeliest_classes_or_names_the_bad_file() {
 
     let folder = folder.path().to_str().unwrap();
     assert_eq!(
-        report(CLASSIFY, &[PICTURE, "--model", folder, "--json"])["top5"],
+        report(CLASSIFY, &[IMAGE, "--model", folder, "--json"])["top5"],
         json!([400, 401, 399, 402, 398])
     );
     let refusal = run(CLASSIFY, &["absent.jpg", "--model", folder]);

@@ -14,16 +14,16 @@ use crate::{report, run};
 const DETECT: &str = env!("CARGO_BIN_EXE_detect");
 const SEGMENT: &str = env!("CARGO_BIN_EXE_segment");
 
-/// Twelve pictures 64 wide and 32 high, each with a white square of 24 pixels, its box and its mask.
+/// Twelve images 64 wide and 32 high, each with a white square of 24 pixels, its box and its mask.
 fn write_squares(root: &Path) {
     for (i, left) in (0..12).map(|i| (i, 2 + 3 * i)) {
         let level = |at: usize| {
             if (4..28).contains(&(at / 64)) && (left..left + 24).contains(&(at % 64)) { 255 } else { 0 }
         };
-        let picture =
+        let image =
             Tensor::<shape![1, 32, 64], u8>::from_vec((0..32 * 64).map(level).collect(), &[]).unwrap();
         for folder in ["images", "masks"] {
-            write_image(root.join(format!("{folder}/{i}.png")), &picture).unwrap();
+            write_image(root.join(format!("{folder}/{i}.png")), &image).unwrap();
         }
         write_file(
             root.join(format!("labels/{i}.txt")),
@@ -34,13 +34,13 @@ fn write_squares(root: &Path) {
     write_file(root.join("classes.txt"), "dark\nsquare\n").unwrap();
 }
 
-/// Trains on the squares, and gives the report and what the saved model makes of picture 6.
+/// Trains on the squares, and gives the report and what the saved model makes of image 6.
 fn learn_squares(program: &str, steps: &str) -> (Value, Value) {
     let root = tempfile::tempdir().unwrap();
     write_squares(&root.path().join("data"));
-    let [data, out, picture] =
+    let [data, out, image] =
         ["data", "out", "data/images/6.png"].map(|name| root.path().join(name).display().to_string());
-    let common = ["--json", "--out", &out, "--predict", &picture];
+    let common = ["--json", "--out", &out, "--predict", &image];
     let trained =
         report(program, &[&["--folder", &data, "--size", "32", "--steps", steps], &common[..]].concat());
     let loaded = report(program, &[&["--model", &out], &common[..]].concat());
@@ -52,7 +52,7 @@ fn learn_squares(program: &str, steps: &str) -> (Value, Value) {
 }
 
 #[test]
-fn detect_learns_a_folder_and_gives_boxes_in_the_pictures_own_pixels() {
+fn detect_learns_a_folder_and_gives_boxes_in_the_images_own_pixels() {
     let (trained, prediction) = learn_squares(DETECT, "60");
     let found = &prediction["objects"][0];
     assert!(trained["map50"].as_f64().unwrap() > 0.9 && found["class"] == "square", "{trained}");
@@ -61,7 +61,7 @@ fn detect_learns_a_folder_and_gives_boxes_in_the_pictures_own_pixels() {
 }
 
 #[test]
-fn segment_learns_a_folder_and_counts_the_pictures_own_pixels() {
+fn segment_learns_a_folder_and_counts_the_images_own_pixels() {
     let (trained, prediction) = learn_squares(SEGMENT, "40");
     assert!(trained["mean_iou"].as_f64().unwrap() > 0.8, "{trained}");
     assert!(prediction["pixels"]["square"].as_u64().unwrap().abs_diff(24 * 24) < 120, "{prediction}");

@@ -11,7 +11,7 @@ use crate::{report, run};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_generate_images");
 
-/// Runs with `flags`, and gives the report and the picture's file.
+/// Runs with `flags`, and gives the report and the image's file.
 fn generate(data: &Path, out: &str, flags: &str) -> (Value, Vec<u8>) {
     let out = data.join(out);
     let paths = ["--json", "--data", data.to_str().unwrap(), "--out", out.to_str().unwrap()];
@@ -33,7 +33,7 @@ fn a_vae_learns_to_draw_the_class_that_is_asked_for() {
 
 #[test]
 fn every_model_draws_in_its_own_way_and_a_resumed_run_draws_the_same() {
-    let (data, mut pictures) = (slice(16), Vec::new());
+    let (data, mut images) = (slice(16), Vec::new());
     let models = [
         "vqvae",
         "gan --student 10",
@@ -44,16 +44,16 @@ fn every_model_draws_in_its_own_way_and_a_resumed_run_draws_the_same() {
     ];
     let flags = |model| format!("--steps 2 --classifier-steps 1 --samples 20 --resume --model {model}");
     for model in models {
-        let (report, picture) = generate(data.path(), model, &flags(model));
-        assert!(report["class_agreement"].is_number() && !pictures.contains(&picture), "{model}: {report}");
+        let (report, image) = generate(data.path(), model, &flags(model));
+        assert!(report["class_agreement"].is_number() && !images.contains(&image), "{model}: {report}");
         assert_eq!(report["student_accuracy"].is_number(), model.contains("--student"));
-        pictures.push(picture);
+        images.push(image);
     }
-    assert!(generate(data.path(), models[5], &flags(models[5])).1 == pictures[5]);
+    assert!(generate(data.path(), models[5], &flags(models[5])).1 == images[5]);
 
     let autoencoder = || fs::read(data.path().join(models[5]).join("autoencoder.safetensors")).unwrap();
     let (before, longer) = (autoencoder(), flags(models[5]).replace("--steps 2", "--steps 3"));
-    assert!(generate(data.path(), models[5], &longer).1 != pictures[5] && autoencoder() == before);
+    assert!(generate(data.path(), models[5], &longer).1 != images[5] && autoencoder() == before);
 }
 
 #[test]

@@ -20,9 +20,9 @@ fn bitmap(pixels: &[u8]) -> Vec<u8> {
 
 /// Writes 30 trousers and 30 sneakers. The last five of each go under `parts[1]`.
 fn write_folder(root: &Path, parts: [&str; 2]) {
-    let (pictures, labels) =
+    let (images, labels) =
         fashion_mnist::train(Path::new(SHIPPED)).unwrap().batch(&Samples::eval(0..600)).unwrap();
-    let (pixels, labels) = (pictures.to_vec(), labels.to_vec());
+    let (pixels, labels) = (images.to_vec(), labels.to_vec());
     for (label, name) in [(1, "trouser"), (7, "运动鞋")] {
         for (i, row) in (0..600).filter(|&row| labels[row] == label).take(30).enumerate() {
             let path = root.join(parts[i / 25]).join(name).join(format!("{i}.bmp"));
@@ -36,15 +36,15 @@ fn it_learns_a_folder_and_its_saved_model_names_the_classes() {
     let folder = tempfile::tempdir().unwrap();
     let at = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
     write_folder(&folder.path().join("data"), ["train", "val"]);
-    let picture = at("data/val/运动鞋/29.bmp");
+    let image = at("data/val/运动鞋/29.bmp");
     let args =
-        [&at("data"), "--json", "--size", "16", "--epochs", "3", "--out", &at("out"), "--predict", &picture];
+        [&at("data"), "--json", "--size", "16", "--epochs", "3", "--out", &at("out"), "--predict", &image];
     let trained = report(PROGRAM, &args);
     assert_eq!(
         json!([trained["train_images"], trained["test_images"], trained["test_accuracy"]]),
         json!([50, 10, 1.0])
     );
-    let loaded = report(PROGRAM, &["--json", "--model", &at("out"), "--predict", &picture]);
+    let loaded = report(PROGRAM, &["--json", "--model", &at("out"), "--predict", &image]);
     assert_eq!(
         (&loaded["predictions"], &loaded["predictions"][0]["class"]),
         (&trained["predictions"], &json!("运动鞋"))
@@ -52,7 +52,7 @@ fn it_learns_a_folder_and_its_saved_model_names_the_classes() {
 }
 
 #[test]
-fn a_broken_picture_is_named_before_training() {
+fn a_broken_image_is_named_before_training() {
     let folder = tempfile::tempdir().unwrap();
     write_folder(folder.path(), ["", ""]);
     std::fs::write(folder.path().join("trouser/7.bmp"), &bitmap(&[0; 784])[..500]).unwrap();

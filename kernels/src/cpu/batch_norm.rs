@@ -159,13 +159,13 @@ impl Kernels for Cpu {
     }
 }
 
-/// Each channel's mean and variance, in one pass. A stretch measures distances from its own first row, which
+/// Each channel's mean and variance, in one pass. A run measures distances from its own first row, which
 /// keeps the digits of data far from zero; its sums are then moved, in `f64`, to the image's first pixel.
 fn moments(x: &[f32], rows: Rows) -> Result<Vec<[f64; 2]>> {
     let origin = rows.table(|channel| [x[channel]])?;
     let sums = column_sums(&mut [], x.len(), rows.width, 2, |range, _, sums| {
         let x = &x[range];
-        let ColumnSums { stretch: [distances, squares], totals: [all_distances, all_squares] } = sums;
+        let ColumnSums { run: [distances, squares], totals: [all_distances, all_squares] } = sums;
         with_simd!(|s| add_distances(s, distances, squares, x, rows.width));
         let ([origin], whole, extra) = (origin.rows(rows.width), x.len() / rows.width, x.len() % rows.width);
         for (column, (&first, &origin)) in x.iter().zip(origin).enumerate() {
@@ -254,7 +254,7 @@ fn add_grad_terms<S: Simd>(
     gate: Gate<'_>,
     affine: &Table<3>,
 ) {
-    let ([grads, products], [centre, scale, shift]) = (&mut sums.stretch, affine.rows(x.len()));
+    let ([grads, products], [centre, scale, shift]) = (&mut sums.run, affine.rows(x.len()));
     let (dy, grads, products) = (&dy[..x.len()], &mut grads[..x.len()], &mut products[..x.len()]);
     for_lanes!(s, x.len(), |at, n| {
         let distance = s.get(x, at, n) - s.get(centre, at, n);

@@ -45,7 +45,7 @@ impl Kernels for Cpu {
         let (columns, x, dy, stats) = (x.dims()[1], x.host::<f32>(), dy.host::<f32>(), stats.host::<Stats>());
         let weight = norm.weight.map(Array::host);
         let totals = column_sums(grads.input.host_mut(), x.len(), columns, 2 * COST, |range, dx, sums| {
-            let [dweight, dbias] = &mut sums.stretch;
+            let [dweight, dbias] = &mut sums.run;
             with_simd!(|s| for (dx, row) in dx.chunks_exact_mut(columns).zip(range.start / columns..) {
                 let (x, dy) = (&x[row * columns..][..columns], &dy[row * columns..][..columns]);
                 row_grad(s, [dx, dweight, dbias], dy, x, stats[row], weight, norm.centred);

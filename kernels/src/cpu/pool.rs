@@ -1,7 +1,7 @@
 //! Max pooling and resampling, with vectors along the channels.
 
 use super::simd::{Simd, for_lanes, with_simd};
-use super::sums::{STRETCH, add_to, row_sums};
+use super::sums::{RUN_LEN, add_to, row_sums};
 use super::{Cpu, threads};
 use crate::ops::pool::{Kernels, Pool, Taps};
 use crate::{Array, Result};
@@ -222,9 +222,9 @@ fn weigh<S: Simd>(s: S, out: &mut [f32], x: &[f32], weights: &[f32]) {
     let inner = out.len();
     for_lanes!(s, inner, |at, n| {
         let (mut total, mut start) = (s.zero(), at);
-        for stretch in weights.chunks(STRETCH) {
+        for run in weights.chunks(RUN_LEN) {
             let mut sum = s.zero();
-            for &weight in stretch {
+            for &weight in run {
                 sum = s.mul_add(s.get(x, start, n), s.splat(weight), sum);
                 start += inner;
             }

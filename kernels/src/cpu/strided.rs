@@ -154,7 +154,7 @@ impl<T: Pod> Reader<'_, T> {
     }
 }
 
-/// How a kernel takes an operand that has one value throughout a stretch.
+/// How a kernel takes an operand that has one value throughout a run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Repeats {
     /// Like any other.
@@ -163,7 +163,7 @@ pub(super) enum Repeats {
     AsOne,
 }
 
-/// Takes a stretch of the result, its place in the result's memory, and the operands' values there.
+/// Takes a run of the result, its place in the result's memory, and the operands' values there.
 pub(super) type SliceKernel<'a, Out, T, const N: usize> =
     dyn Fn(&mut [Out], Range<usize>, [&[T]; N]) + Sync + 'a;
 

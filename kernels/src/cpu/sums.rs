@@ -1,5 +1,5 @@
-//! Sums of `f32` whose error does not grow with their length: short stretches are added in `f32` vectors,
-//! and the stretches' totals in `f64`.
+//! Sums of `f32` whose error does not grow with their length: short runs are added in `f32` vectors,
+//! and the runs' totals in `f64`.
 
 use super::Buffer;
 use super::simd::{Simd, for_lanes};
@@ -8,7 +8,7 @@ use crate::Result;
 use std::ops::Range;
 
 /// How many values one `f32` lane adds up.
-pub(super) const STRETCH: usize = 64;
+pub(super) const RUN_LEN: usize = 64;
 
 /// The `K` sums of `terms(at, n)` over the vectors of `len` elements; lanes past `n` are left out. Cheap terms
 /// need several `CHAINS` of additions to keep the processor busy.
@@ -20,7 +20,7 @@ pub(super) fn row_sums<S: Simd, const CHAINS: usize, const K: usize>(
 ) -> [f64; K] {
     let (mut totals, mut start) = ([0.0; K], 0);
     while start < len {
-        let end = len.min(start + STRETCH * CHAINS * S::LANES);
+        let end = len.min(start + RUN_LEN * CHAINS * S::LANES);
         let mut sums = [s.zero(); K];
         if CHAINS > 1 && end - start >= CHAINS * S::LANES {
             let mut chains = [[s.zero(); K]; CHAINS];
@@ -76,13 +76,13 @@ pub(super) fn rows_to_join(rows: usize, columns: usize) -> usize {
 
 /// Two sums for each column, as one task has them so far.
 pub(super) struct ColumnSums<'a> {
-    /// Zero at the start of a stretch, and added to the totals after it.
-    pub stretch: [&'a mut [f32]; 2],
+    /// Zero at the start of a run, and added to the totals after it.
+    pub run: [&'a mut [f32]; 2],
     pub totals: [&'a mut [f64]; 2],
 }
 
 /// Two sums down each of the columns of `len` elements in rows of `width`, of which the last may be short.
-/// `add` gets stretches of whole rows, and the same elements of `output` unless that is empty.
+/// `add` gets runs of whole rows, and the same elements of `output` unless that is empty.
 /// The result starts with `[2, width]` of `f64`.
 pub(super) fn column_sums(
     output: &mut [f32],
@@ -93,31 +93,28 @@ pub(super) fn column_sums(
 ) -> Result<Buffer> {
     let rows = len.div_ceil(width);
     let tasks = threads::task_count(rows.div_ceil(4), 4 * width * cost);
-    let room = (2 * width).next_multiple_of(threads::LINE);
-    let (mut stretches, mut totals) = (Buffer::of::<f32>(tasks * room)?, Buffer::of::<f64>(tasks * room)?);
-    let (all_stretches, all_totals) =
-        (Shared::new(stretches.as_mut_slice()), Shared::new(totals.as_mut_slice()));
+    let stride = (2 * width).next_multiple_of(threads::LINE);
+    let (mut runs, mut totals) = (Buffer::of::<f32>(tasks * stride)?, Buffer::of::<f64>(tasks * stride)?);
+    let (all_runs, all_totals) = (Shared::new(runs.as_mut_slice()), Shared::new(totals.as_mut_slice()));
     let (output_len, output) = (output.len(), Shared::new(output));
     threads::run(tasks, |task| {
-        let (own, rows) = (task * room..task * room + 2 * width, threads::part(rows, tasks, task));
-        // SAFETY: each task has its own room.
-        let (stretch, totals) = unsafe { (all_stretches.slice(own.clone()), all_totals.slice(own)) };
+        let (own, rows) = (task * stride..task * stride + 2 * width, threads::part(rows, tasks, task));
+        // SAFETY: each task has its own range.
+        let (run, totals) = unsafe { (all_runs.slice(own.clone()), all_totals.slice(own)) };
         totals.fill(0.0);
-        for first in rows.clone().step_by(STRETCH) {
-            let range = first * width..len.min(rows.end.min(first + STRETCH) * width);
+        for first in rows.clone().step_by(RUN_LEN) {
+            let range = first * width..len.min(rows.end.min(first + RUN_LEN) * width);
             // SAFETY: no two tasks have a row in common.
             let output = unsafe { output.slice(range.start.min(output_len)..range.end.min(output_len)) };
-            stretch.fill(0.0);
-            let mut sums = ColumnSums {
-                stretch: stretch.split_at_mut(width).into(),
-                totals: totals.split_at_mut(width).into(),
-            };
+            run.fill(0.0);
+            let mut sums =
+                ColumnSums { run: run.split_at_mut(width).into(), totals: totals.split_at_mut(width).into() };
             add(range, output, &mut sums);
-            totals.iter_mut().zip(&*stretch).for_each(|(total, &sum)| *total += f64::from(sum));
+            totals.iter_mut().zip(&*run).for_each(|(total, &sum)| *total += f64::from(sum));
         }
     });
-    let (first, others) = totals.as_mut_slice::<f64>().split_at_mut(room);
-    for other in others.chunks_exact(room) {
+    let (first, others) = totals.as_mut_slice::<f64>().split_at_mut(stride);
+    for other in others.chunks_exact(stride) {
         first.iter_mut().zip(&other[..2 * width]).for_each(|(total, sum)| *total += sum);
     }
     Ok(totals)

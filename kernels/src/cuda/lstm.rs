@@ -12,7 +12,7 @@ static STEP_GRAD: Kernel = Kernel::new(&SOURCE, "lstm_step_grad");
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Step {
+struct TimeStep {
     lengths: Ptr,
     time: usize,
     batch: usize,
@@ -20,9 +20,9 @@ struct Step {
     to_cell: usize,
 }
 
-impl Plain for Step {}
+impl Plain for TimeStep {}
 
-impl Step {
+impl TimeStep {
     fn grid(&self) -> Grid {
         Grid::covering(self.batch * self.units)
     }
@@ -37,12 +37,12 @@ impl Step {
 }
 
 /// The steps in the order in which they run, each with the slot that it reads and the slot that it writes.
-fn steps(gates: &Array, lstm: Lstm<'_>) -> impl DoubleEndedIterator<Item = (Step, usize, usize)> + use<> {
+fn steps(gates: &Array, lstm: Lstm<'_>) -> impl DoubleEndedIterator<Item = (TimeStep, usize, usize)> + use<> {
     let ([count, batch, width], lengths, reverse) = (folded_dims(gates), lstm.lengths.raw(), lstm.reverse);
     let units = width / 4;
     (0..count).map(move |turn| {
         let time = if reverse { count - 1 - turn } else { turn };
-        let step = Step { lengths, time, batch, units, to_cell: (count + 1) * batch * units };
+        let step = TimeStep { lengths, time, batch, units, to_cell: (count + 1) * batch * units };
         (step, time + usize::from(reverse), time + usize::from(!reverse))
     })
 }

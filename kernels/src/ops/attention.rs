@@ -15,7 +15,7 @@ pub(crate) trait Kernels {
     fn attention(&self, out: &mut Array, log_sums: &mut Array, inputs: Attention<'_>) -> Result<()>;
 
     /// `grads` are for queries, keys and values. They may be disjoint views of one fresh buffer, so they are
-    /// written through pointers. The same bits on every run.
+    /// written through pointers. Deterministic.
     fn attention_grad(
         &self,
         grads: &mut [Array; 3],
@@ -49,7 +49,7 @@ fn with_packed_rows(array: &Array) -> Result<Array> {
     if array.dims()[3] == 1 || array.strides()[3] == 1 { Ok(array.clone()) } else { array.contiguous() }
 }
 
-/// Room for `[batch, heads, positions, width]` with the heads inside the positions, so merging them is free.
+/// Allocates `[batch, heads, positions, width]` with the heads inside the positions, so merging them is free.
 fn allocate_heads(dims: &[usize], beside: &Array) -> Result<Array> {
     Array::allocate(Layout::ordered(dims, &[0, 2, 1, 3]), DType::F32, beside.device())
 }
@@ -112,8 +112,8 @@ pub fn attention_grad(
     inputs: Attention<'_>,
 ) -> Result<[Array; 3]> {
     inputs.prepared(|inputs| {
-        let room = |like: &Array| allocate_heads(like.dims(), like);
-        let mut grads = [room(inputs.queries)?, room(inputs.keys)?, room(inputs.values)?];
+        let allocate = |like: &Array| allocate_heads(like.dims(), like);
+        let mut grads = [allocate(inputs.queries)?, allocate(inputs.keys)?, allocate(inputs.values)?];
         if inputs.has_no_scores() {
             grads.iter_mut().try_for_each(|grad| grad.fill(Scalar::Int(0)))?;
         }

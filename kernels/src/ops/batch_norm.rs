@@ -9,7 +9,7 @@ use crate::{Array, DType, Result, ensure};
 /// and their `dims()[1]` is the channels. The rest are contiguous `[channels]`, but for `stats`.
 ///
 /// `stats` is `[3, channels]`: the mean as the sum of two floats, so that data far from zero keeps its
-/// digits, and `1 / sqrt(variance + epsilon)`. Sums give the same bits on every run.
+/// digits, and `1 / sqrt(variance + epsilon)`. Sums are deterministic.
 pub(crate) trait Kernels {
     /// `y = relu(normalised * weight + bias + residual)`. Also moves `running` in place.
     fn batch_norm(

@@ -22,7 +22,7 @@ pub(crate) trait Kernels {
     /// Cells that no window covers get 0.
     fn conv_input_grad(&self, dx: &mut Array, dy: &Array, weight: &Array, shape: &ConvShape) -> Result<()>;
 
-    /// The same bits on every run.
+    /// Deterministic.
     fn conv_weight_grad(&self, dweight: &mut Array, x: &Array, dy: &Array, shape: &ConvShape) -> Result<()>;
 }
 

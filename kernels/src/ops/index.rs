@@ -11,7 +11,7 @@ pub(crate) trait Kernels {
     /// `picked[o, j, i] = table[o, index[o, j, i], i]`. Any type.
     fn gather(&self, picked: &mut Array, table: &Array, index: &Array) -> Result<()>;
 
-    /// `table[o, index[o, j, i], i] += picked[o, j, i]`, with the same bits on every run. `f32`, `f64` or
+    /// `table[o, index[o, j, i], i] += picked[o, j, i]`, deterministically. `f32`, `f64` or
     /// `i64`. `table` arrives zeroed.
     fn scatter_add(&self, table: &mut Array, picked: &Array, index: &Array) -> Result<()>;
 }

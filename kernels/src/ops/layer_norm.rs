@@ -11,7 +11,7 @@ use crate::{Array, DType, Result, Scalar};
 pub(crate) trait Kernels {
     fn layer_norm(&self, y: &mut Array, stats: &mut Array, x: &Array, norm: LayerNorm<'_>) -> Result<()>;
 
-    /// `grads.weight` and `grads.bias` are there when the norm's are. The same bits on every run.
+    /// `grads.weight` and `grads.bias` are there when the norm's are. Deterministic.
     fn layer_norm_grad(
         &self,
         grads: &mut NormGrads,
@@ -47,14 +47,14 @@ pub struct NormGrads {
 }
 
 impl NormGrads {
-    /// Room for the gradients. Over an empty input, the parameters' are already zero.
+    /// Allocates the gradients. Over an empty input, the parameters' are already zero.
     pub(super) fn allocate(x: &Array, weight: Option<&Array>, bias: Option<&Array>) -> Result<Self> {
-        let room =
+        let allocate =
             |like: &Array| if x.is_empty() { like.full_like(Scalar::Int(0)) } else { like.allocate_alike() };
         Ok(Self {
             input: x.allocate_alike()?,
-            weight: weight.map(room).transpose()?,
-            bias: bias.map(room).transpose()?,
+            weight: weight.map(allocate).transpose()?,
+            bias: bias.map(allocate).transpose()?,
         })
     }
 }

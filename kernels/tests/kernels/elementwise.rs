@@ -58,7 +58,7 @@ fn unary_functions_keep_their_digits_everywhere() {
 #[test]
 fn slopes_keep_their_digits_everywhere() {
     use Binary::*;
-    // Some slopes cross zero between -2 and 0, where only the absolute error is small.
+    // Some derivatives cross zero between -2 and 0, where only the absolute error is small.
     let (x, tails) = (sweep(), sweep().map(|x| if (-2.0..0.0).contains(&x) { -2.0 } else { x }));
     for function in [ReluGrad, GeluGrad, GeluTanhGrad, SigmoidGrad, TanhGrad, SiluGrad] {
         for (x, absolute, relative) in [(&x, 2e-6, 2e-6), (&tails, UNDERFLOW, TAIL_ERROR)] {

@@ -77,7 +77,7 @@ pub trait Dataset: Send + Sync + 'static {
     /// Pairs each example with the one in the same row of `other`. It is an error unless the two are equally long.
     ///
     /// Both sources get the same random numbers, as do the first [`map`](Self::map) of each, the second and so on. So a
-    /// picture and its mask can be cropped alike.
+    /// image and its mask can be cropped alike.
     fn zip<Other: Dataset>(self, other: Other) -> Result<Zip<Self, Other>>
     where
         Self: Sized,

@@ -130,8 +130,8 @@ fn draw_step(svg: &mut Svg, tree: &Tree, step: &GraphNode, count: u64, left: f64
     let is_layer = step.kind == Kind::Layer;
     let mut line = |y: f64, font: Font, start: &str, end: &str| {
         let end = fitted(end, Font::SMALL.size, 0.6 * WIDTH);
-        let room = WIDTH - 32.0 - text_width(&end, Font::SMALL.size);
-        svg.text([left + 12.0, y], font, &fitted(start, font.size, room));
+        let available = WIDTH - 32.0 - text_width(&end, Font::SMALL.size);
+        svg.text([left + 12.0, y], font, &fitted(start, font.size, available));
         svg.text([left + WIDTH - 12.0, y], Font { fill: font.fill, ..Font::SMALL.anchored("end") }, &end);
     };
     line(top + 14.0, Font { is_bold: is_layer, fill: INK, ..Font::LABEL }, &label, &spelled(&step.shapes));

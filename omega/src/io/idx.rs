@@ -99,7 +99,7 @@ fn open(path: &Path) -> Result<(Header, Box<dyn Read>), Problem> {
 }
 
 fn read(path: &Path) -> Result<DynTensor, Problem> {
-    // The values are counted before any room is made for them, since only unpacking tells a gzip's length.
+    // The values are counted before memory is allocated for them, since only unpacking tells a gzip's length.
     let (Header { dims, value_size, decode }, values) = open(path)?;
     let claimed = dims.iter().fold(value_size, |bytes, &dim| bytes.saturating_mul(dim as u64));
     let held = io::copy(&mut values.take(claimed.saturating_add(1)), &mut io::sink())?;

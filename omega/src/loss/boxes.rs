@@ -15,7 +15,7 @@ const EPSILON: f64 = 1e-7;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Overlap {
-    /// The area that both cover over the area that either covers. It has no slope where the boxes lie apart.
+    /// The area that both cover over the area that either covers. Its gradient is 0 where the boxes lie apart.
     Iou,
     /// IoU, less the share of the box around both that neither covers (Rezatofighi et al., 2019).
     Giou,

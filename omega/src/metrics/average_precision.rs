@@ -9,7 +9,7 @@ use crate::DynTensor;
 use crate::data::image::{BoundingBox, Detection, Ignored, Object};
 use crate::error::OrPanic;
 
-/// How many detections of one class count in one picture.
+/// How many detections of one class count in one image.
 const MOST_DETECTIONS: usize = 100;
 /// Precision is read at recalls from 0 to 1 in so many steps.
 const RECALL_STEPS: usize = 100;
@@ -39,7 +39,7 @@ fn overlap(detection: &BoundingBox, ignored: Ignored) -> f64 {
 }
 
 impl Class {
-    /// Each detection, the surest first, takes the free object that it overlaps most.
+    /// Each detection, the most confident first, takes the free object that it overlaps most.
     fn add(
         &mut self,
         mut detections: Vec<&Detection>,
@@ -121,12 +121,12 @@ impl MeanAveragePrecision {
         Self { thresholds: (10..20).map(|step| f64::from(step) / 20.0).collect(), ..Self::at(0.5) }
     }
 
-    /// Takes in one picture that has no [`Ignored`] objects.
+    /// Takes in one image that has no [`Ignored`] objects.
     pub fn add_picture(&mut self, detections: &[Detection], objects: &[Object]) {
         self.add_picture_with(detections, objects, &[]);
     }
 
-    /// Takes in one picture. A detection that finds only one of the `ignored` is neither right nor wrong.
+    /// Takes in one image. A detection that finds only one of the `ignored` is neither right nor wrong.
     pub fn add_picture_with(&mut self, detections: &[Detection], objects: &[Object], ignored: &[Ignored]) {
         let boxes = detections.iter().map(|own| own.bounds).chain(objects.iter().map(|own| own.bounds));
         let edges = boxes.chain(ignored.iter().map(|own| own.object().bounds)).flat_map(|own| own.edges());
@@ -162,7 +162,7 @@ impl Metric for MeanAveragePrecision {
         let objects = Object::unstack(&labels);
         assert!(
             detections.len() == objects.len(),
-            "map: there are detections for {} pictures, but objects for {}",
+            "map: there are detections for {} images, but objects for {}",
             detections.len(),
             objects.len()
         );

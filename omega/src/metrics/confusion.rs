@@ -42,7 +42,7 @@ impl ConfusionMatrix {
         &self.rows
     }
 
-    /// The matrix as a picture, shaded by each cell's share of its row.
+    /// The matrix as an image, shaded by each cell's share of its row.
     #[cfg(feature = "plots")]
     pub fn plot(&self) -> Plot {
         Plot::matrix("Confusion matrix", self.all_names(), self.rows.clone())

@@ -61,7 +61,7 @@ impl Message {
     }
 }
 
-/// Writes each turn as an opening mark, the role, a new line, the content, a closing mark and a new line.
+/// Writes each turn as a start-of-turn token, the role, a new line, the content, an end-of-turn token and a new line.
 ///
 /// With `<|im_start|>` and `<|im_end|>` that is ChatML, which SmolLM2 uses.
 #[derive(Clone, Debug)]

@@ -61,7 +61,7 @@ impl<
         self.decode(target, &self.encode(source, cx), cx)
     }
 
-    /// The likeliest token at each step for each row of `source`, from after `start` until before `end`, or
+    /// The argmax at each step for each row of `source`, from after `start` until before `end`, or
     /// `max_len` of them. The source is encoded once, and each step runs only its own token.
     pub fn translate(&self, source: Source, start: u32, end: u32, max_len: usize) -> Vec<Vec<u32>> {
         let (cx, rows) = (Ctx::eval().no_grad(), source.0.size(Batch));

@@ -12,7 +12,7 @@ use crate::tape::program::Entry;
 pub(super) type Series = Vec<i64>;
 
 /// One op, as all the traces saw it.
-pub(super) struct Step<'a> {
+pub(super) struct TracedOp<'a> {
     /// That of the first trace.
     pub entry: &'a Entry,
     pub dims: Vec<Series>,
@@ -21,7 +21,7 @@ pub(super) struct Step<'a> {
     pub is_unsteady: bool,
 }
 
-impl Step<'_> {
+impl TracedOp<'_> {
     pub fn kind(&self) -> Option<&OpKind> {
         kind(self.entry)
     }
@@ -44,7 +44,7 @@ pub(super) fn steady(series: &[i64]) -> Option<i64> {
     series.iter().all(|&value| value == series[0]).then_some(series[0])
 }
 
-pub(super) fn side_by_side(probes: &Probes) -> Result<Vec<Step<'_>>> {
+pub(super) fn side_by_side(probes: &Probes) -> Result<Vec<TracedOp<'_>>> {
     if let Some(cause) = probes.traces.iter().find_map(|trace| trace.refusal.as_ref()) {
         return Err(refusal(cause));
     }
@@ -60,7 +60,7 @@ pub(super) fn side_by_side(probes: &Probes) -> Result<Vec<Step<'_>>> {
             is_unsteady |= other.dims != all[0].dims || contents(other)? != first;
         }
         let (dims, numbers) = ((0..all[0].dims.len()).map(sizes), (0..numbers(entry).len()).map(values));
-        Ok(Step { entry, dims: dims.collect(), numbers: numbers.collect(), is_unsteady })
+        Ok(TracedOp { entry, dims: dims.collect(), numbers: numbers.collect(), is_unsteady })
     };
     (0..probes.traces[0].entries.len()).map(step).collect()
 }

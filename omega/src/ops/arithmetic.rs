@@ -31,7 +31,7 @@ pub(crate) fn binary<'a>(
 
 /// Takes `grad` back through an activation, by its `..Grad` function. Off the tape, that happens in place.
 #[track_caller]
-pub(super) fn through_slope(function: Binary, grad: DynTensor, at: &DynTensor) -> DynTensor {
+pub(super) fn chain_rule(function: Binary, grad: DynTensor, at: &DynTensor) -> DynTensor {
     if grad.is_tracked() || at.is_tracked() {
         return binary(function, &grad, at);
     }
@@ -121,7 +121,7 @@ impl Op for Arithmetic {
             }
         };
         pass.give(0, || left().sum_to(pass.dims(0)));
-        // ReLU's slope is flat, so a second derivative need not walk back through it.
+        // ReLU's derivative is piecewise constant, so a second derivative need not walk back through it.
         if self.function != Binary::ReluGrad {
             pass.give(1, || right().sum_to(pass.dims(1)));
         }
@@ -151,8 +151,8 @@ fn gelu_curvature(x: &DynTensor) -> DynTensor {
 fn gelu_tanh_curvature(x: &DynTensor) -> DynTensor {
     let (linear, cubic) = (2.0 * SQRT_2_OVER_PI, 2.0 * SQRT_2_OVER_PI * GELU_CUBIC);
     let u = x * (x.square() * cubic + linear);
-    let slope = x.square() * (3.0 * cubic) + linear;
-    let factor = &slope * 2.0 + x * (&u * -0.5).tanh() * slope.square() + x.square() * (6.0 * cubic);
+    let du = x.square() * (3.0 * cubic) + linear;
+    let factor = &du * 2.0 + x * (&u * -0.5).tanh() * du.square() + x.square() * (6.0 * cubic);
     binary(Binary::SigmoidGrad, &factor, &u)
 }
 

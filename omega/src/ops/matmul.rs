@@ -4,12 +4,12 @@ use omega_kernels::ops::functions::Binary;
 use omega_kernels::ops::matmul::{Epilogue, matmul};
 use omega_kernels::{Array, DType};
 
-use super::arithmetic::through_slope;
+use super::arithmetic::chain_rule;
 use crate::shape::{MatMul, Shape};
 use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
 
-/// Work that an op does on its way out, in the same pass over memory: `relu(y + residual)`.
+/// An op's epilogue, done in the same pass over memory: `relu(y + residual)`.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Fused<'a> {
@@ -54,7 +54,7 @@ pub(super) fn epilogue<'a>(pass: &mut Forward<'a>, relu: bool) -> Epilogue<'a> {
 
 /// Takes `grad` back through [`epilogue`]'s ReLU, and gives the residual its share.
 pub(super) fn before_epilogue(pass: &mut Backward<'_>, grad: DynTensor, relu: bool) -> DynTensor {
-    let grad = if relu { through_slope(Binary::ReluGrad, grad, &pass.take_output()) } else { grad };
+    let grad = if relu { chain_rule(Binary::ReluGrad, grad, &pass.take_output()) } else { grad };
     pass.give(3, || grad.clone());
     grad
 }

@@ -258,7 +258,7 @@ impl DynTensor {
         squares.reduce(Reduction::Sum, over) / count.saturating_sub(correction) as f64
     }
 
-    /// A square root whose slope at 0 is 0, as that of a norm is.
+    /// A square root whose derivative at 0 is 0, as that of a norm is.
     #[track_caller]
     fn root(&self) -> Self {
         let zero = self.eq(0.0);

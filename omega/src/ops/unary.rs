@@ -6,7 +6,7 @@ use omega_kernels::ops::elementwise::unary;
 use omega_kernels::ops::functions::{Binary, Unary};
 use omega_kernels::{Array, Element};
 
-use super::arithmetic::through_slope;
+use super::arithmetic::chain_rule;
 use crate::shape::Shape;
 use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
@@ -30,8 +30,8 @@ impl Op for Unary {
     }
 
     fn before_backward(&self, pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
-        let slope = match self {
-            Self::Relu => return through_slope(Binary::ReluGrad, grad, &pass.output()),
+        let derivative = match self {
+            Self::Relu => return chain_rule(Binary::ReluGrad, grad, &pass.output()),
             Self::Tanh => Binary::TanhGrad,
             Self::Gelu => Binary::GeluGrad,
             Self::GeluTanh => Binary::GeluTanhGrad,
@@ -39,7 +39,7 @@ impl Op for Unary {
             Self::Silu => Binary::SiluGrad,
             _ => return grad,
         };
-        through_slope(slope, grad, &pass.input(0))
+        chain_rule(derivative, grad, &pass.input(0))
     }
 
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {

@@ -7,14 +7,14 @@
 //! use omega::parallel::{Reducer, Replica};
 //! use omega::prelude::*;
 //!
-//! let slopes = Replica::threads(2, |replica| {
+//! let gradients = Replica::threads(2, |replica| {
 //!     let model = Linear::<1, 1>::new();
 //!     let x = Tensor::<shape![Batch, 1]>::from_vec(vec![[1.0, 3.0][replica.rank()]], &[1])?;
 //!     let loss = model.forward(x, &Ctx::train(0)).sum_all();
 //!     let grads = Reducer::new(&replica, &model).backward(Some(loss.as_dyn()), 0.5, omega::Gradients::new())?;
 //!     Ok(grads.get(&model.weight).unwrap().to_vec())
 //! })?;
-//! assert_eq!(slopes, [[2.0], [2.0]]);
+//! assert_eq!(gradients, [[2.0], [2.0]]);
 //! # Ok::<(), omega::Error>(())
 //! ```
 

@@ -37,7 +37,7 @@ impl Replica {
         Ok(Device::cuda(self.0.local_rank).or_else(in_turn)?)
     }
 
-    /// Replaces each number with its sum over all replicas, which has the same bits on all.
+    /// Replaces each number with its sum over all replicas, which is bit-identical on all.
     pub fn sum(&self, numbers: &mut [f64]) -> Result<()> {
         if self.count() == 1 {
             return Ok(());

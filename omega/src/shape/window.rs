@@ -26,7 +26,7 @@ pub trait Slide<const KERNEL: usize, const STRIDE: usize, const PAD: usize, cons
 impl<D: Dim, Out: Dim, Reach, Stride, Pad, const K: usize, const S: usize, const P: usize, const L: usize>
     Slide<K, S, P, L> for D
 where
-    (Const<K>, Const<L>): Span<Reach = Reach>,
+    (Const<K>, Const<L>): Travel<Reach = Reach>,
     Const<S>: Number<Value = Fix<Stride>>,
     Const<P>: Number<Value = Fix<Pad>>,
     Stride: IsEqual<U1>,
@@ -39,10 +39,10 @@ where
 type KeepsSize<Reach, Stride, Pad> = And<Eq<Sum<Pad, Pad>, Reach>, Eq<Stride, U1>>;
 
 /// For `(kernel, dilation)`: how far the window's last cell lies from its first.
-pub trait Span {
+pub trait Travel {
     type Reach;
 }
-impl<K: Number<Value = Fix<Kernel>>, L: Number<Value = Fix<Dilation>>, Kernel, Dilation> Span for (K, L)
+impl<K: Number<Value = Fix<Kernel>>, L: Number<Value = Fix<Dilation>>, Kernel, Dilation> Travel for (K, L)
 where
     Kernel: Sub<U1, Output: Mul<Dilation>>,
 {
@@ -68,13 +68,13 @@ pub trait Stops<Reach, Stride, Padding> {
 impl<D: Dim, Reach, Stride, Padding> Stops<Reach, Stride, Padding> for Run<D> {
     type Out = D;
 }
-impl<N, Room, Reach, Stride, Padding> Stops<Reach, Stride, Padding> for Fix<N>
+impl<N, Travel, Reach, Stride, Padding> Stops<Reach, Stride, Padding> for Fix<N>
 where
-    N: Add<Padding, Output: Sub<Reach, Output: Sub<U1, Output = Room>>>,
-    Room: Div<Stride, Output: Add<U1>>,
-    Fix<Sum<Quot<Room, Stride>, U1>>: ToAxis,
+    N: Add<Padding, Output: Sub<Reach, Output: Sub<U1, Output = Travel>>>,
+    Travel: Div<Stride, Output: Add<U1>>,
+    Fix<Sum<Quot<Travel, Stride>, U1>>: ToAxis,
 {
-    type Out = AxisOf<Fix<Sum<Quot<Room, Stride>, U1>>>;
+    type Out = AxisOf<Fix<Sum<Quot<Travel, Stride>, U1>>>;
 }
 
 /// An axis that a transposed convolution can spread out. Upsampling by `F` is `Spread<F, F, 0>`.
@@ -110,7 +110,7 @@ impl<
     const L: usize,
 > Spread<K, S, P, X, L> for D
 where
-    (Const<K>, Const<L>): Span<Reach = Reach>,
+    (Const<K>, Const<L>): Travel<Reach = Reach>,
     Const<S>: Number<Value = Fix<Stride>>,
     Const<P>: Number<Value = Fix<Pad>>,
     Const<X>: Number<Value = Fix<Extra>>,
@@ -191,7 +191,7 @@ impl Window {
         }
         let (Some(size), true) = (axis.fixed(), self.is_known()) else { return Some(DimExpr::ANY) };
         match (size + 2 * self.pad).checked_sub(self.span()) {
-            Some(room) => Some(DimExpr::of(room / self.stride + 1)),
+            Some(travel) => Some(DimExpr::of(travel / self.stride + 1)),
             None => None,
         }
     }

@@ -385,8 +385,8 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     ///
     /// ```
     /// let x = omega::Tensor::scalar(2.0f32).requires_grad();
-    /// let slope = x.powf(3.0).derivative(&x);
-    /// assert_eq!([slope.item(), slope.derivative(&x).item()], [12.0, 12.0]);
+    /// let first = x.powf(3.0).derivative(&x);
+    /// assert_eq!([first.item(), first.derivative(&x).item()], [12.0, 12.0]);
     /// ```
     #[track_caller]
     pub fn derivative<R: Shape, F: Float>(&self, input: &Tensor<R, F>) -> Tensor<R, F> {

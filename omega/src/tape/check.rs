@@ -67,7 +67,7 @@ impl GradientCheck {
                     track(&DynTensor::from_slice(&point, input.dims(), input.device())?.cast(input.dtype()));
                 Ok((values(&inputs[i])[element], values(&function(&inputs))))
             };
-            let slope = |element| {
+            let derivative = |element| {
                 let ((right, above), (left, below)) = (moved(element, step)?, moved(element, -step)?);
                 let rise = above
                     .iter()
@@ -76,7 +76,7 @@ impl GradientCheck {
                     .map(|((above, below), weight)| (above - below) * weight);
                 Ok(rise.sum::<f64>() / (right - left))
             };
-            let measured = (0..centre.len()).map(slope).collect::<Result<Vec<_>>>()?;
+            let measured = (0..centre.len()).map(derivative).collect::<Result<Vec<_>>>()?;
             let claimed = grads.get(input).map_or_else(|| vec![0.0; centre.len()], |grad| values(&grad));
             let errors: Vec<_> = measured.iter().zip(&claimed).map(|(a, b)| (a - b).abs()).collect();
             // What rounding the outputs does to the differences, which matters where the gradient is near 0.

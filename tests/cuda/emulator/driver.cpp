@@ -163,7 +163,7 @@ API cuDriverGetVersion(int* version) { return *version = setting("EMULATOR_DRIVE
 API cuGetErrorString(int, const char** text) { return *text = "refused by the emulator", SUCCESS; }
 API cuDeviceGetCount(int* count) { return *count = gpus, SUCCESS; }
 API cuDeviceGet(int* device, int ordinal) { return *device = ordinal, ordinal < gpus ? SUCCESS : INVALID_DEVICE; }
-API cuDeviceGetName(char* name, int room, int) { return snprintf(name, room, "Emulated GPU"), SUCCESS; }
+API cuDeviceGetName(char* name, int capacity, int) { return snprintf(name, capacity, "Emulated GPU"), SUCCESS; }
 API cuDevicePrimaryCtxRetain(void** context, int device) { return *context = context_of(device), SUCCESS; }
 API cuCtxSetCurrent(void* context) { return current_device = intptr_t(context) - 1, SUCCESS; }
 

@@ -100,8 +100,8 @@ fn each_parameter_is_reported_once_when_its_gradient_is_final() {
 fn second_derivatives_and_second_passes_are_the_same() {
     assert_twins_agree!(|model| {
         let x = sample(&[5], 1).requires_grad();
-        let slope = loss(&model, &x, &Ctx::train(0)).derivative(&x);
-        (slope.to_vec(), gradients(&model, &(&slope * &slope).sum_all().backward()), buffers(&model))
+        let first = loss(&model, &x, &Ctx::train(0)).derivative(&x);
+        (first.to_vec(), gradients(&model, &(&first * &first).sum_all().backward()), buffers(&model))
     });
     assert_twins_agree!(|model| {
         let loss = loss(&model, &sample(&[5], 1), &Ctx::train(0));

@@ -1,4 +1,4 @@
-//! The files that label pictures.
+//! The files that label images.
 
 use std::fs;
 use std::path::Path;
@@ -11,13 +11,13 @@ use crate::{fuzz, mutate};
 
 const YOLO: &str = "1 0.25 0.5 0.25 0.5\n0 0.7 0.5 0.5 0.9\n";
 
-fn write_picture(path: &Path) -> Result<()> {
+fn write_sample(path: &Path) -> Result<()> {
     write_image(path, &Tensor::<shape![1, Height, Width], u8>::ones(&[20, 40]))
 }
 
 fn use_boxes(path: &Path) -> Result<()> {
     if !path.with_file_name("a.png").exists() {
-        write_picture(&path.with_file_name("a.png"))?;
+        write_sample(&path.with_file_name("a.png"))?;
     }
     let images = BoxedImages::from_folder(path.with_file_name(""))?;
     let data = images.transformed::<shape![Batch, 3, 8, 8]>(Transform::new().letterbox(8, 8))?;
@@ -70,10 +70,10 @@ fn palette_tiffs() {
 #[test]
 fn masks() {
     let folder = tempfile::tempdir().unwrap();
-    let picture = folder.path().join("a.png");
-    write_picture(&picture).unwrap();
-    fuzz("a_mask.png", &fs::read(&picture).unwrap(), mutate::anywhere, |path| {
-        fs::copy(&picture, path.with_file_name("a.png")).unwrap();
+    let image = folder.path().join("a.png");
+    write_sample(&image).unwrap();
+    fuzz("a_mask.png", &fs::read(&image).unwrap(), mutate::anywhere, |path| {
+        fs::copy(&image, path.with_file_name("a.png")).unwrap();
         MaskedImages::from_folder(path.with_file_name("")).map(drop)
     });
 }

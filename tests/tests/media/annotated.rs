@@ -1,4 +1,4 @@
-//! Boxes and masks move as their pictures do.
+//! Boxes and masks move as their images do.
 
 use omega::Result;
 use omega::data::image::{BoundingBox, BoxedImages, Images, Mask, MaskedImages, Object, Transform};
@@ -8,24 +8,23 @@ use omega::prelude::*;
 
 use crate::assert_says;
 
-type Pictures = shape![Batch, 1, Height, Width];
+type ImageBatch = shape![Batch, 1, Height, Width];
 
 const RECTANGLE: [f32; 4] = [6.0, 4.0, 30.0, 20.0];
 
-/// A picture 40 high and 60 wide in which only [`RECTANGLE`] is white, with its box and with its mask.
-fn rectangle() -> Result<(Tensor<Pictures>, BoxedImages, MaskedImages)> {
+/// An image 40 high and 60 wide in which only [`RECTANGLE`] is white, with its box and with its mask.
+fn rectangle() -> Result<(Tensor<ImageBatch>, BoxedImages, MaskedImages)> {
     let classes: Vec<u32> = (0..40 * 60)
         .map(|at| ((4..20).contains(&(at / 60)) && (6..30).contains(&(at % 60))).into())
         .collect();
-    let picture = Tensor::<Pictures, u32>::from_vec(classes.clone(), &[1, 40, 60])?.cast();
+    let image = Tensor::<ImageBatch, u32>::from_vec(classes.clone(), &[1, 40, 60])?.cast();
     let boxed = BoxedImages::from_tensor(
-        &picture,
+        &image,
         vec![vec![Object { bounds: RECTANGLE.into(), class: 0 }]],
         &["white"],
     )?;
-    let masked =
-        MaskedImages::from_tensor(&picture, vec![Mask::new(&classes, 40, 60)?], &["black", "white"])?;
-    Ok((picture, boxed, masked))
+    let masked = MaskedImages::from_tensor(&image, vec![Mask::new(&classes, 40, 60)?], &["black", "white"])?;
+    Ok((image, boxed, masked))
 }
 
 /// The edges of the pixels that are set.
@@ -49,14 +48,16 @@ fn boxes_and_masks_stay_on_their_pixels_through_every_step() -> Result<()> {
         start().letterbox(48, 48).random_zoom(0.5..=1.6).random_flip(),
         start().random_resized_crop(32, 32, 0.4..=1.0),
     ] {
-        let (boxes, masks) =
-            (boxed.transformed::<Pictures>(transform.clone())?, masked.transformed::<Pictures>(transform)?);
+        let (boxes, masks) = (
+            boxed.transformed::<ImageBatch>(transform.clone())?,
+            masked.transformed::<ImageBatch>(transform)?,
+        );
         let mut kept = 0;
         for samples in (0..20).map(|epoch| Samples::train([0], 0, epoch)) {
-            let ((picture, objects), (_, mask)) = (boxes.batch(&samples)?, masks.batch(&samples)?);
-            let (width, objects) = (picture.size(Width), Object::unstack(&objects).concat());
+            let ((image, objects), (_, mask)) = (boxes.batch(&samples)?, masks.batch(&samples)?);
+            let (width, objects) = (image.size(Width), Object::unstack(&objects).concat());
             let Some(object) = objects.first() else { continue };
-            let white = around(picture.to_vec().into_iter().map(|level| level > 0.49), width).unwrap();
+            let white = around(image.to_vec().into_iter().map(|level| level > 0.49), width).unwrap();
             let labelled = around(mask.to_vec().into_iter().map(|class| class == 1), width).unwrap();
             for edges in [white, labelled] {
                 let is_near = edges.iter().zip(object.bounds.edges()).all(|(a, b)| (a - b).abs() < 0.7);
@@ -71,7 +72,7 @@ fn boxes_and_masks_stay_on_their_pixels_through_every_step() -> Result<()> {
 
 #[test]
 fn a_letterbox_keeps_proportions_and_can_be_undone() -> Result<()> {
-    let ((picture, boxed, masked), letterbox) = (rectangle()?, Transform::new().letterbox(120, 120));
+    let ((image, boxed, masked), letterbox) = (rectangle()?, Transform::new().letterbox(120, 120));
     // Twice the size is 80 by 120, which leaves 20 rows above and below.
     let moved = BoundingBox::from([12.0, 28.0, 60.0, 60.0]);
     assert_eq!(boxed.preload(&letterbox)?.labels()[0][0].bounds, moved);
@@ -81,7 +82,7 @@ fn a_letterbox_keeps_proportions_and_can_be_undone() -> Result<()> {
         Some([0.0, 20.0, 120.0, 100.0])
     );
 
-    let (_, place) = letterbox.apply_placed::<shape![1, 120, 120]>(&picture.select(Batch, 0))?;
+    let (_, place) = letterbox.apply_placed::<shape![1, 120, 120]>(&image.select(Batch, 0))?;
     let back = place.reversed();
     assert_eq!((back.move_box(moved), &back.move_mask(&mask)), (Some(RECTANGLE.into()), &masked.labels()[0]));
     assert_eq!(back.move_box([0.0, 0.0, 50.0, 19.0].into()), None);
@@ -103,19 +104,19 @@ fn a_crop_cuts_a_box_and_drops_a_sliver() -> Result<()> {
 
 #[test]
 fn labels_that_do_not_fit_are_refused() -> Result<()> {
-    let (picture, boxed, _) = rectangle()?;
+    let (image, boxed, _) = rectangle()?;
     let with = |edges: [f32; 4], class| {
-        BoxedImages::from_tensor(&picture, vec![vec![Object { bounds: edges.into(), class }]], &["a"])
+        BoxedImages::from_tensor(&image, vec![vec![Object { bounds: edges.into(), class }]], &["a"])
     };
-    assert_says(with([0.0, 0.0, 70.0, 9.0], 0), &["picture 0", "outside", "60 wide"]);
-    assert_says(with([0.0, f32::NAN, 7.0, 9.0], 0), &["picture 0", "no area"]);
-    assert_says(with(RECTANGLE, 1), &["picture 0", "class 1 is unknown"]);
+    assert_says(with([0.0, 0.0, 70.0, 9.0], 0), &["image 0", "outside", "60 wide"]);
+    assert_says(with([0.0, f32::NAN, 7.0, 9.0], 0), &["image 0", "no area"]);
+    assert_says(with(RECTANGLE, 1), &["image 0", "class 1 is unknown"]);
     assert_says(
-        MaskedImages::from_tensor(&picture, vec![Mask::new(&[0; 6], 2, 3)?], &["a"]),
+        MaskedImages::from_tensor(&image, vec![Mask::new(&[0; 6], 2, 3)?], &["a"]),
         &["3 wide", "60 wide"],
     );
     assert_says(Mask::new(&[70_000], 1, 1), &["70000"]);
-    assert_says(boxed.transformed::<Pictures>(Transform::new().pad_reflect(2)), &["pad_reflect"]);
+    assert_says(boxed.transformed::<ImageBatch>(Transform::new().pad_reflect(2)), &["pad_reflect"]);
     Ok(())
 }
 

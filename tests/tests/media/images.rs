@@ -1,4 +1,4 @@
-//! CIFAR's batches, and pictures with their classes.
+//! CIFAR's batches, and images with their classes.
 
 use omega::Result;
 use omega::data::Samples;
@@ -31,7 +31,7 @@ fn cifar10_is_read_with_its_names() -> Result<()> {
     assert_eq!((green, x.sum_all().item(), labels.to_vec()), (1.0, 1.0, vec![7]));
 
     write(folder.path(), "test_batch.bin", [record(&[0]), record(&[10])].concat());
-    assert_says(Images::cifar10(&folder), &["test_batch.bin", "picture 1 has the label 10"]);
+    assert_says(Images::cifar10(&folder), &["test_batch.bin", "image 1 has the label 10"]);
     write(folder.path(), "data_batch_3.bin", &record(&[0])[..3000]);
     assert_says(Images::cifar10(&folder), &["data_batch_3.bin", "3000 bytes"]);
     Ok(())
@@ -53,10 +53,10 @@ fn cifar100_has_fine_and_coarse_labels() -> Result<()> {
 #[test]
 fn a_split_keeps_the_shares_of_each_class() -> Result<()> {
     let labels = Tensor::from_vec((0..50).map(|row| u32::from(row % 10 == 0)).collect(), &[50])?;
-    let pictures = Tensor::<shape![Batch], u8>::arange(&[50]).reshape_as::<shape![Batch, 1, 1, 1]>();
+    let images = Tensor::<shape![Batch], u8>::arange(&[50]).reshape_as::<shape![Batch, 1, 1, 1]>();
     let mut seen = Vec::new();
     for (part, counts) in
-        Images::from_tensors(&pictures, &labels)?.split([0.8, 0.2], 1).iter().zip([(40, 4), (10, 1)])
+        Images::from_tensors(&images, &labels)?.split([0.8, 0.2], 1).iter().zip([(40, 4), (10, 1)])
     {
         let data = part.transformed::<shape![Batch, 1, 1, 1]>(Transform::new())?;
         let (x, labels) = data.batch(&Samples::eval(0..part.len()))?;
@@ -65,6 +65,6 @@ fn a_split_keeps_the_shares_of_each_class() -> Result<()> {
     }
     seen.sort_unstable();
     assert!(seen.into_iter().eq((0..50).map(|row| (row, u32::from(row % 10 == 0)))));
-    assert_says(Images::from_tensors(&pictures, &Tensor::zeros(&[3])), &["3 labels for 50 pictures"]);
+    assert_says(Images::from_tensors(&images, &Tensor::zeros(&[3])), &["3 labels for 50 images"]);
     Ok(())
 }

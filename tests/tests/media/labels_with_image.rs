@@ -17,12 +17,12 @@ use tempfile::{TempDir, tempdir};
 use crate::{assert_notes, assert_says, stored, write};
 
 pub fn grey(root: &Path, name: &str, levels: &[u8], width: usize) {
-    let picture =
+    let image =
         Tensor::<shape![1, Height, Width], u8>::from_vec(levels.into(), &[levels.len() / width, width]);
-    write_image(root.join(name), &picture.unwrap()).unwrap();
+    write_image(root.join(name), &image.unwrap()).unwrap();
 }
 
-/// Writes each file. A picture is 40 wide and 20 high.
+/// Writes each file. An image is 40 wide and 20 high.
 pub fn folder(files: &[(&str, &str)]) -> TempDir {
     let root = tempdir().unwrap();
     for (name, text) in files {
@@ -135,7 +135,7 @@ fn without_a_list_the_classes_are_those_in_use() -> Result<()> {
 }
 
 #[test]
-fn boxes_are_measured_on_the_upright_picture() -> Result<()> {
+fn boxes_are_measured_on_the_upright_image() -> Result<()> {
     let root = folder(&[("a.txt", DOG)]);
     fs::copy(stored("folder/coat/rotated.jpg"), root.path().join("a.jpg")).unwrap();
     assert_eq!(objects(&BoxedImages::from_folder(root.path())?, 0), [("1", [2.0, 6.0, 6.0, 18.0])]);
@@ -298,7 +298,7 @@ fn an_unclear_folder_is_refused() {
     assert_says(boxed(&[("a.txt", DOG)]), &["no JPEG"]);
 }
 
-/// A picture and its mask, which is one row of these levels.
+/// An image and its mask, which is one row of these levels.
 fn masked(levels: &[u8], names: Option<&str>) -> Result<MaskedImages> {
     let root = folder(&Vec::from_iter(names.map(|names| ("classes.txt", names))));
     grey(root.path(), "a.png", &[0; 3], 3);
@@ -352,7 +352,7 @@ fn white_is_the_second_of_two_classes_and_otherwise_ignored() -> Result<()> {
 fn a_bad_mask_names_its_file() {
     assert_says(
         masked(&[0, 1], None),
-        &["a_mask.png", "the mask is 2 wide and 1 high, but its picture is 3 wide"],
+        &["a_mask.png", "the mask is 2 wide and 1 high, but its image is 3 wide"],
     );
     assert_says(masked(&[0, 1, 2], Some("sky\nsea")), &["a_mask.png", "class 2 is unknown", "classes.txt"]);
     assert_says(masked(&[0, 255, 0], Some("crack")), &["a_mask.png", "class 1 is unknown", "classes.txt"]);

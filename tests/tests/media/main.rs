@@ -1,4 +1,4 @@
-//! Text, pictures and NumPy's files as data. tests/tools/media.py makes the stored values.
+//! Text, images and NumPy's files as data. tests/tools/media.py makes the stored values.
 
 mod annotated;
 mod cache;

@@ -9,14 +9,14 @@ use omega::{DType, Result};
 
 use crate::{assert_says, stored};
 
-type Picture = shape![Dyn, Height, Width];
-type Pictures = shape![Batch, Dyn, Height, Width];
+type Image = shape![Dyn, Height, Width];
+type ImageBatch = shape![Batch, Dyn, Height, Width];
 
 fn expected(name: &str) -> DynTensor {
     omega::io::load_tensors(stored("transforms.safetensors")).unwrap()[name].clone()
 }
 
-fn source() -> Tensor<Picture, u8> {
+fn source() -> Tensor<Image, u8> {
     expected("source").into_typed().unwrap()
 }
 
@@ -24,10 +24,10 @@ fn bytes(floats: &DynTensor) -> Vec<u8> {
     floats.to_vec::<f32>().iter().map(|value| (value * 255.0).round() as u8).collect()
 }
 
-/// `count` draws of `transform` on one picture, in training.
-fn draws(transform: &Transform, picture: &DynTensor, count: usize) -> Vec<Vec<u8>> {
-    let batch: Tensor<Pictures, u8> = picture.unsqueeze(0).repeat(0, count).into_typed().unwrap();
-    let all = transform.apply_to_batch::<Pictures>(&batch, &Samples::train(0..count, 0, 0));
+/// `count` draws of `transform` on one image, in training.
+fn draws(transform: &Transform, image: &DynTensor, count: usize) -> Vec<Vec<u8>> {
+    let batch: Tensor<ImageBatch, u8> = image.unsqueeze(0).repeat(0, count).into_typed().unwrap();
+    let all = transform.apply_to_batch::<ImageBatch>(&batch, &Samples::train(0..count, 0, 0));
     bytes(all.as_dyn()).chunks(all.len() / count).map(<[u8]>::to_vec).collect()
 }
 
@@ -55,7 +55,7 @@ fn sizing_gives_pillows_bytes_exactly() -> Result<()> {
         cases.push((format!("bicubic_{height}x{width}"), new().bicubic().resize(height, width)));
     }
     for (name, transform) in cases {
-        assert_near((transform.apply::<Picture>(&source())? * 255.0).as_dyn(), &name, 1e-3);
+        assert_near((transform.apply::<Image>(&source())? * 255.0).as_dyn(), &name, 1e-3);
     }
     let pretrained = new().bicubic().resize_shorter(7).center_crop(6, 6);
     let pretrained = pretrained.normalize(&[0.485, 0.456, 0.406], &[0.229, 0.224, 0.225]);
@@ -65,10 +65,10 @@ fn sizing_gives_pillows_bytes_exactly() -> Result<()> {
 
 #[test]
 fn floats_are_resized_as_torchvision_does() -> Result<()> {
-    let floats: Tensor<Picture> = (source().cast::<f32>() / 255.0).as_dyn().narrow(0, 0, 1).into_typed()?;
+    let floats: Tensor<Image> = (source().cast::<f32>() / 255.0).as_dyn().narrow(0, 0, 1).into_typed()?;
     let resize = Transform::new().resize(5, 22);
-    assert_near(resize.apply::<Picture>(&floats)?.as_dyn(), "float_bilinear", 1e-5);
-    assert_near(resize.bicubic().apply::<Picture>(&floats)?.as_dyn(), "float_bicubic", 1e-5);
+    assert_near(resize.apply::<Image>(&floats)?.as_dyn(), "float_bilinear", 1e-5);
+    assert_near(resize.bicubic().apply::<Image>(&floats)?.as_dyn(), "float_bicubic", 1e-5);
     Ok(())
 }
 
@@ -83,7 +83,7 @@ fn colours_change_as_in_torchvision() {
     let (batch, samples) = (source().unsqueeze(At::<0>), Samples::train([0], 0, 0));
     for (name, jitter, tolerance) in cases {
         let jitter = Transform::new().color_jitter(jitter);
-        let changed = |pictures: Tensor<Pictures>| pictures.as_dyn().squeeze(0) * 255.0;
+        let changed = |images: Tensor<ImageBatch>| images.as_dyn().squeeze(0) * 255.0;
         assert_near(&changed(jitter.apply_to_batch(&batch, &samples)), &name, tolerance);
         // Floats are not rounded on the way.
         assert_near(&changed(jitter.apply_to_batch(&(batch.cast::<f32>() / 255.0), &samples)), &name, 1.5);
@@ -91,7 +91,7 @@ fn colours_change_as_in_torchvision() {
 }
 
 #[test]
-fn half_of_the_pictures_are_flipped() {
+fn half_of_the_images_are_flipped() {
     let (plain, new) = (source().to_vec(), Transform::new);
     for (name, transform) in [("flip", new().random_flip()), ("vertical_flip", new().random_vertical_flip())]
     {
@@ -114,9 +114,9 @@ fn crops_and_cutouts_reach_every_place() {
 fn a_random_resized_crop_has_the_asked_area_and_proportions() {
     // Each pixel holds its own row and column, so a crop's corners tell where it was.
     let pixels = (0..2 * 1600).map(|i| (if i < 1600 { i / 40 } else { i % 40 }) as u8).collect();
-    let picture = DynTensor::from_vec(pixels, &[2, 40, 40]).unwrap();
+    let image = DynTensor::from_vec(pixels, &[2, 40, 40]).unwrap();
     let mut areas = Vec::new();
-    for draw in draws(&Transform::new().random_resized_crop(32, 32, 0.1..=0.4), &picture, 24) {
+    for draw in draws(&Transform::new().random_resized_crop(32, 32, 0.1..=0.4), &image, 24) {
         let [height, width] =
             [&draw[..1024], &draw[1024..]].map(|plane| f64::from(plane[1023] - plane[0] + 1));
         assert!((0.7..1.43).contains(&(width / height)), "{height} by {width}");
@@ -133,19 +133,19 @@ fn augment() -> Transform {
 
 #[test]
 fn evaluation_is_not_augmented() -> Result<()> {
-    assert_eq!(bytes(augment().apply::<Picture>(&source())?.as_dyn()), source().to_vec());
-    let fitted = Transform::new().random_resized_crop(4, 4, 0.1..=0.2).apply::<Picture>(&source())?;
+    assert_eq!(bytes(augment().apply::<Image>(&source())?.as_dyn()), source().to_vec());
+    let fitted = Transform::new().random_resized_crop(4, 4, 0.1..=0.2).apply::<Image>(&source())?;
     assert_eq!(
         fitted.to_vec(),
-        Transform::new().center_crop(13, 13).resize(4, 4).apply::<Picture>(&source())?.to_vec()
+        Transform::new().center_crop(13, 13).resize(4, 4).apply::<Image>(&source())?.to_vec()
     );
     Ok(())
 }
 
 #[test]
-fn a_picture_depends_on_its_row_and_epoch_but_not_on_its_batch_or_thread() -> Result<()> {
-    let pictures: Tensor<Pictures, u8> = source().as_dyn().unsqueeze(0).repeat(0, 6).into_typed()?;
-    let data = Images::from_tensors(&pictures, &Tensor::zeros(&[6]))?.transformed::<Pictures>(augment())?;
+fn an_image_depends_on_its_row_and_epoch_but_not_on_its_batch_or_thread() -> Result<()> {
+    let images: Tensor<ImageBatch, u8> = source().as_dyn().unsqueeze(0).repeat(0, 6).into_typed()?;
+    let data = Images::from_tensors(&images, &Tensor::zeros(&[6]))?.transformed::<ImageBatch>(augment())?;
     let run = |size, workers, epoch| -> Vec<f32> {
         let loader = data.clone().batches(size).shuffled(3).workers(workers);
         loader.epoch(epoch).flat_map(|batch| batch.unwrap().0.to_vec()).collect()
@@ -174,14 +174,14 @@ fn mixup_blends_inputs_and_targets_alike() -> Result<()> {
 }
 
 #[test]
-fn a_picture_that_does_not_suit_the_transform_is_refused() {
-    let thread = Tensor::<Picture, u8>::zeros(&[2, 1, 9000]);
-    assert_says(Transform::new().resize_shorter(256).apply::<Picture>(&thread), &["256 by 2304000", "limit"]);
-    assert_says(Transform::new().grayscale().apply::<Picture>(&thread), &["1 or 3 channels"]);
+fn an_image_that_does_not_suit_the_transform_is_refused() {
+    let thread = Tensor::<Image, u8>::zeros(&[2, 1, 9000]);
+    assert_says(Transform::new().resize_shorter(256).apply::<Image>(&thread), &["256 by 2304000", "limit"]);
+    assert_says(Transform::new().grayscale().apply::<Image>(&thread), &["1 or 3 channels"]);
     assert_says(
-        Transform::new().normalize(&[0.5; 3], &[1.0; 3]).apply::<Picture>(&thread),
+        Transform::new().normalize(&[0.5; 3], &[1.0; 3]).apply::<Image>(&thread),
         &["3 means", "2 channels"],
     );
     assert_says(Transform::new().apply::<shape![3, 8, 8]>(&source()), &["[3, 8, 8]", "[3, 13, 18]"]);
-    assert_says(Transform::new().apply::<Picture>(&source().cast::<u32>()), &["not u32"]);
+    assert_says(Transform::new().apply::<Image>(&source().cast::<u32>()), &["not u32"]);
 }

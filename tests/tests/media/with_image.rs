@@ -1,4 +1,4 @@
-//! Picture files, and folders of them.
+//! Image files, and folders of them.
 
 use std::fs;
 
@@ -10,7 +10,7 @@ use tempfile::tempdir;
 
 use crate::{assert_says, stored, write};
 
-type Pictures = shape![Batch, 3, Height, Width];
+type ImageBatch = shape![Batch, 3, Height, Width];
 
 fn bytes_of(name: &str) -> Vec<u8> {
     fs::read(stored("folder/coat").join(name)).unwrap()
@@ -26,7 +26,7 @@ fn png_claiming(height: u32, width: u32) -> Vec<u8> {
 }
 
 #[test]
-fn every_way_of_storing_a_picture_gives_upright_rgb() -> Result<()> {
+fn every_way_of_storing_an_image_gives_upright_rgb() -> Result<()> {
     let images = Images::from_folder(stored("folder"))?;
     assert_eq!(
         (images.classes().join(" "), images.labels()),
@@ -35,10 +35,10 @@ fn every_way_of_storing_a_picture_gives_upright_rgb() -> Result<()> {
     assert_eq!(images.skipped(), [stored("folder/shoe/notes.txt")]);
     let others = fs::read_dir(stored("formats")).unwrap().map(|entry| entry.unwrap().path());
     for path in (0..8).map(|row| images.path(row).unwrap().into()).chain(others) {
-        let picture = read_image(&path)?;
-        assert_eq!(picture.dims(), [3, 24, 16], "{path:?}");
+        let image = read_image(&path)?;
+        assert_eq!(image.dims(), [3, 24, 16], "{path:?}");
         let is_grey = path.file_name().unwrap().to_str().unwrap().starts_with("grey");
-        for (i, value) in picture.to_vec().into_iter().enumerate() {
+        for (i, value) in image.to_vec().into_iter().enumerate() {
             let (expected, slack) = match (i / (24 * 16), i / 16 % 24) {
                 _ if is_grey => (128, 0),
                 // JPEG blurs the border.
@@ -80,7 +80,7 @@ fn a_folder_may_be_untidy() -> Result<()> {
 }
 
 #[test]
-fn a_folder_without_classes_or_pictures_is_refused() {
+fn a_folder_without_classes_or_images_is_refused() {
     let root = tempdir().unwrap();
     assert_says(Images::from_folder(root.path().join("absent")), &["absent"]);
     assert_says(Images::from_folder(&root), &["a folder of images for each class"]);
@@ -94,7 +94,7 @@ fn a_folder_without_classes_or_pictures_is_refused() {
 }
 
 #[test]
-fn a_broken_picture_is_named() -> Result<()> {
+fn a_broken_image_is_named() -> Result<()> {
     let (root, png, jpeg) = (tempdir().unwrap(), bytes_of("plain.png"), bytes_of("rotated.jpg"));
     write(root.path(), "a/1.png", &png);
     for (bytes, problem) in [
@@ -110,23 +110,23 @@ fn a_broken_picture_is_named() -> Result<()> {
         let images = Images::from_folder(&root)?;
         assert_says(images.preload(&Transform::new()), &["2.jpg", problem]);
         assert_says(
-            images.transformed::<Pictures>(Transform::new())?.batch(&Samples::eval(0..2)),
+            images.transformed::<ImageBatch>(Transform::new())?.batch(&Samples::eval(0..2)),
             &["2.jpg", problem],
         );
     }
-    // Phones append a video to the picture.
+    // Phones append a video to the image.
     assert!(read_image(write(root.path(), "motion.jpg", [&jpeg[..], b"ftypmp42"].concat())).is_ok());
     Ok(())
 }
 
 #[test]
-fn a_picture_of_another_size_is_named() -> Result<()> {
+fn an_image_of_another_size_is_named() -> Result<()> {
     let root = tempdir().unwrap();
     write(root.path(), "a/1.png", bytes_of("plain.png"));
     write(root.path(), "a/2.png", png_claiming(12, 16));
     let images = Images::from_folder(&root)?;
     assert_says(images.transformed::<shape![Batch, 3, 8, 8]>(Transform::new()), &["1.png", "[1, 3, 24, 16]"]);
-    let batch = images.transformed::<Pictures>(Transform::new())?.batch(&Samples::eval(0..2));
+    let batch = images.transformed::<ImageBatch>(Transform::new())?.batch(&Samples::eval(0..2));
     assert_says(batch, &["2.png", "[3, 12, 16]", "resize or crop"]);
     Ok(())
 }

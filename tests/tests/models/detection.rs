@@ -10,7 +10,7 @@ use omega::prelude::*;
 use crate::locating::{assert_stored, stored};
 
 type Boxes = shape![Batch, 4];
-type Pictures = shape![Batch, 1, Height, Width];
+type ImageBatch = shape![Batch, 1, Height, Width];
 type Small = Yolo<2, 1, 16, 2>;
 
 fn object(edges: [f32; 4], class: u32) -> Object {
@@ -120,7 +120,8 @@ fn a_nan_never_gives_a_plausible_average_precision() {
         values[6 + field] = f32::NAN;
         assert!(score(Tensor::from_vec(values, &[1, 2]).unwrap()).is_nan(), "{field}");
     }
-    let broken = Small::new().detect(Tensor::<Pictures>::zeros(&[1, 32, 32]) + f32::NAN, Suppression::new());
+    let broken =
+        Small::new().detect(Tensor::<ImageBatch>::zeros(&[1, 32, 32]) + f32::NAN, Suppression::new());
     assert!(score(Detection::stack(&broken)).is_nan());
 }
 
@@ -158,12 +159,12 @@ fn an_untrained_model_proposes_its_anchors_on_each_grid() {
 
 #[test]
 fn a_pullback_gives_the_gradient_of_a_plain_backward_pass() {
-    let (model, pictures, cx) = (Small::new(), Tensor::normal(&[1, 16, 16], 0), Ctx::eval());
-    let (proposals, pull) = model.pullback(pictures.clone(), &cx);
+    let (model, images, cx) = (Small::new(), Tensor::normal(&[1, 16, 16], 0), Ctx::eval());
+    let (proposals, pull) = model.pullback(images.clone(), &cx);
     let classes = proposals.classes.zeros_like();
     let (boxes, objectness) = (proposals.boxes.zeros_like(), proposals.objectness.ones_like());
     let (_, pulled) = pull(Proposals { boxes, objectness, classes, ..proposals });
-    let plain = model.forward(pictures, &cx).objectness.sum_all().backward();
+    let plain = model.forward(images, &cx).objectness.sum_all().backward();
     let [pulled, plain] = [pulled, plain].map(|grads| grads.get(&model.stem.half.conv.weight).unwrap());
     assert!((pulled - &plain).abs().max_all().item() < 1e-5 * plain.abs().max_all().item());
 }
@@ -177,7 +178,7 @@ fn grid() -> Priors {
 
 #[test]
 fn objects_go_to_near_cells_and_like_anchors() {
-    let pictures = [
+    let images = [
         // The centre (17, 12) is in the middle cell, towards the right and the top.
         vec![object([11.0, 7.0, 23.0, 17.0], 3)],
         vec![],
@@ -186,7 +187,7 @@ fn objects_go_to_near_cells_and_like_anchors() {
         // Both want the first two cells, and each is nearer to one.
         vec![object([3.0, 0.0, 13.0, 8.0], 1), object([8.0, 0.0, 18.0, 8.0], 2)],
     ];
-    let Assignment { has_object, boxes, classes } = assign(&grid(), &Object::stack(&pictures), 3.0);
+    let Assignment { has_object, boxes, classes } = assign(&grid(), &Object::stack(&images), 3.0);
     let (has_object, boxes, classes) = (has_object.to_vec(), boxes.to_vec(), classes.to_vec());
     let taken: Vec<_> =
         (0..4 * 18).filter(|&i| has_object[i]).map(|i| (i / 18, i % 18, classes[i])).collect();
@@ -240,7 +241,7 @@ fn rival_classes_count_only_for_scoring() {
     );
 }
 
-/// Pictures of 32 pixels with a bright or a grey rectangle, and every fourth with none.
+/// Images of 32 pixels with a bright or a grey rectangle, and every fourth with none.
 fn rectangles() -> BoxedImages {
     let (mut pixels, mut labels) = (vec![0.0f32; 16 * 32 * 32], vec![Vec::new(); 16]);
     for i in (0..16).filter(|i| i % 4 != 0) {
@@ -248,13 +249,13 @@ fn rectangles() -> BoxedImages {
         (top..top + 10).for_each(|y| pixels[(i * 32 + y) * 32 + left..][..12].fill([1.0, 0.4][class]));
         labels[i].push(object([left, top, left + 12, top + 10].map(|edge| edge as f32), class as u32));
     }
-    let pictures = Tensor::<Pictures>::from_vec(pixels, &[16, 32, 32]).unwrap();
-    BoxedImages::from_tensor(&pictures, labels, &["bright", "grey"]).unwrap()
+    let images = Tensor::<ImageBatch>::from_vec(pixels, &[16, 32, 32]).unwrap();
+    BoxedImages::from_tensor(&images, labels, &["bright", "grey"]).unwrap()
 }
 
 #[test]
-fn a_detector_learns_from_pictures_with_and_without_objects() {
-    let (data, mut model) = (rectangles().transformed::<Pictures>(Transform::new()).unwrap(), Small::new());
+fn a_detector_learns_from_images_with_and_without_objects() {
+    let (data, mut model) = (rectangles().transformed::<ImageBatch>(Transform::new()).unwrap(), Small::new());
     model.fit_anchors(&[[12.0, 10.0]], 0).unwrap();
     let loader = data.clone().batches(16);
     let history = Trainer::custom(&mut model, AdamW::new(1e-2), |model, batch, cx| {
@@ -274,9 +275,8 @@ fn a_detector_learns_from_pictures_with_and_without_objects() {
 
 #[test]
 fn a_batch_with_no_objects_lowers_every_objectness() {
-    let (model, pictures) = (Small::new(), Tensor::normal(&[2, 16, 16], 0));
-    let loss =
-        YoloLoss::new().of(&model.forward(pictures, &Ctx::train(0)), &Object::stack(&[vec![], vec![]]));
+    let (model, images) = (Small::new(), Tensor::normal(&[2, 16, 16], 0));
+    let loss = YoloLoss::new().of(&model.forward(images, &Ctx::train(0)), &Object::stack(&[vec![], vec![]]));
     let grads = loss.backward();
     for head in &model.heads {
         assert!(grads.get(&head.objectness.bias).unwrap().gt(0.0).all());

@@ -161,8 +161,8 @@ fn timms_settings_give_the_architecture_and_the_preprocessing() {
 
     // The shorter side is 4 already, so only the middle is taken. Each column is a fifth brighter than the last.
     let bytes = (0..3 * 4 * 6).map(|at| at % 6 * 51).collect();
-    let picture = Tensor::<shape![3, 4, 6], u8>::from_vec(bytes, &[]).unwrap();
-    let image: Tensor<shape![3, 2, 2]> = files.image_transform().unwrap().apply(&picture).unwrap();
+    let photo = Tensor::<shape![3, 4, 6], u8>::from_vec(bytes, &[]).unwrap();
+    let image: Tensor<shape![3, 2, 2]> = files.image_transform().unwrap().apply(&photo).unwrap();
     assert_close(&image.to_vec(), &[0.4, 0.6, 0.4, 0.6, 0.6, 1.0, 0.6, 1.0, 1.0, 2.0, 1.0, 2.0], |_| 1e-5);
 }
 

@@ -13,7 +13,7 @@ fn assert_near(actual: &DynTensor, expected: &[f64]) {
 }
 
 /// The gradient of the sum of `function`'s result.
-fn slope(x: &DynTensor, function: impl FnOnce(&DynTensor) -> DynTensor) -> DynTensor {
+fn gradient_of(x: &DynTensor, function: impl FnOnce(&DynTensor) -> DynTensor) -> DynTensor {
     let x = x.requires_grad();
     function(&x).sum_all().backward().get(&x).unwrap()
 }
@@ -31,10 +31,10 @@ fn a_tensor_used_twice_gets_both_gradients_in_either_order() {
             let h = x * 3.0;
             &h * first + &h * second
         };
-        assert_near(&slope(&ones(&[]), both), &[21.0]);
+        assert_near(&gradient_of(&ones(&[]), both), &[21.0]);
     }
     // Each level doubles the paths, so a pass that walked them all would never end.
-    assert_near(&slope(&ones(&[]), |x| (0..60).fold(x.clone(), |h, _| &h + &h)), &[2f64.powi(60)]);
+    assert_near(&gradient_of(&ones(&[]), |x| (0..60).fold(x.clone(), |h, _| &h + &h)), &[2f64.powi(60)]);
 }
 
 #[test]
@@ -54,14 +54,17 @@ fn a_row_that_is_looked_up_twice_gets_both_gradients() {
     assert_near(&rows.backward_with(&tensor(&[0.2, 0.3], &[2, 1])).get(&table).unwrap(), &[0.5, 0.0]);
 
     let (table, many) = (ones(&[2, 3]), DynTensor::ones(&[5000], DType::U32, device()));
-    assert_near(&slope(&table, |table| many.embedding(table)), &[0.0, 0.0, 0.0, 5000.0, 5000.0, 5000.0]);
+    assert_near(
+        &gradient_of(&table, |table| many.embedding(table)),
+        &[0.0, 0.0, 0.0, 5000.0, 5000.0, 5000.0],
+    );
 }
 
 #[test]
 fn cells_that_a_stride_leaves_over_get_no_gradient() {
     for (image, kernel) in [([1, 1, 1, 7], [1, 1, 1, 4]), ([1, 1, 7, 1], [1, 1, 4, 1])] {
         let options = ConvOptions::new().stride([4, 4]);
-        let grad = slope(&ones(&image), |x| x.conv2d(&ones(&kernel), None, options, Fused::NONE));
+        let grad = gradient_of(&ones(&image), |x| x.conv2d(&ones(&kernel), None, options, Fused::NONE));
         assert_near(&grad, &[1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0]);
     }
 }
@@ -70,8 +73,9 @@ fn cells_that_a_stride_leaves_over_get_no_gradient() {
 fn the_first_of_equal_cells_gets_a_pools_whole_gradient() {
     for channels in [1, 7, 16, 33] {
         for value in [-1.0, 0.0, f64::NEG_INFINITY] {
-            let grad =
-                slope(&(ones(&[1, channels, 2, 2]) * value), |x| x.max_pool2d(PoolOptions::new([2, 2])));
+            let grad = gradient_of(&(ones(&[1, channels, 2, 2]) * value), |x| {
+                x.max_pool2d(PoolOptions::new([2, 2]))
+            });
             assert_near(&grad, &[1.0, 0.0, 0.0, 0.0].repeat(channels));
         }
     }
@@ -94,20 +98,20 @@ fn a_query_that_sees_no_key_gives_zeros_and_finite_gradients() {
 #[test]
 fn slopes_are_right_at_zero_and_in_the_far_tails() {
     type Function = fn(&DynTensor) -> DynTensor;
-    assert_near(&slope(&tensor(&[0.0], &[]), DynTensor::silu), &[0.5]);
-    assert_near(&slope(&tensor(&[0.0], &[]), |x| x.powf(0.0)), &[0.0]);
+    assert_near(&gradient_of(&tensor(&[0.0], &[]), DynTensor::silu), &[0.5]);
+    assert_near(&gradient_of(&tensor(&[0.0], &[]), |x| x.powf(0.0)), &[0.0]);
     let far = tensor(&[-3e38, -1e20, -200.0, 200.0, 1e20, 3e38], &[6]);
     let levelling: [Function; 3] = [DynTensor::sigmoid, DynTensor::tanh, DynTensor::erf];
     let rising: [Function; 5] =
         [DynTensor::silu, DynTensor::gelu, DynTensor::gelu_tanh, DynTensor::softplus, |x| x.elu(1.0)];
     for function in levelling {
-        assert_near(&slope(&far, function), &[0.0; 6]);
+        assert_near(&gradient_of(&far, function), &[0.0; 6]);
     }
     for function in rising {
-        assert_near(&slope(&far, function), &[0.0, 0.0, 0.0, 1.0, 1.0, 1.0]);
+        assert_near(&gradient_of(&far, function), &[0.0, 0.0, 0.0, 1.0, 1.0, 1.0]);
     }
     for function in levelling.into_iter().chain(rising) {
-        assert_near(&slope(&far.narrow(0, 2, 2), |x| function(x).derivative(x)), &[0.0; 2]);
+        assert_near(&gradient_of(&far.narrow(0, 2, 2), |x| function(x).derivative(x)), &[0.0; 2]);
     }
 }
 
@@ -180,7 +184,7 @@ fn long_sums_lose_nothing_along_a_packed_or_a_strided_axis() {
     let (tenths, total) = (ones(&[len, 1]) * 0.1, 0.1 * len as f64);
     assert_near(&tenths.sum_all(), &[total]);
     assert_near(&tenths.cumsum(0).select(0, len - 1), &[total]);
-    assert_near(&slope(&ones(&[1]), |bias| bias * &tenths), &[total]);
+    assert_near(&gradient_of(&ones(&[1]), |bias| bias * &tenths), &[total]);
     assert_near(&tenths.logsumexp_all(), &[0.1 + (len as f64).ln()]);
     assert_near(&(tenths.softmax(0).select(0, 0) * len as f64), &[1.0]);
     assert_near(&tenths.transpose().rms_norm(None, 0.0).select(1, 0), &[1.0]);

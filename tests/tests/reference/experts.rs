@@ -68,7 +68,7 @@ fn noise_is_seeded_learned_and_only_in_training() {
     assert_eq!(choices(Ctx::train(1).in_eval()), choices(Ctx::train(2).in_eval()));
     let grads = layer.forward(rows(32), &Ctx::train(1)).square().sum_all().backward();
     let grad = grads.get(&layer.noise.as_ref().unwrap().weight).unwrap();
-    assert!(values(grad.as_dyn()).iter().all(|&slope| slope != 0.0));
+    assert!(values(grad.as_dyn()).iter().all(|&grad| grad != 0.0));
 }
 
 network! {

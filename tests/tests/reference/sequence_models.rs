@@ -42,7 +42,7 @@ fn the_encoder_decoder_matches() {
     );
 }
 
-/// `tokens` and then `count` more, each the likeliest after a whole pass over those before it.
+/// `tokens` and then `count` more, each the argmax after a whole pass over those before it.
 fn without_a_cache<V: Dim>(
     mut tokens: Vec<u32>,
     count: usize,

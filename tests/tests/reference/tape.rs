@@ -142,10 +142,10 @@ impl CustomOp for Doubled {
 fn dropping_the_tensors_drops_the_graph_of_a_recorded_pass_too() {
     let (token, x) = (Arc::new(()), leaf(&[1.0]));
     let y = MultiplyAdd(token.clone()).apply(&[&x, &x, &x]).exp();
-    let slope = y.derivative(&x);
+    let first = y.derivative(&x);
     drop(y);
     assert_eq!(Arc::strong_count(&token), 2);
-    drop(slope);
+    drop(first);
     assert_eq!(Arc::strong_count(&token), 1);
 }
 

@@ -1,4 +1,4 @@
-//! Every value comes back bit for bit, through every encoding, edit and reload.
+//! Every value comes back exactly, through every encoding, edit and reload.
 
 use std::collections::HashSet;
 

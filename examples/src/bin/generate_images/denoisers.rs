@@ -1,4 +1,4 @@
-//! The two models that make a picture from noise in many passes, on pixels or on an autoencoder's latents.
+//! The two models that make an image from noise in many passes, on pixels or on an autoencoder's latents.
 
 use clap::ValueEnum;
 use omega::models::generative::*;
@@ -9,7 +9,7 @@ use omega_examples::count_in;
 use omega_examples::fashion_mnist::CLASSES;
 
 use crate::recipes::{BATCH, Run, Trained};
-use crate::{Labelled, Model, Pictures};
+use crate::{ImageBatch, Labelled, Model};
 
 const DIFFUSION_STEPS: usize = 1000;
 const GUIDANCE: f32 = 2.0;
@@ -29,7 +29,7 @@ pub struct Sampling {
     /// ddim or ddpm for diffusion, and euler or heun for dit [default: the first]
     #[arg(long)]
     sampler: Option<Method>,
-    /// Steps from noise to a picture [default: 20]
+    /// Steps from noise to an image [default: 20]
     #[arg(long, value_name = "STEPS", value_parser = count_in(1..=DIFFUSION_STEPS as u64))]
     sampling_steps: Option<usize>,
     /// The scale of classifier-free guidance; 1 turns it off [default: 2]
@@ -106,9 +106,9 @@ fn train<
     let muon = Muon::new(LR).match_rms_adamw(true).weight_decay(0.01).only(is_hidden);
     let adam = AdamW::new(LR / 2.0).betas(0.9, 0.99).only(move |name, dims| !is_hidden(name, dims));
     let schedule = LinearLr::warmup(steps / 50 + 1, LinearLr::new(LR, LR / 10.0, steps));
-    let loss = |model: &M, (pictures, labels): &Labelled, cx: &Ctx| match &process {
-        Process::Diffusion(diffusion) => diffusion.loss(model, &space.enter(pictures), labels, cx),
-        Process::Flow(flow) => flow.loss(model, &space.enter(pictures), labels, cx),
+    let loss = |model: &M, (images, labels): &Labelled, cx: &Ctx| match &process {
+        Process::Diffusion(diffusion) => diffusion.loss(model, &space.enter(images), labels, cx),
+        Process::Flow(flow) => flow.loss(model, &space.enter(images), labels, cx),
     };
     let model = run.fit(run.build()?, steps, muon.and(adam), schedule, loss)?;
 
@@ -129,27 +129,27 @@ fn train<
 
 /// Where a denoiser works.
 trait Space<const CHANNELS: usize, const SIZE: usize> {
-    fn enter(&self, pictures: &Pictures) -> Squares<CHANNELS, SIZE>;
-    fn leave(&self, samples: &Squares<CHANNELS, SIZE>) -> Pictures;
+    fn enter(&self, images: &ImageBatch) -> Squares<CHANNELS, SIZE>;
+    fn leave(&self, samples: &Squares<CHANNELS, SIZE>) -> ImageBatch;
 }
 
 struct Pixels;
 
 impl Space<1, 28> for Pixels {
-    fn enter(&self, pictures: &Pictures) -> Pictures {
-        pictures.clone()
+    fn enter(&self, images: &ImageBatch) -> ImageBatch {
+        images.clone()
     }
 
-    fn leave(&self, samples: &Pictures) -> Pictures {
+    fn leave(&self, samples: &ImageBatch) -> ImageBatch {
         samples.clamp(-1.0, 1.0)
     }
 }
 
-/// Pictures get a black margin first, since a U-Net could not halve the 7 cells that 28 pixels would leave.
+/// Images get a black margin first, since a U-Net could not halve the 7 cells that 28 pixels would leave.
 struct Latents(GridVae<1, 32, 8>);
 
-fn with_margin(pictures: &Pictures) -> Squares<1, 32> {
-    pictures.pad_to(At::<2>, 2, Const::<32>, -1.0).pad_to(At::<3>, 2, Const::<32>, -1.0)
+fn with_margin(images: &ImageBatch) -> Squares<1, 32> {
+    images.pad_to(At::<2>, 2, Const::<32>, -1.0).pad_to(At::<3>, 2, Const::<32>, -1.0)
 }
 
 impl Latents {
@@ -161,9 +161,8 @@ impl Latents {
             vae.load(file)?;
             return Ok(Self(vae));
         }
-        let loss = |vae: &GridVae<1, 32, 8>, (pictures, _): &Labelled, cx: &Ctx| {
-            vae.loss(&with_margin(pictures), cx)
-        };
+        let loss =
+            |vae: &GridVae<1, 32, 8>, (images, _): &Labelled, cx: &Ctx| vae.loss(&with_margin(images), cx);
         Trainer::custom(&mut vae, AdamW::new(LR), loss)
             .steps(steps)
             .schedule(OneCycle::new(LR, steps))
@@ -176,11 +175,11 @@ impl Latents {
 }
 
 impl Space<4, 8> for Latents {
-    fn enter(&self, pictures: &Pictures) -> Squares<4, 8> {
-        self.0.to_latents(&with_margin(pictures))
+    fn enter(&self, images: &ImageBatch) -> Squares<4, 8> {
+        self.0.to_latents(&with_margin(images))
     }
 
-    fn leave(&self, samples: &Squares<4, 8>) -> Pictures {
+    fn leave(&self, samples: &Squares<4, 8>) -> ImageBatch {
         self.0.to_images(samples).narrow(At::<2>, 2, Const::<28>).narrow(At::<3>, 2, Const::<28>)
     }
 }

@@ -32,10 +32,10 @@ impl Judge {
         Ok(judge)
     }
 
-    /// The share of the pictures that it gives their labels.
-    pub fn accuracy(&self, (pictures, labels): &Labelled) -> f64 {
+    /// The share of the images that it gives their labels.
+    pub fn accuracy(&self, (images, labels): &Labelled) -> f64 {
         let device = self._0.weight.as_dyn().device();
-        let found = in_chunks(pictures, device, |pictures| self.predict(pictures).argmax(Last));
+        let found = in_chunks(images, device, |images| self.predict(images).argmax(Last));
         found.eq(labels).cast::<f64>().mean_all().item()
     }
 }

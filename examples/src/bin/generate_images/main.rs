@@ -23,14 +23,14 @@ use denoisers::Sampling;
 use judge::Judge;
 use recipes::{Run, Trained};
 
-/// How many pictures a trained model takes or makes at once.
+/// How many images a trained model takes or makes at once.
 const CHUNK: usize = 100;
-/// The rows of the picture that is written. It has a column for each class.
+/// The rows of the image that is written. It has a column for each class.
 const ROWS: usize = 8;
 
 /// Pixels from -1 to 1.
-type Pictures = Squares<1, 28>;
-type Labelled = (Pictures, Labels);
+type ImageBatch = Squares<1, 28>;
+type Labelled = (ImageBatch, Labels);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Model {
@@ -147,9 +147,9 @@ fn centred((pixels, labels): Raw) -> Labelled {
 }
 
 /// The first `count` examples, or all if there are fewer.
-fn first((pictures, labels): &Labelled, count: usize) -> Labelled {
+fn first((images, labels): &Labelled, count: usize) -> Labelled {
     let count = count.min(labels.len());
-    (pictures.narrow(Batch, 0, count), labels.narrow(Batch, 0, count))
+    (images.narrow(Batch, 0, count), labels.narrow(Batch, 0, count))
 }
 
 /// Runs `work` on the device for a few rows at a time, and joins the results on the CPU.

@@ -1,4 +1,4 @@
-//! How a model is trained, and the three that make a picture in one pass.
+//! How a model is trained, and the three that make an image in one pass.
 
 use omega::data::InMemory;
 use omega::models::generative::{Dcgan, Labels, Vae, VqVae};
@@ -8,19 +8,19 @@ use omega::{Key, Result};
 use omega_examples::Training;
 use omega_examples::fashion_mnist::CLASSES;
 
-use crate::{Labelled, Pictures};
+use crate::{ImageBatch, Labelled};
 
 pub const BATCH: usize = 64;
 /// The share of a run's steps over which its weights are averaged.
 const AVERAGED_SHARE: f64 = 0.04;
 
-/// Draws a picture of each of some classes.
-pub type Sampler = Box<dyn Fn(&Labels, Key) -> Pictures>;
+/// Draws an image of each of some classes.
+pub type Sampler = Box<dyn Fn(&Labels, Key) -> ImageBatch>;
 
 pub enum Trained {
     Sampler(Sampler),
-    /// Passes pictures through an autoencoder.
-    Rebuilder(Box<dyn Fn(Pictures) -> Pictures>),
+    /// Passes images through an autoencoder.
+    Rebuilder(Box<dyn Fn(ImageBatch) -> ImageBatch>),
 }
 
 pub struct Run<'a> {
@@ -67,17 +67,17 @@ pub fn vae(run: &Run) -> Result<Trained> {
     // A costlier code leaves the kind of garment to the label, so that a random code does not contradict it.
     vae.kl_weight = 3.0;
     let vae =
-        run.fit(vae, steps, AdamW::new(lr), OneCycle::new(lr, steps), |vae, (pictures, labels), cx| {
-            vae.loss(pictures, labels, cx)
+        run.fit(vae, steps, AdamW::new(lr), OneCycle::new(lr, steps), |vae, (images, labels), cx| {
+            vae.loss(images, labels, cx)
         })?;
     Ok(Trained::Sampler(Box::new(move |labels, key| vae.sample(labels, key))))
 }
 
 pub fn vq_vae(run: &Run) -> Result<Trained> {
     let (steps, lr) = (run.steps.unwrap_or(800), 5e-3);
-    let loss = |model: &VqVae<1, 28, 7>, (pictures, _): &Labelled, cx: &Ctx| model.loss(pictures, cx);
+    let loss = |model: &VqVae<1, 28, 7>, (images, _): &Labelled, cx: &Ctx| model.loss(images, cx);
     let model = run.fit(run.build()?, steps, AdamW::new(lr), OneCycle::new(lr, steps), loss)?;
-    Ok(Trained::Rebuilder(Box::new(move |pictures| model.decode(&model.encode(&pictures)))))
+    Ok(Trained::Rebuilder(Box::new(move |images| model.decode(&model.encode(&images)))))
 }
 
 pub fn gan(run: &Run) -> Result<Trained> {
@@ -86,9 +86,8 @@ pub fn gan(run: &Run) -> Result<Trained> {
         Adam::new(lr).betas(0.5, 0.999).only(move |name, _| name.starts_with(prefix))
     };
     let optimizers = half("generator.", lr).and(half("discriminator.", 2.0 * lr));
-    let loss = |gan: &Dcgan<CLASSES, 1, 28, 7>, (pictures, labels): &Labelled, cx: &Ctx| {
-        gan.loss(pictures, labels, cx)
-    };
+    let loss =
+        |gan: &Dcgan<CLASSES, 1, 28, 7>, (images, labels): &Labelled, cx: &Ctx| gan.loss(images, labels, cx);
     let gan = run.fit(run.build()?, steps, optimizers, lr, loss)?;
     Ok(Trained::Sampler(Box::new(move |labels, key| gan.sample(labels, key))))
 }

@@ -118,7 +118,7 @@ fn run(args: &Args) -> Result<Value> {
         note_cut(&tokenizer, &args.predict)?;
         let batches = tokenizer.encode_all(&args.predict)?.padded().batches(1).device(args.common.device);
         let predict = |(batch, text): (Result<_>, &String)| {
-            Ok(classes::likeliest(&model.predict(batch?), &names, text))
+            Ok(classes::top_class(&model.predict(batch?), &names, text))
         };
         report["predictions"] = batches.iter().zip(&args.predict).map(predict).collect::<Result<_>>()?;
     }

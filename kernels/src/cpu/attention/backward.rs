@@ -64,11 +64,11 @@ pub(super) fn run(
     let (units, backward) = (heads * units_per_head, Backward { problem, grads, dout, out, log_sums });
     let tasks = units.min(8 * threads - 7);
     try_run(tasks, |task| {
-        let mut room = Room::new(problem)?;
+        let mut workspace = Workspace::new(problem)?;
         for unit in share(units, tasks, task, 1).map(unit) {
             for keys in pieces(unit.keys.clone(), problem.key_block()) {
                 // SAFETY: each gradient's rows are written by one unit.
-                unsafe { backward.key_block(&unit, keys, &mut room) };
+                unsafe { backward.key_block(&unit, keys, &mut workspace) };
             }
             // SAFETY: as above.
             unsafe {
@@ -81,7 +81,7 @@ pub(super) fn run(
     })
 }
 
-struct Room {
+struct Workspace {
     /// For the transposed keys and values.
     columns: [Scratch; 2],
     keys: Scratch,
@@ -91,7 +91,7 @@ struct Room {
     blocks: [Scratch; 2],
 }
 
-impl Room {
+impl Workspace {
     fn new(problem: &Problem<'_>) -> Result<Self> {
         let (keys, width) = (problem.key_block().min(problem.keys), problem.width);
         let panels = |dims| Scratch::new(PanelLayout::packed(dims).len());
@@ -108,18 +108,19 @@ impl Room {
 impl Backward<'_> {
     /// # Safety
     /// Nothing else may use the gradients that `unit` writes.
-    unsafe fn key_block(&self, unit: &Unit, keys: Range<usize>, room: &mut Room) {
+    unsafe fn key_block(&self, unit: &Unit, keys: Range<usize>, workspace: &mut Workspace) {
         let (problem, key_head) = (self.problem, unit.key_head);
         let (&Problem { inputs, width, .. }, pitch) = (problem, problem.score_pitch());
         let (key_rows, value_rows) =
             (key_head.of(inputs.keys, keys.clone()), key_head.of(inputs.values, keys.clone()));
         let pair_unit = PairUnit::for_product(inputs.precision);
-        let [key_room, value_room] = &mut room.columns;
+        let [key_buffer, value_buffer] = &mut workspace.columns;
         let columns = [
-            PackedRight::pack(pair_unit, key_room, key_rows.transposed()),
-            PackedRight::pack(pair_unit, value_room, value_rows.transposed()),
+            PackedRight::pack(pair_unit, key_buffer, key_rows.transposed()),
+            PackedRight::pack(pair_unit, value_buffer, value_rows.transposed()),
         ];
-        let key_panels = unit.for_queries.then(|| PackedRight::pack(pair_unit, &mut room.keys, key_rows));
+        let key_panels =
+            unit.for_queries.then(|| PackedRight::pack(pair_unit, &mut workspace.keys, key_rows));
         // SAFETY: the caller's promise.
         let mut key_grads =
             unit.for_keys.then(|| [1, 2].map(|i| unsafe { key_head.claim(&self.grads[i], keys.clone()) }));
@@ -141,22 +142,24 @@ impl Backward<'_> {
                 let rows = [head.of(inputs.queries, queries.clone()), head.of(self.dout, queries.clone())];
                 let padded = visible.next_multiple_of(Tiling::current().lanes);
                 let dims = [queries.len(), padded.min(keys.len())];
-                for ((block, rows), columns) in room.blocks.iter_mut().zip(rows).zip(columns) {
+                for ((block, rows), columns) in workspace.blocks.iter_mut().zip(rows).zip(columns) {
                     columns.multiply(&mut Target::new(block, dims, pitch), rows, &Update::default());
                 }
-                self.differentiate_softmax(&mut room.blocks, padded, head, queries, &keys);
-                for block in &mut room.blocks {
+                self.differentiate_softmax(&mut workspace.blocks, padded, head, queries, &keys);
+                for block in &mut workspace.blocks {
                     round_in_place(inputs.precision, &mut block[..dims[0] * pitch]);
                 }
 
-                let [weights, dscores] =
-                    room.blocks.each_ref().map(|block| Matrix::by_rows(block, [dims[0], visible], pitch));
+                let [weights, dscores] = workspace
+                    .blocks
+                    .each_ref()
+                    .map(|block| Matrix::by_rows(block, [dims[0], visible], pitch));
                 if let Some((mut grad, panels)) = query_grad {
                     panels.multiply(&mut grad, dscores, &Update::accumulating(keys.start > 0));
                 }
                 for ((grad, block), rows) in key_grads.iter_mut().flatten().zip([dscores, weights]).zip(rows)
                 {
-                    let rows = PackedRight::pack(pair_unit, &mut room.rows, rows);
+                    let rows = PackedRight::pack(pair_unit, &mut workspace.rows, rows);
                     rows.multiply(
                         &mut grad.block(0..visible, 0..width),
                         block.transposed(),

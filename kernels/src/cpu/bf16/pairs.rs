@@ -24,7 +24,7 @@ pub(crate) struct Pairs<'a> {
 }
 
 impl<'a> Pairs<'a> {
-    /// The room that a matrix takes, which is less than its `f32` panels take at a level with pairs.
+    /// The length of a packed matrix, which is less than its `f32` panels take at a level with pairs.
     pub fn len([rows, columns]: [usize; 2]) -> usize {
         rows.div_ceil(2) * columns.next_multiple_of(row_step(columns))
     }
@@ -35,16 +35,16 @@ impl<'a> Pairs<'a> {
         Self { unit, data, dims, row_step, panel_step: dims[0].div_ceil(2) * row_step }
     }
 
-    pub fn pack(unit: PairUnit, room: &'a mut [f32], source: Matrix<'_>) -> Self {
+    pub fn pack(unit: PairUnit, buffer: &'a mut [f32], source: Matrix<'_>) -> Self {
         let [rows, columns] = source.dims();
         let (pairs, row_step) = (rows.div_ceil(2), row_step(columns));
         let mut spare = scratch(if source.has_packed_rows() { 0 } else { pairs * row_step });
         for (panel, own) in panel_columns(columns).enumerate() {
             let target =
-                &mut Target::new(&mut room[panel * pairs * row_step..], [pairs, own.len()], row_step);
+                &mut Target::new(&mut buffer[panel * pairs * row_step..], [pairs, own.len()], row_step);
             pair_rows(target, &mut spare, source.block(0..rows, own));
         }
-        Self::new(unit, room, source.dims())
+        Self::new(unit, buffer, source.dims())
     }
 
     /// Its first rows and columns.
@@ -58,8 +58,8 @@ impl<'a> Pairs<'a> {
         let (depth, pairs) = (self.dims[0], self.dims[0].div_ceil(2));
         let count = update.rows.map_or(left.dims()[0], <[_]>::len);
         assert!(left.dims()[1] == depth && target.dims()[1] == self.dims[1]);
-        let mut room = scratch(2 * LEFT_ROWS * pairs);
-        let (strips, spare) = room.split_at_mut(LEFT_ROWS * pairs);
+        let mut buffer = scratch(2 * LEFT_ROWS * pairs);
+        let (strips, spare) = buffer.split_at_mut(LEFT_ROWS * pairs);
         for own in blocks(count, LEFT_ROWS, LEFT_ROWS).iter() {
             let packed = &mut Target::packed(strips, [own.len(), pairs]);
             match update.rows {
@@ -110,7 +110,7 @@ fn panel_columns(columns: usize) -> impl Iterator<Item = Range<usize>> {
     (0..columns).step_by(PANEL).map(move |start| start..columns.min(start + PANEL))
 }
 
-/// Room of a few kilobytes, whose lack is as fatal as a small `Vec`'s.
+/// A buffer of a few kilobytes, whose lack is as fatal as a small `Vec`'s.
 fn scratch(len: usize) -> Scratch {
     Scratch::new(len).expect("there is memory for a block of pairs")
 }

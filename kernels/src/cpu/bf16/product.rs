@@ -14,7 +14,7 @@ const DEPTH: usize = 384;
 /// The columns whose pairs stay in the second-level cache while all rows pass.
 const COLUMNS: usize = 512;
 
-/// The right side of a product, packed in either form. Both fit in the room of [`PanelLayout::packed`].
+/// The right side of a product, packed in either form. Both fit in the buffer of [`PanelLayout::packed`].
 #[derive(Clone, Copy)]
 pub(crate) enum PackedRight<'a> {
     Singles(Panels<'a>),
@@ -22,18 +22,18 @@ pub(crate) enum PackedRight<'a> {
 }
 
 impl<'a> PackedRight<'a> {
-    pub fn pack(unit: Option<PairUnit>, room: &'a mut [f32], source: Matrix<'_>) -> Self {
+    pub fn pack(unit: Option<PairUnit>, buffer: &'a mut [f32], source: Matrix<'_>) -> Self {
         match unit {
-            None => Self::Singles(Panels::pack(room, source)),
-            Some(unit) => Self::Pairs(Pairs::pack(unit, room, source)),
+            None => Self::Singles(Panels::pack(buffer, source)),
+            Some(unit) => Self::Pairs(Pairs::pack(unit, buffer, source)),
         }
     }
 
-    /// What [`pack`](Self::pack) left in `room`.
-    pub fn new(unit: Option<PairUnit>, room: &'a [f32], dims: [usize; 2]) -> Self {
+    /// What [`pack`](Self::pack) left in `buffer`.
+    pub fn new(unit: Option<PairUnit>, buffer: &'a [f32], dims: [usize; 2]) -> Self {
         match unit {
-            None => Self::Singles(Panels::new(room, PanelLayout::packed(dims))),
-            Some(unit) => Self::Pairs(Pairs::new(unit, room, dims)),
+            None => Self::Singles(Panels::new(buffer, PanelLayout::packed(dims))),
+            Some(unit) => Self::Pairs(Pairs::new(unit, buffer, dims)),
         }
     }
 
@@ -60,13 +60,13 @@ pub(crate) fn blocked(
     let ([rows, columns], [depth, _]) = (target.dims(), right.dims());
     let (row_blocks, column_blocks) = (blocks(rows, LEFT_ROWS, LEFT_ROWS), blocks(columns, COLUMNS, PANEL));
     let depths = blocks(depth, DEPTH, 2);
-    let mut room = Scratch::new(Pairs::len([depths.size(), column_blocks.size()]))?;
+    let mut buffer = Scratch::new(Pairs::len([depths.size(), column_blocks.size()]))?;
     let mut gathered = Scratch::new((row_blocks.size() + LINE) * (depths.size() + LINE))?;
     let shift = |range: &Range<usize>, by: usize| range.start + by..range.end + by;
 
     for columns in column_blocks.iter() {
         for terms in depths.iter() {
-            let pairs = Pairs::pack(unit, &mut room, right.block(terms.clone(), columns.clone()));
+            let pairs = Pairs::pack(unit, &mut buffer, right.block(terms.clone(), columns.clone()));
             for rows in row_blocks.iter() {
                 let block = left.gather(shift(&rows, corner[0]), shift(&terms, corner[1]), &mut gathered);
                 let mut update = Update::accumulating(terms.start > 0);

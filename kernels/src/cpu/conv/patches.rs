@@ -62,15 +62,15 @@ impl<'a> Patches<'a> {
     fn clear_windows(&self) -> Range<usize> {
         let ConvShape { input, kernel, output, window: Window { stride, padding, dilation }, .. } =
             *self.shape;
-        let room = (input[1] + padding[1]).saturating_sub((kernel[1] - 1) * dilation[1]);
-        padding[1].div_ceil(stride[1])..room.div_ceil(stride[1]).min(output[1])
+        let span = (input[1] + padding[1]).saturating_sub((kernel[1] - 1) * dilation[1]);
+        padding[1].div_ceil(stride[1])..span.div_ceil(stride[1]).min(output[1])
     }
 
     fn copy_windows<'r>(
         &self,
         pixels: Range<usize>,
         columns: Range<usize>,
-        room: &'r mut [f32],
+        buffer: &'r mut [f32],
     ) -> Matrix<'r> {
         let (shape, clear, [by_tap, merged]) = (self.shape, self.clear_windows(), self.runs(columns.clone()));
         let ConvShape { input, output, in_channels, window: Window { stride, padding, .. }, .. } = *shape;
@@ -83,9 +83,9 @@ impl<'a> Patches<'a> {
             let (row, x) = (pixel / output[1], pixel % output[1]);
             let (image, y, is_clear) = (row / output[0], row % output[0], clear.contains(&x));
             let count = if is_clear { (clear.end - x).min(pixels.end - pixel) } else { 1 };
-            let (room, step) = (&mut room[(pixel - pixels.start) * pitch..], stride[1] * in_channels);
+            let (buffer, step) = (&mut buffer[(pixel - pixels.start) * pitch..], stride[1] * in_channels);
             for run in if is_clear { &merged } else { &by_tap } {
-                let to = (&mut room[run.column..], pitch);
+                let to = (&mut buffer[run.column..], pitch);
                 if let (Some(y), Some(_)) = (shape.source(0, y, run.tap[0]), shape.source(1, x, run.tap[1])) {
                     let padded = (image * input[0] + y) * input[1] + x * stride[1];
                     let from = &self.image[padded * in_channels + run.offset - padding[1] * in_channels..];
@@ -96,7 +96,7 @@ impl<'a> Patches<'a> {
             }
             pixel += count;
         });
-        Matrix::by_rows(room, [pixels.len(), columns.len()], pitch)
+        Matrix::by_rows(buffer, [pixels.len(), columns.len()], pitch)
     }
 }
 
@@ -150,12 +150,12 @@ impl Left for Patches<'_> {
         })
     }
 
-    fn gather<'a>(&'a self, rows: Range<usize>, columns: Range<usize>, room: &'a mut [f32]) -> Matrix<'a> {
+    fn gather<'a>(&'a self, rows: Range<usize>, columns: Range<usize>, buffer: &'a mut [f32]) -> Matrix<'a> {
         if let Some(stored) = self.stored() {
             return stored.block(rows, columns);
         }
         let (pixels, columns) = if self.transposed { (columns, rows) } else { (rows, columns) };
-        let block = self.copy_windows(pixels, columns, room);
+        let block = self.copy_windows(pixels, columns, buffer);
         if self.transposed { block.transposed() } else { block }
     }
 }

@@ -27,10 +27,10 @@ pub(super) fn input_grad(dx: &mut [f32], dy: &[f32], weight: &[f32], shape: &Con
     let columns = shape.taps() * in_channels;
     let padded = columns.next_multiple_of(Tiling::current().lanes);
     let layout = PanelLayout::packed([out_channels, padded]);
-    let mut room = Scratch::new(layout.len())?;
+    let mut buffer = Scratch::new(layout.len())?;
     let weight = Matrix::by_rows(weight, [out_channels, columns], columns);
-    PanelLayout { dims: weight.dims(), ..layout }.fill(&mut room, 0, weight);
-    let (panels, dx, row_len) = (Panels::new(&room, layout), Shared::new(dx), input[1] * in_channels);
+    PanelLayout { dims: weight.dims(), ..layout }.fill(&mut buffer, 0, weight);
+    let (panels, dx, row_len) = (Panels::new(&buffer, layout), Shared::new(dx), input[1] * in_channels);
 
     let threads = threads_for(shape.pixels() * out_channels * padded);
     let bands = blocks(input[0], input[0].div_ceil((2 * threads - 1).div_ceil(batch)), 1);

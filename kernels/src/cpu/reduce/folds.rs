@@ -1,7 +1,7 @@
 //! The ways in which many values become one.
 
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
-use crate::cpu::sums::{STRETCH, row_sum, rows_to_join};
+use crate::cpu::sums::{RUN_LEN, row_sum, rows_to_join};
 use crate::cpu::types::Number;
 use crate::{DType, Scalar};
 use bytemuck::Pod;
@@ -55,7 +55,7 @@ fn step_down<F: Fold>(fold: &F, states: &mut [F::State], slab: Slab<'_, F::In>) 
     }
 }
 
-/// [`step_down`] for a fold that ignores positions. Each stretch of rows is first brought down to one by
+/// [`step_down`] for a fold that ignores positions. Each run of rows is first brought down to one by
 /// `join`, starting from `neutral`.
 #[inline(always)]
 fn join_down<S: Simd, F: Fold<In = f32>>(
@@ -72,13 +72,13 @@ fn join_down<S: Simd, F: Fold<In = f32>>(
         1
     };
     let (width, stride) = (joined * states.len(), joined * slab.stride);
-    let mut room = smallvec::SmallVec::<[f32; STRIP]>::new();
-    for stretch in slab.values.chunks(STRETCH * stride) {
-        room.clear();
-        room.insert_from_slice(0, &stretch[..width.min(stretch.len())]);
-        room.resize(width, neutral);
-        let partial = &mut room[..];
-        let mut rest = stretch.get(stride..).unwrap_or_default();
+    let mut buffer = smallvec::SmallVec::<[f32; STRIP]>::new();
+    for run in slab.values.chunks(RUN_LEN * stride) {
+        buffer.clear();
+        buffer.insert_from_slice(0, &run[..width.min(run.len())]);
+        buffer.resize(width, neutral);
+        let partial = &mut buffer[..];
+        let mut rest = run.get(stride..).unwrap_or_default();
         // Four rows at once, so that the partial results pass through memory less often.
         while rest.len() >= 3 * stride + width {
             let [a, b, c, d] = [0, 1, 2, 3].map(|row| &rest[row * stride..][..partial.len()]);

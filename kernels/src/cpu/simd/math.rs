@@ -214,7 +214,7 @@ pub(crate) trait Math: Simd {
 
     #[inline(always)]
     fn gelu_tanh_slope(self, x: Self::V) -> Self::V {
-        // Bounded, so that far out the logit's slope is not an infinity to multiply by 0.
+        // Bounded, so that far out the logit's derivative is not an infinity to multiply by 0.
         let square = self.min(self.splat(1e4), x * x);
         let (gate, rest) = self.sigmoid_pair(x * self.polynomial(&[GELU_LOGIT[1], GELU_LOGIT[0]], square));
         let logit_slope = self.polynomial(&[3.0 * GELU_LOGIT[1], GELU_LOGIT[0]], square);

@@ -1,7 +1,7 @@
 //! Sharing a kernel's work between the calling thread and rayon's.
 //!
 //! Work is cut into tasks by its size and the thread count alone, and a task's result must not depend on
-//! who runs it. So the same thread count gives the same bits.
+//! who runs it. So the same thread count gives bit-identical results.
 
 mod denormals;
 mod team;

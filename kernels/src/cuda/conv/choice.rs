@@ -1,7 +1,7 @@
 //! Which method does a convolution.
 //!
 //! A small one takes the first method that works. For a large one the methods race once, and the winner is
-//! kept in the cache on disk, because methods differ in rounding and a new process must give the same bits.
+//! kept in the cache on disk, because methods differ in rounding and a new process must give bit-identical results.
 //! A checkpoint carries the choices to a machine that does not have that cache.
 
 use super::{Method, Operands, Task, three_by_three};
@@ -100,7 +100,7 @@ fn unique_name(methods: &[Method], index: usize) -> String {
     format!("{name}.{}", methods[..index].iter().filter(|other| other.name() == name).count())
 }
 
-/// The likeliest winner comes first, and the last one always works.
+/// The usual winner comes first, and the last one always works.
 fn candidates(gpu: &Gpu, task: &Task, suggestions: usize) -> Vec<Method> {
     let shape = &task.shape;
     let mut methods: Vec<_> = cudnn::plans(gpu, task, suggestions).into_iter().map(Method::Cudnn).collect();

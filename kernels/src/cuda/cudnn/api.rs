@@ -110,46 +110,46 @@ pub(super) struct Descriptor {
 }
 
 impl Descriptor {
-    /// Reads an attribute into `room`, and tells how many values it has.
+    /// Reads an attribute into `buffer`, and tells how many values it has.
     ///
     /// # Safety
     ///
-    /// `T` must be the C type that `of` names, and any descriptors in `room` alive.
-    unsafe fn read<T>(&self, name: i32, of: Type, room: &mut [T]) -> Result<usize> {
+    /// `T` must be the C type that `of` names, and any descriptors in `buffer` alive.
+    unsafe fn read<T>(&self, name: i32, of: Type, buffer: &mut [T]) -> Result<usize> {
         let (mut count, into) =
-            (0, if room.is_empty() { std::ptr::null_mut() } else { room.as_mut_ptr().cast() });
-        // SAFETY: cuDNN writes at most `room.len()` values.
-        let code = unsafe { (self.api.get)(self.raw.0, name, of, room.len() as i64, &mut count, into) };
+            (0, if buffer.is_empty() { std::ptr::null_mut() } else { buffer.as_mut_ptr().cast() });
+        // SAFETY: cuDNN writes at most `buffer.len()` values.
+        let code = unsafe { (self.api.get)(self.raw.0, name, of, buffer.len() as i64, &mut count, into) };
         self.api.check(code).map(|()| count as usize)
     }
 
     pub fn integer(&self, name: i32) -> Result<i64> {
-        let mut room = [0i64];
+        let mut buffer = [0i64];
         // SAFETY: the type is `int64_t`.
-        unsafe { self.read(name, Type::Integer, &mut room) }.map(|_| room[0])
+        unsafe { self.read(name, Type::Integer, &mut buffer) }.map(|_| buffer[0])
     }
 
     /// An attribute that is a list of one of the kinds of note.
     pub fn notes(&self, name: i32, of: Type) -> Result<Vec<i32>> {
         assert!(matches!(of, Type::NumericalNote | Type::BehaviourNote));
-        let mut room = vec![0i32; self.count(name, of)?];
+        let mut buffer = vec![0i32; self.count(name, of)?];
         // SAFETY: notes are C enums.
-        let count = unsafe { self.read(name, of, &mut room) }?;
-        room.truncate(count);
-        Ok(room)
+        let count = unsafe { self.read(name, of, &mut buffer) }?;
+        buffer.truncate(count);
+        Ok(buffer)
     }
 
     pub fn count(&self, name: i32, of: Type) -> Result<usize> {
-        // SAFETY: with no room, nothing is written.
+        // SAFETY: with no buffer, nothing is written.
         unsafe { self.read::<u8>(name, of, &mut []) }
     }
 
     /// An attribute that is a list of up to `limit` descriptors.
     pub fn descriptors(self: &Arc<Self>, name: i32, kind: Kind, limit: usize) -> Result<Vec<Arc<Self>>> {
         let mut found = (0..limit).map(|_| self.api.blank(kind)).collect::<Result<Vec<_>>>()?;
-        let mut room: Vec<Raw> = found.iter().map(|descriptor| descriptor.raw.0).collect();
+        let mut buffer: Vec<Raw> = found.iter().map(|descriptor| descriptor.raw.0).collect();
         // SAFETY: these are live descriptors, which cuDNN fills in place.
-        found.truncate(unsafe { self.read(name, Type::Descriptor, &mut room) }?);
+        found.truncate(unsafe { self.read(name, Type::Descriptor, &mut buffer) }?);
         found.iter_mut().for_each(|descriptor| descriptor.parts.push(self.clone()));
         Ok(found.into_iter().map(Arc::new).collect())
     }

@@ -23,7 +23,7 @@ struct Cudnn {
     handle: Mutex<Handle<c_void>>,
 }
 
-/// One way to do one pass of one convolution. It gives the same bits on every run.
+/// One way to do one pass of one convolution. It is deterministic.
 pub(super) struct Plan {
     cudnn: Arc<Cudnn>,
     descriptor: Arc<Descriptor>,

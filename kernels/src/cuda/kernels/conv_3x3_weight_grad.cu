@@ -28,10 +28,10 @@ struct Rings {
     Position x[AHEAD + 3][SPAN + 2], dy[AHEAD + 1][SPAN];
 };
 
-struct Step {
+struct StripRow {
     int index, row, column, image;
 
-    DEVICE Step(const Sizes& s, int index) : index(index), row(index % s.height) {
+    DEVICE StripRow(const Sizes& s, int index) : index(index), row(index % s.height) {
         int strips = (s.width + SPAN - 1) / SPAN, strip = index / s.height;
         column = strip % strips * SPAN, image = strip / strips * IMAGES;
     }
@@ -46,7 +46,7 @@ struct Step {
 
 // Starts to copy a step's row, and MARGIN positions on each side. What lies outside the array arrives as zeros.
 template <int MARGIN>
-DEVICE void start_row(Position* to, const float* from, const Sizes& s, const Step& step, int channels,
+DEVICE void start_row(Position* to, const float* from, const Sizes& s, const StripRow& step, int channels,
                       int first_channel) {
     int vector = threadIdx.x % 16, image = threadIdx.x / 16 % IMAGES, channel = first_channel + 4 * vector;
     bool present = channel < channels && step.image + image < s.batch;
@@ -78,7 +78,7 @@ struct Part {
     Floats sums[3][3][2][2] = {};
 
     // Adds one step for the kernel's rows from TOP to BOTTOM.
-    template <int TOP, int BOTTOM> DEVICE void add(Rings& rings, const Step& step, int width) {
+    template <int TOP, int BOTTOM> DEVICE void add(Rings& rings, const StripRow& step, int width) {
         Position *grads = rings.dy[step.index % (AHEAD + 1)], *inputs[3];
         EACH(row, 3) inputs[row] = rings.x[(step.index + row + AHEAD + 2) % (AHEAD + 3)];
         Factor<4> left[SPAN];
@@ -111,7 +111,7 @@ KERNEL __launch_bounds__(THREADS, 1) conv_3x3_weight_grad(float* partials, const
     int begin = i64(s.steps) * blockIdx.y / gridDim.y, end = i64(s.steps) * (blockIdx.y + 1) / gridDim.y;
     int warp = own_warp();
 
-    Step next_x(s, max(begin - 1, 0)), next_dy(s, begin);
+    StripRow next_x(s, max(begin - 1, 0)), next_dy(s, begin);
     auto start_x = [&] {
         if (next_x.index <= end) start_row<1>(rings.x[next_x.index % (AHEAD + 3)], x, s, next_x, s.ins, first_in);
         next_x.advance(s);
@@ -128,7 +128,7 @@ KERNEL __launch_bounds__(THREADS, 1) conv_3x3_weight_grad(float* partials, const
     for (int i = 0; i < AHEAD; i++) start_step();
 
     Part part = {warp % 4 * 16, warp / 4 * 32};
-    for (Step step(s, begin); step.index < end; step.advance(s)) {
+    for (StripRow step(s, begin); step.index < end; step.advance(s)) {
         finish_copy_groups<AHEAD - 1>();
         __syncthreads();
         // Warps start their copies at different times, so that the tensor cores always have work.

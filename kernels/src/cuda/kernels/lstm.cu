@@ -2,7 +2,7 @@
 // hidden and cell, that lie `to_cell` apart.
 #include "functions.cuh"
 
-struct Step {
+struct TimeStep {
     const u32* lengths;
     u64 time, batch, units, to_cell;
 
@@ -13,7 +13,7 @@ struct Step {
 };
 
 // `gates` arrives with the hidden state's share.
-KERNEL lstm_step(float* after, float* gates, const float* projected, const float* before, Step step) {
+KERNEL lstm_step(float* after, float* gates, const float* projected, const float* before, TimeStep step) {
     const u64 unit = global_thread(), units = step.units;
     if (unit >= step.batch * units) return;
     gates += step.first_gate(unit);
@@ -39,7 +39,7 @@ KERNEL lstm_step(float* after, float* gates, const float* projected, const float
 // `carried` is a packed state. It arrives as the whole gradient of the state after the step, and leaves as
 // that of the state before it, but for the share that goes through the recurrent weight.
 KERNEL lstm_step_grad(float* dgates, float* carried, const float* dbefore, const float* before, const float* after,
-                      const float* gates, Step step) {
+                      const float* gates, TimeStep step) {
     const u64 unit = global_thread(), units = step.units, count = step.batch * units;
     if (unit >= count) return;
     gates += step.first_gate(unit);

@@ -1,4 +1,4 @@
-//! Products that add a bias and a residual on the way out, through cuBLASLt.
+//! Products that add a bias and a residual in their epilogue, through cuBLASLt.
 
 use super::blas::WORKSPACE;
 use super::blas_api::{

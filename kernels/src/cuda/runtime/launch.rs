@@ -55,7 +55,7 @@ impl Grid {
     }
 }
 
-/// A value that a kernel takes bit for bit: a number, or a `#[repr(C)]` struct with a twin in CUDA source.
+/// A value that a kernel takes as raw bytes: a number, or a `#[repr(C)]` struct with a twin in CUDA source.
 pub(crate) trait Plain: Copy {}
 
 impl Plain for bool {}

@@ -120,7 +120,7 @@ impl Gpu {
         Ok(Buffer(Arc::new(Block { gpu, ptr, bytes })))
     }
 
-    /// Room for `count` values of `T`.
+    /// Allocates `count` values of `T`.
     pub fn scratch<T>(&self, count: usize) -> Result<Buffer> {
         self.allocate(count * size_of::<T>())
     }

@@ -1,4 +1,4 @@
-//! Pictures with labels that move as they do: boxes or a mask.
+//! Images with labels that move as they do: boxes or a mask.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,19 +7,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::classes::{Classes, Renumbering};
-use super::picture::Picture;
+use super::planes::Image;
 use super::source::{Source, preload, transformed};
 use super::{Annotation, Ignored, Mask, Object, Placement, Transform};
 use crate::data::{Dataset, Fingerprint, Samples, split_rows};
 use crate::{Batch, Dim, Element, Error, Result, Shape, Tensor};
 
-/// Pictures with a box around each object.
+/// Images with a box around each object.
 pub type BoxedImages = Annotated<Vec<Object>>;
 
-/// Pictures with a class for each pixel.
+/// Images with a class for each pixel.
 pub type MaskedImages = Annotated<Mask>;
 
-/// What a folder sets a picture aside for.
+/// What a folder sets an image aside for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Train,
@@ -27,7 +27,7 @@ pub enum Part {
     Test,
 }
 
-/// Pictures with their [`Annotation`]s. [`transformed`](Self::transformed) makes them a data set.
+/// Images with their [`Annotation`]s. [`transformed`](Self::transformed) makes them a data set.
 ///
 /// Clones and parts share the pixels.
 #[derive(Clone)]
@@ -42,36 +42,36 @@ pub struct Annotated<A> {
 }
 
 impl<A: Annotation> Annotated<A> {
-    /// Takes `[batch, channels, height, width]` of bytes, or of floats from 0 to 1, and each picture's labels.
+    /// Takes `[batch, channels, height, width]` of bytes, or of floats from 0 to 1, and each image's labels.
     pub fn from_tensor(
-        pictures: &Tensor<impl Shape, impl Element>,
+        images: &Tensor<impl Shape, impl Element>,
         labels: Vec<A>,
         classes: &[impl AsRef<str>],
     ) -> Result<Self> {
-        let pictures = Picture::unstack(pictures.as_dyn()).map_err(Error::Invalid)?;
-        let count = pictures.len();
+        let images = Image::unstack(images.as_dyn()).map_err(Error::Invalid)?;
+        let count = images.len();
         if labels.len() != count {
-            return Err(Error::Invalid(format!("there are labels for {} of {count} pictures", labels.len())));
+            return Err(Error::Invalid(format!("there are labels for {} of {count} images", labels.len())));
         }
-        let checked = |(row, (picture, labels)): (usize, (Picture, A))| {
-            let [_, height, width] = picture.dims();
-            let source = Source::Memory(picture.into(), None);
+        let checked = |(row, (image, labels)): (usize, (Image, A))| {
+            let [_, height, width] = image.dims();
+            let source = Source::Memory(image.into(), None);
             let labels = labels.checked((height, width), classes.len());
             Ok((source.clone(), labels.map_err(|problem| source.blame(row, problem))?))
         };
         let (sources, labels) =
-            pictures.into_iter().zip(labels).enumerate().map(checked).collect::<Result<_>>()?;
+            images.into_iter().zip(labels).enumerate().map(checked).collect::<Result<_>>()?;
         let classes = Classes::named(classes.iter().map(|name| name.as_ref().into()).collect());
         let (ignored, parts) = (vec![Vec::new(); count], vec![None; count]);
         Ok(Self { sources, labels, ignored, parts, classes, skipped: Vec::new(), notes: Vec::new() })
     }
 
-    /// The number of pictures.
+    /// The number of images.
     pub fn len(&self) -> usize {
         self.labels.len()
     }
 
-    /// Whether there are no pictures.
+    /// Whether there are no images.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -81,18 +81,18 @@ impl<A: Annotation> Annotated<A> {
         &self.classes.names
     }
 
-    /// The labels of each picture.
+    /// The labels of each image.
     pub fn labels(&self) -> &[A] {
         &self.labels
     }
 
-    /// The file of a picture that came from a folder.
+    /// The file of an image that came from a folder.
     #[track_caller]
     pub fn path(&self, row: usize) -> Option<&Path> {
         self.sources[row].path()
     }
 
-    /// The files of a folder that are not hidden and yet were left out, such as labels without a picture.
+    /// The files of a folder that are not hidden and yet were left out, such as labels without an image.
     pub fn skipped(&self) -> &[PathBuf] {
         &self.skipped
     }
@@ -133,20 +133,20 @@ impl<A: Annotation> Annotated<A> {
         Ok(Self { classes, ..self })
     }
 
-    /// Deals the pictures at random into parts with these shares, which must add up to 1.
+    /// Deals the images at random into parts with these shares, which must add up to 1.
     #[track_caller]
     pub fn split<const N: usize>(&self, shares: [f64; N], seed: u64) -> [Self; N] {
         split_rows(self.len(), shares, seed).map(|rows| self.part(&rows))
     }
 
-    /// The pictures that their folder sets aside for training, and those for validation or else for testing; or
+    /// The images that their folder sets aside for training, and those for validation or else for testing; or
     /// `None` if it lacks one of the two. If none is set aside for training, those that are in no part serve.
     pub fn own_split(&self) -> Option<[Self; 2]> {
         let test = self.set_aside(Some(Part::Validation)).or_else(|| self.own_test())?;
         Some([self.set_aside(Some(Part::Train)).or_else(|| self.set_aside(None))?, test])
     }
 
-    /// The pictures that their folder sets aside for testing, if there are any.
+    /// The images that their folder sets aside for testing, if there are any.
     pub fn own_test(&self) -> Option<Self> {
         self.set_aside(Some(Part::Test))
     }
@@ -171,7 +171,7 @@ impl<A: Annotation> Annotated<A> {
         }
     }
 
-    /// Reads every picture now, in parallel, and keeps it and its labels as `transform` leaves them in evaluation.
+    /// Reads every image now, in parallel, and keeps it and its labels as `transform` leaves them in evaluation.
     pub fn preload(&self, transform: &Transform) -> Result<Self> {
         check_movable(transform)?;
         let (sources, places) = preload(&self.sources, transform)?;
@@ -181,7 +181,7 @@ impl<A: Annotation> Annotated<A> {
         Ok(Self { sources, labels, ignored, ..self.clone() })
     }
 
-    /// A data set of `(pictures, labels)`, which have both been through `transform`. The pictures must fit `S`.
+    /// A data set of `(images, labels)`, which have both been through `transform`. The images must fit `S`.
     pub fn transformed<S: Shape>(&self, transform: Transform) -> Result<AnnotatedSet<A, S>> {
         check_movable(&transform)?;
         if !self.is_empty() {
@@ -192,7 +192,7 @@ impl<A: Annotation> Annotated<A> {
 }
 
 impl BoxedImages {
-    /// The difficult objects and the crowds of each picture, which are not among its [`labels`](Self::labels).
+    /// The difficult objects and the crowds of each image, which are not among its [`labels`](Self::labels).
     pub fn ignored(&self) -> &[Vec<Ignored>] {
         &self.ignored
     }
@@ -215,11 +215,11 @@ fn check_movable(transform: &Transform) -> Result<()> {
 
 impl<A> fmt::Debug for Annotated<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Annotated({} pictures, {} classes)", self.labels.len(), self.classes.names.len())
+        write!(f, "Annotated({} images, {} classes)", self.labels.len(), self.classes.names.len())
     }
 }
 
-/// A data set of `(pictures, labels)`. See [`Annotated::transformed`].
+/// A data set of `(images, labels)`. See [`Annotated::transformed`].
 #[derive(Clone, Debug)]
 pub struct AnnotatedSet<A, S> {
     images: Arc<Annotated<A>>,
@@ -235,12 +235,12 @@ impl<A: Annotation, Channels: Dim, Ht: Dim, Wd: Dim> Dataset for AnnotatedSet<A,
     }
 
     fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
-        let (pictures, places) = transformed(&self.images.sources, &self.transform, samples)?;
+        let (images, places) = transformed(&self.images.sources, &self.transform, samples)?;
         let Annotated { labels, ignored, .. } = &*self.images;
         let rows = samples.rows().iter().zip(&places);
         let (labels, ignored) =
             rows.map(|(&row, place)| (labels[row].moved(place), moved(&ignored[row], place))).unzip();
-        Ok((pictures, A::stack_with(labels, ignored, samples.is_train())?))
+        Ok((images, A::stack_with(labels, ignored, samples.is_train())?))
     }
 
     fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {

@@ -5,21 +5,21 @@ use super::{Ignored, Mask, MaskBatch, Object, ObjectBatch, Placement};
 use crate::data::Fingerprint;
 use crate::{Dim, DynTensor, Result, Tensors};
 
-/// What one picture is labelled with: its objects, or a mask.
+/// What one image is labelled with: its objects, or a mask.
 pub trait Annotation: Clone + Send + Sync + 'static {
-    /// The labels of a batch of pictures with this height and width.
+    /// The labels of a batch of images with this height and width.
     type Batch<Ht: Dim, Wd: Dim>: Tensors + Send + 'static;
 
-    /// The labels after their picture went through a transform.
+    /// The labels after their image went through a transform.
     fn moved(&self, place: &Placement) -> Self;
 
-    /// The labels, if they suit a picture of this height and width and so many classes; or else what is wrong.
+    /// The labels, if they suit an image of this height and width and so many classes; or else what is wrong.
     fn checked(self, size: (usize, usize), classes: usize) -> Result<Self, String>;
 
-    /// The labels of several pictures, as one batch.
+    /// The labels of several images, as one batch.
     fn stack<Ht: Dim, Wd: Dim>(labels: &[Self]) -> Result<Self::Batch<Ht, Wd>>;
 
-    /// As [`stack`](Self::stack), with the `ignored` objects of each picture, which only boxes have.
+    /// As [`stack`](Self::stack), with the `ignored` objects of each image, which only boxes have.
     fn stack_with<Ht: Dim, Wd: Dim>(
         labels: Vec<Self>,
         ignored: Vec<Vec<Ignored>>,
@@ -101,7 +101,7 @@ impl Annotation for Mask {
         let [own_height, own_width] = self.size();
         if (own_height, own_width) != (height, width) {
             return Err(format!(
-                "the mask is {own_width} wide and {own_height} high, but its picture is {width} wide and {height} high"
+                "the mask is {own_width} wide and {own_height} high, but its image is {width} wide and {height} high"
             ));
         }
         self.classes().try_for_each(|class| check_class(class.into(), classes))?;

@@ -1,25 +1,25 @@
-//! Boxes around things in a picture, and their form in a batch.
+//! Boxes around things in an image, and their form in a batch.
 
 use crate::error::OrPanic;
 use crate::{Batch, Const, Tensor, dims};
 
 dims! {
-    /// The places for one picture's boxes in a batch, not all of which need be taken.
+    /// The places for one image's boxes in a batch, not all of which need be taken.
     pub Slots
 }
 
-/// The objects of each picture: left, top, right, bottom and class. An empty slot's class is -1.
+/// The objects of each image: left, top, right, bottom and class. An empty slot's class is -1.
 ///
 /// A class below that marks an [`Ignored`] object: `-2 - 2 * class` if it is difficult, and 1 less for a crowd.
 pub type ObjectBatch = Tensor<(Batch, Slots, Const<5>)>;
 
-/// The detections in each picture: as [`ObjectBatch`], and then the score.
+/// The detections in each image: as [`ObjectBatch`], and then the score.
 pub type DetectionBatch = Tensor<(Batch, Slots, Const<6>)>;
 
 const CLASS: usize = 4;
 const EMPTY: f32 = -1.0;
 
-/// An upright rectangle, in pixels from the picture's top left corner. A whole picture reaches from 0 to its width.
+/// An upright rectangle, in pixels from the image's top left corner. A whole image reaches from 0 to its width.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct BoundingBox {
     /// The left edge.
@@ -68,7 +68,7 @@ impl BoundingBox {
         if shared > 0.0 { shared / (own + other - shared) } else { 0.0 }
     }
 
-    /// This box within a picture, which it may overstep by as much as rounding explains.
+    /// This box within an image, which it may overstep by as much as rounding explains.
     pub(super) fn within(self, (height, width): (usize, usize)) -> Result<Self, String> {
         const ROUNDING: f32 = 1.001;
         let Self { left, top, right, bottom } = self;
@@ -77,7 +77,7 @@ impl BoundingBox {
         let fault = if !(left < right && top < bottom) {
             "has no area".into()
         } else if !is_near || inside.area() == 0.0 {
-            format!("reaches outside the picture, which is {width} wide and {height} high")
+            format!("reaches outside the image, which is {width} wide and {height} high")
         } else {
             return Ok(inside);
         };
@@ -85,7 +85,7 @@ impl BoundingBox {
     }
 }
 
-/// A thing that is in a picture.
+/// A thing that is in an image.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Object {
     /// Where it is.
@@ -120,7 +120,7 @@ impl Ignored {
         [left, top, right, bottom, -2.0 - 2.0 * class - f32::from(matches!(self, Self::Crowd(_)))]
     }
 
-    /// Those of each picture in a batch.
+    /// Those of each image in a batch.
     pub fn unstack(batch: &ObjectBatch) -> Vec<Vec<Self>> {
         unstack(batch, |[edges @ .., class]| {
             let code = (class <= -2.0).then_some((-2.0 - class) as u32)?;
@@ -130,7 +130,7 @@ impl Ignored {
     }
 }
 
-/// A thing that a model sees in a picture.
+/// A thing that a model sees in an image.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Detection {
     /// Where it is.
@@ -142,23 +142,23 @@ pub struct Detection {
 }
 
 impl Object {
-    /// Each picture's objects as one tensor.
-    pub fn stack(pictures: &[Vec<Self>]) -> ObjectBatch {
-        stack(pictures, Self::row)
+    /// Each image's objects as one tensor.
+    pub fn stack(images: &[Vec<Self>]) -> ObjectBatch {
+        stack(images, Self::row)
     }
 
-    /// As [`stack`](Self::stack), with each picture's `ignored` objects after its others.
+    /// As [`stack`](Self::stack), with each image's `ignored` objects after its others.
     #[track_caller]
-    pub fn stack_with(pictures: &[Vec<Self>], ignored: &[Vec<Ignored>]) -> ObjectBatch {
-        let (count, other) = (pictures.len(), ignored.len());
+    pub fn stack_with(images: &[Vec<Self>], ignored: &[Vec<Ignored>]) -> ObjectBatch {
+        let (count, other) = (images.len(), ignored.len());
         assert!(
             count == other,
-            "stack_with: there are objects for {count} pictures, but ignored ones for {other}"
+            "stack_with: there are objects for {count} images, but ignored ones for {other}"
         );
         let rows = |(own, ignored): (&Vec<Self>, &Vec<Ignored>)| {
             own.iter().map(Self::row).chain(ignored.iter().map(Ignored::row)).collect()
         };
-        stack(&pictures.iter().zip(ignored).map(rows).collect::<Vec<_>>(), |row| *row)
+        stack(&images.iter().zip(ignored).map(rows).collect::<Vec<_>>(), |row| *row)
     }
 
     pub(super) fn row(&self) -> [f32; 5] {
@@ -175,9 +175,9 @@ impl Object {
 }
 
 impl Detection {
-    /// Each picture's detections as one tensor.
-    pub fn stack(pictures: &[Vec<Self>]) -> DetectionBatch {
-        stack(pictures, |Self { bounds: at, class, score }| {
+    /// Each image's detections as one tensor.
+    pub fn stack(images: &[Vec<Self>]) -> DetectionBatch {
+        stack(images, |Self { bounds: at, class, score }| {
             [at.left, at.top, at.right, at.bottom, *class as f32, *score]
         })
     }
@@ -190,16 +190,13 @@ impl Detection {
     }
 }
 
-fn stack<T, const N: usize>(
-    pictures: &[Vec<T>],
-    row: fn(&T) -> [f32; N],
-) -> Tensor<(Batch, Slots, Const<N>)> {
+fn stack<T, const N: usize>(images: &[Vec<T>], row: fn(&T) -> [f32; N]) -> Tensor<(Batch, Slots, Const<N>)> {
     // A power of two, so that batches have few shapes, and a GPU few graphs to record.
-    let slots = pictures.iter().map(Vec::len).max().unwrap_or(0).next_power_of_two();
+    let slots = images.iter().map(Vec::len).max().unwrap_or(0).next_power_of_two();
     let empty = std::array::from_fn(|field| if field == CLASS { EMPTY } else { 0.0 });
     let rows =
-        pictures.iter().flat_map(|own| own.iter().map(row).chain([empty].into_iter().cycle()).take(slots));
-    Tensor::from_vec(rows.flatten().collect(), &[pictures.len(), slots]).or_panic("stack")
+        images.iter().flat_map(|own| own.iter().map(row).chain([empty].into_iter().cycle()).take(slots));
+    Tensor::from_vec(rows.flatten().collect(), &[images.len(), slots]).or_panic("stack")
 }
 
 fn unstack<T, const N: usize>(
@@ -207,6 +204,6 @@ fn unstack<T, const N: usize>(
     read: fn([f32; N]) -> Option<T>,
 ) -> Vec<Vec<T>> {
     let (values, slots) = (batch.to_vec(), batch.dims()[1]);
-    let picture = |i: usize| values.as_chunks::<N>().0[i * slots..][..slots].iter().copied();
-    (0..batch.dims()[0]).map(|i| picture(i).filter_map(read).collect()).collect()
+    let image = |i: usize| values.as_chunks::<N>().0[i * slots..][..slots].iter().copied();
+    (0..batch.dims()[0]).map(|i| image(i).filter_map(read).collect()).collect()
 }

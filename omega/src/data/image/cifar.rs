@@ -1,11 +1,11 @@
-//! CIFAR's binary batches: for each picture its labels, and then 32 by 32 bytes each of red, green and blue.
+//! CIFAR's binary batches: for each image its labels, and then 32 by 32 bytes each of red, green and blue.
 
 use std::fs;
 use std::path::Path;
 
 use super::Images;
 use super::classes::Classes;
-use super::picture::{Picture, Planes};
+use super::planes::{Image, Planes};
 use crate::io::read_text;
 use crate::{Error, Result};
 
@@ -19,14 +19,14 @@ struct Layout {
 }
 
 impl Images {
-    /// The training and the test pictures of CIFAR-10, from the unpacked folder of its binary version.
+    /// The training and the test images of CIFAR-10, from the unpacked folder of its binary version.
     pub fn cifar10(folder: impl AsRef<Path>) -> Result<(Self, Self)> {
         let layout = Layout { names_file: "batches.meta.txt", classes: 10, label_bytes: 1, label_at: 0 };
         let train = ["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5"];
         layout.read(folder.as_ref(), &train, "test_batch")
     }
 
-    /// The training and the test pictures of CIFAR-100, from the unpacked folder of its binary version.
+    /// The training and the test images of CIFAR-100, from the unpacked folder of its binary version.
     pub fn cifar100(folder: impl AsRef<Path>) -> Result<(Self, Self)> {
         let layout = Layout { names_file: "fine_label_names.txt", classes: 100, label_bytes: 2, label_at: 1 };
         layout.read(folder.as_ref(), &["train"], "test")
@@ -50,11 +50,11 @@ impl Layout {
         }
         let classes = self.names(&folder.join(self.names_file))?;
         let part = |stems: &[&str]| {
-            let (mut pictures, mut labels) = (Vec::new(), Vec::new());
+            let (mut images, mut labels) = (Vec::new(), Vec::new());
             for stem in stems {
-                self.read_batch(&folder.join(stem).with_extension("bin"), &mut pictures, &mut labels)?;
+                self.read_batch(&folder.join(stem).with_extension("bin"), &mut images, &mut labels)?;
             }
-            Images::in_memory(pictures, labels, classes.clone())
+            Images::in_memory(images, labels, classes.clone())
         };
         Ok((part(train)?, part(&[test])?))
     }
@@ -73,26 +73,23 @@ impl Layout {
         Ok(Classes::named(names))
     }
 
-    fn read_batch(&self, path: &Path, pictures: &mut Vec<Picture>, labels: &mut Vec<u32>) -> Result<()> {
+    fn read_batch(&self, path: &Path, images: &mut Vec<Image>, labels: &mut Vec<u32>) -> Result<()> {
         let bytes = fs::read(path).map_err(|cause| Error::io(path, cause))?;
         let (len, size) = (bytes.len(), self.label_bytes + 3 * SIDE * SIDE);
         if len == 0 || len % size != 0 {
-            return Err(Error::format(
-                path,
-                format!("its {len} bytes are not whole pictures of {size} each"),
-            ));
+            return Err(Error::format(path, format!("its {len} bytes are not whole images of {size} each")));
         }
         for (i, record) in bytes.chunks(size).enumerate() {
             let (label, classes) = (record[self.label_at], self.classes);
             if usize::from(label) >= classes {
                 return Err(Error::format(
                     path,
-                    format!("picture {i} has the label {label} among {classes} classes"),
+                    format!("image {i} has the label {label} among {classes} classes"),
                 ));
             }
             labels.push(label.into());
             let values = record[self.label_bytes..].into();
-            pictures.push(Picture::Bytes(Planes { values, height: SIDE, width: SIDE }));
+            images.push(Image::Bytes(Planes { values, height: SIDE, width: SIDE }));
         }
         Ok(())
     }

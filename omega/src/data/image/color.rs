@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::picture::{Planes, Value};
+use super::planes::{Planes, Value};
 use crate::Random;
 
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +15,7 @@ enum Quality {
 
 /// The ranges of [`Transform::color_jitter`](super::Transform::color_jitter).
 ///
-/// Each picture draws an amount from each range, and the order in which they act. A factor of 1 changes nothing.
+/// Each image draws an amount from each range, and the order in which they act. A factor of 1 changes nothing.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Jitter(Vec<(Quality, RangeInclusive<f64>)>);
@@ -32,7 +32,7 @@ impl Jitter {
         self.with(Quality::Brightness, factors, 0.0..=f64::INFINITY)
     }
 
-    /// Scales the distance from the picture's mean grey.
+    /// Scales the distance from the image's mean grey.
     #[track_caller]
     pub fn contrast(self, factors: RangeInclusive<f64>) -> Self {
         self.with(Quality::Contrast, factors, 0.0..=f64::INFINITY)
@@ -60,28 +60,28 @@ impl Jitter {
         self
     }
 
-    /// The picture has one channel or three.
-    pub(super) fn apply<T: Value>(&self, picture: &mut Planes<T>, random: &mut Random) {
+    /// The image has one channel or three.
+    pub(super) fn apply<T: Value>(&self, image: &mut Planes<T>, random: &mut Random) {
         let mut changes: Vec<_> = self.0.iter().collect();
         random.shuffle(&mut changes);
         for (quality, amounts) in changes {
             let amount = random.between(*amounts.start()..*amounts.end()) as f32;
-            let area = picture.area();
+            let area = image.area();
             match quality {
-                Quality::Brightness => picture.scale_from(&vec![T::default(); area], amount),
+                Quality::Brightness => image.scale_from(&vec![T::default(); area], amount),
                 Quality::Contrast => {
-                    let total: f64 = picture.grey().values.iter().map(|&grey| f64::from(grey.into())).sum();
-                    picture.scale_from(&vec![T::rounded((total / area as f64) as f32); area], amount);
+                    let total: f64 = image.grey().values.iter().map(|&grey| f64::from(grey.into())).sum();
+                    image.scale_from(&vec![T::rounded((total / area as f64) as f32); area], amount);
                 }
-                Quality::Saturation => picture.scale_from(&picture.grey().values, amount),
-                Quality::Hue => picture.turn_hue(amount),
+                Quality::Saturation => image.scale_from(&image.grey().values, amount),
+                Quality::Hue => image.turn_hue(amount),
             }
         }
     }
 }
 
 impl<T: Value> Planes<T> {
-    /// The picture has one channel or three.
+    /// The image has one channel or three.
     pub fn grey(&self) -> Self {
         let [red, green, blue] = self.values.chunks(self.area()).collect::<Vec<_>>()[..] else {
             return self.clone();

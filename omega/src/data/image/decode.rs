@@ -1,4 +1,4 @@
-//! Picture files.
+//! Image files.
 
 use std::fs;
 use std::io::Cursor;
@@ -9,7 +9,7 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, Pixel,
 
 use super::MAX_PIXELS;
 use super::palette_tiff::PaletteTiff;
-use super::picture::{Planes, check_pixels};
+use super::planes::{Planes, check_pixels};
 use crate::{Const, Error, Height, Result, Tensor, Width};
 
 pub(super) const FORMATS: [ImageFormat; 6] = [
@@ -23,7 +23,7 @@ pub(super) const FORMATS: [ImageFormat; 6] = [
 
 /// Reads a JPEG, PNG, WebP, GIF, TIFF or BMP file as red, green and blue. It needs the feature `image`.
 ///
-/// The content tells the format, whatever the name says. The picture is turned upright by its EXIF orientation, alpha
+/// The content tells the format, whatever the name says. The image is turned upright by its EXIF orientation, alpha
 /// is dropped unless it holds the whole drawing, and 16 bits are scaled to 8.
 pub fn read_image(path: impl AsRef<Path>) -> Result<Tensor<(Const<3>, Height, Width), u8>> {
     let Planes { values, height, width } = decode(path.as_ref())?;
@@ -80,7 +80,7 @@ pub(super) fn measure(path: &Path) -> Result<(usize, usize)> {
 }
 
 pub(super) fn broken(error: impl ToString) -> String {
-    format!("the picture cannot be read: {}", error.to_string().trim_end())
+    format!("the image cannot be read: {}", error.to_string().trim_end())
 }
 
 pub(super) fn upright(bytes: &[u8]) -> Result<DynamicImage, String> {
@@ -88,23 +88,23 @@ pub(super) fn upright(bytes: &[u8]) -> Result<DynamicImage, String> {
         return tiff.colours();
     }
     let (decoder, orientation) = open(bytes)?;
-    let mut picture = DynamicImage::from_decoder(decoder).map_err(broken)?;
-    picture.apply_orientation(orientation);
-    Ok(picture)
+    let mut image = DynamicImage::from_decoder(decoder).map_err(broken)?;
+    image.apply_orientation(orientation);
+    Ok(image)
 }
 
 fn open(bytes: &[u8]) -> Result<(impl ImageDecoder, Orientation), String> {
     let format = image::guess_format(bytes).ok().filter(|format| FORMATS.contains(format));
-    let format = format.ok_or("not a JPEG, PNG, WebP, GIF, TIFF or BMP picture")?;
+    let format = format.ok_or("not a JPEG, PNG, WebP, GIF, TIFF or BMP image")?;
     let (mut reader, mut limits) = (ImageReader::with_format(Cursor::new(bytes), format), Limits::default());
-    // Room for four channels of 32 bits, so that the limit that users meet is the one on pixels.
+    // Enough for four channels of 32 bits, so that the limit that users meet is the one on pixels.
     limits.max_alloc = Some(16 * MAX_PIXELS as u64);
     reader.limits(limits);
     let mut decoder = reader.into_decoder().map_err(broken)?;
     let (width, height) = decoder.dimensions();
     check_pixels(height as usize, width as usize)?;
     if format == ImageFormat::Jpeg && !has_jpeg_end(bytes) {
-        return Err("the picture is cut off".into());
+        return Err("the image is cut off".into());
     }
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     Ok((decoder, orientation))

@@ -1,8 +1,8 @@
-//! Boxes and masks drawn over a picture.
+//! Boxes and masks drawn over an image.
 
 use font8x8::legacy::{BASIC_LEGACY, LATIN_LEGACY};
 
-use super::picture::{Picture, Planes};
+use super::planes::{Image, Planes};
 use super::{Detection, Mask};
 use crate::error::OrPanic;
 use crate::loss::IGNORE;
@@ -25,20 +25,20 @@ const PALETTE: [Colour; 10] = [
     [200, 255, 180],
 ];
 const GLYPH_SIDE: usize = 8;
-/// Lines and letters grow by a pixel for each so many of the picture's longer side.
+/// Lines and letters grow by a pixel for each so many of the image's longer side.
 const PIXELS_PER_STROKE: usize = 600;
 
-/// A picture with a frame around each detection, and its class's name and its score. It needs the feature `image`.
+/// An image with a frame around each detection, and its class's name and its score. It needs the feature `image`.
 ///
-/// The picture is `[channels, height, width]`, grey or coloured, of bytes or of floats from 0 to 1. A class goes by its
+/// The image is `[channels, height, width]`, grey or coloured, of bytes or of floats from 0 to 1. A class goes by its
 /// number if it has no name in Latin-1.
 #[track_caller]
 pub fn draw_detections(
-    picture: &Tensor<impl Shape, impl Element>,
+    image: &Tensor<impl Shape, impl Element>,
     detections: &[Detection],
     names: &[impl AsRef<str>],
 ) -> Drawing {
-    let mut canvas = canvas(picture).or_panic("draw_detections");
+    let mut canvas = canvas(image).or_panic("draw_detections");
     let stroke = 1 + canvas.height.max(canvas.width) / PIXELS_PER_STROKE;
     for Detection { bounds, class, score } in detections.iter().rev() {
         let (colour, (height, width)) = (colour_of(*class), (canvas.height, canvas.width));
@@ -60,14 +60,14 @@ pub fn draw_detections(
     finished(canvas)
 }
 
-/// A picture in which each pixel is tinted by its class, unless that is 0 or ignored. It needs the feature `image`.
+/// An image in which each pixel is tinted by its class, unless that is 0 or ignored. It needs the feature `image`.
 ///
-/// The picture is as for [`draw_detections`]. Panics unless the mask is as large.
+/// The image is as for [`draw_detections`]. Panics unless the mask is as large.
 #[track_caller]
-pub fn draw_mask(picture: &Tensor<impl Shape, impl Element>, mask: &Mask) -> Drawing {
-    let mut canvas = canvas(picture).or_panic("draw_mask");
+pub fn draw_mask(image: &Tensor<impl Shape, impl Element>, mask: &Mask) -> Drawing {
+    let mut canvas = canvas(image).or_panic("draw_mask");
     let (size, area) = ([canvas.height, canvas.width], canvas.area());
-    assert!(mask.size() == size, "draw_mask: the mask is {:?}, but the picture is {size:?}", mask.size());
+    assert!(mask.size() == size, "draw_mask: the mask is {:?}, but the image is {size:?}", mask.size());
     for (pixel, class) in
         mask.to_vec().into_iter().enumerate().filter(|(_, class)| ![0, IGNORE].contains(class))
     {
@@ -79,8 +79,8 @@ pub fn draw_mask(picture: &Tensor<impl Shape, impl Element>, mask: &Mask) -> Dra
     finished(canvas)
 }
 
-fn canvas(picture: &Tensor<impl Shape, impl Element>) -> Result<Planes<u8>, String> {
-    Picture::single(picture.as_dyn())?.into_bytes().coloured()
+fn canvas(image: &Tensor<impl Shape, impl Element>) -> Result<Planes<u8>, String> {
+    Image::single(image.as_dyn())?.into_bytes().coloured()
 }
 
 fn finished(Planes { values, height, width }: Planes<u8>) -> Drawing {
@@ -107,7 +107,7 @@ fn fill(canvas: &mut Planes<u8>, [left, top]: [usize; 2], [width, height]: [usiz
     }
 }
 
-/// Writes `text` above a corner, or as near to it as the picture allows.
+/// Writes `text` above a corner, or as near to it as the image allows.
 fn caption(canvas: &mut Planes<u8>, [x, y]: [usize; 2], text: &str, stroke: usize, ground: Colour) {
     let (width, height) = ((text.chars().count() * GLYPH_SIDE + 1) * stroke, (GLYPH_SIDE + 2) * stroke);
     let (left, top) = (x.min(canvas.width.saturating_sub(width)), y.saturating_sub(height));

@@ -1,4 +1,4 @@
-//! Writing picture files.
+//! Writing image files.
 
 use std::io::Cursor;
 use std::path::Path;
@@ -6,17 +6,17 @@ use std::path::Path;
 use image::{DynamicImage, GrayImage, ImageFormat, RgbImage};
 
 use super::decode::FORMATS;
-use super::picture::{Picture, Planes};
+use super::planes::{Image, Planes};
 use crate::io::write_file;
 use crate::{Element, Error, Result, Shape, Tensor};
 
-/// Writes a `[channels, height, width]` picture, grey or red, green and blue. It needs the feature `image`.
+/// Writes a `[channels, height, width]` image, grey or red, green and blue. It needs the feature `image`.
 ///
 /// The tensor holds bytes, or floats that are kept between 0 and 1. The name's ending chooses among PNG, JPEG, WebP,
 /// GIF, TIFF and BMP.
-pub fn write_image(path: impl AsRef<Path>, picture: &Tensor<impl Shape, impl Element>) -> Result<()> {
+pub fn write_image(path: impl AsRef<Path>, image: &Tensor<impl Shape, impl Element>) -> Result<()> {
     let path = path.as_ref();
-    let encoded = Picture::single(picture.as_dyn()).and_then(|picture| encode(&picture.into_bytes(), path));
+    let encoded = Image::single(image.as_dyn()).and_then(|image| encode(&image.into_bytes(), path));
     write_file(path, encoded.map_err(|problem| Error::format(path, problem))?)
 }
 
@@ -27,7 +27,7 @@ fn encode(planes: &Planes<u8>, path: &Path) -> Result<Vec<u8>, String> {
     let at = |channel: usize, x: u32, y: u32| {
         planes.values[channel * planes.area() + y as usize * planes.width + x as usize]
     };
-    let picture: DynamicImage = match planes.channels() {
+    let image: DynamicImage = match planes.channels() {
         // GIF's encoder takes only colours.
         1 if format == ImageFormat::Gif => {
             RgbImage::from_fn(width, height, |x, y| [at(0, x, y); 3].into()).into()
@@ -36,11 +36,9 @@ fn encode(planes: &Planes<u8>, path: &Path) -> Result<Vec<u8>, String> {
         3 => {
             RgbImage::from_fn(width, height, |x, y| [0, 1, 2].map(|channel| at(channel, x, y)).into()).into()
         }
-        other => return Err(format!("a picture file holds 1 or 3 channels, but there are {other}")),
+        other => return Err(format!("an image file holds 1 or 3 channels, but there are {other}")),
     };
     let mut bytes = Cursor::new(Vec::new());
-    picture
-        .write_to(&mut bytes, format)
-        .map_err(|error| format!("the picture cannot be written: {error}"))?;
+    image.write_to(&mut bytes, format).map_err(|error| format!("the image cannot be written: {error}"))?;
     Ok(bytes.into_inner())
 }

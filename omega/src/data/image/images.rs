@@ -1,4 +1,4 @@
-//! Pictures with their classes.
+//! Images with their classes.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use super::Transform;
 use super::classes::{Classes, Renumbering};
-use super::picture::Picture;
+use super::planes::Image;
 use super::source::{Source, preload, transformed};
 use crate::data::{Dataset, Fingerprint, Samples, split_rows};
 use crate::{Batch, Element, Error, Result, Shape, Tensor};
 
-/// Pictures with their classes, in files or in memory. [`transformed`](Self::transformed) makes them a data set.
+/// Images with their classes, in files or in memory. [`transformed`](Self::transformed) makes them a data set.
 ///
 /// Clones and parts share the pixels.
 #[derive(Clone)]
@@ -27,33 +27,32 @@ pub struct Images {
 impl Images {
     /// Takes `[batch, channels, height, width]` of bytes, or of floats from 0 to 1. Each class is named by its number.
     pub fn from_tensors(
-        pictures: &Tensor<impl Shape, impl Element>,
+        images: &Tensor<impl Shape, impl Element>,
         labels: &Tensor<(Batch,), u32>,
     ) -> Result<Self> {
-        let (pictures, labels) =
-            (Picture::unstack(pictures.as_dyn()).map_err(Error::Invalid)?, labels.to_vec());
+        let (images, labels) = (Image::unstack(images.as_dyn()).map_err(Error::Invalid)?, labels.to_vec());
         let count = labels.iter().max().map_or(0, |&last| last as usize + 1);
-        Self::in_memory(pictures, labels, Classes::numbered(count)?)
+        Self::in_memory(images, labels, Classes::numbered(count)?)
     }
 
-    pub(super) fn in_memory(pictures: Vec<Picture>, labels: Vec<u32>, classes: Classes) -> Result<Self> {
-        if pictures.len() != labels.len() {
+    pub(super) fn in_memory(images: Vec<Image>, labels: Vec<u32>, classes: Classes) -> Result<Self> {
+        if images.len() != labels.len() {
             return Err(Error::Invalid(format!(
-                "there are {} labels for {} pictures",
+                "there are {} labels for {} images",
                 labels.len(),
-                pictures.len()
+                images.len()
             )));
         }
-        let sources = pictures.into_iter().map(|picture| Source::Memory(picture.into(), None)).collect();
+        let sources = images.into_iter().map(|image| Source::Memory(image.into(), None)).collect();
         Ok(Self { sources, labels, classes, skipped: Vec::new(), notes: Vec::new() })
     }
 
-    /// The number of pictures.
+    /// The number of images.
     pub fn len(&self) -> usize {
         self.labels.len()
     }
 
-    /// Whether there are no pictures.
+    /// Whether there are no images.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -63,19 +62,19 @@ impl Images {
         &self.classes.names
     }
 
-    /// The class of each picture.
+    /// The class of each image.
     pub fn labels(&self) -> &[u32] {
         &self.labels
     }
 
-    /// The file of a picture that came from a folder.
+    /// The file of an image that came from a folder.
     #[track_caller]
     pub fn path(&self, row: usize) -> Option<&Path> {
         self.sources[row].path()
     }
 
     /// The files of a folder that are not hidden and yet were left out: those in no class, and those that are no
-    /// picture of a kind that can be read.
+    /// image of a kind that can be read.
     pub fn skipped(&self) -> &[PathBuf] {
         &self.skipped
     }
@@ -96,7 +95,7 @@ impl Images {
         Self { labels: self.labels.iter().map(|label| numbers[label]).collect(), classes, ..self }
     }
 
-    /// Deals the pictures of each class at random into parts with these shares, which must add up to 1.
+    /// Deals the images of each class at random into parts with these shares, which must add up to 1.
     #[track_caller]
     pub fn split<const N: usize>(&self, shares: [f64; N], seed: u64) -> [Self; N] {
         let mut by_class = vec![Vec::new(); self.classes().len()];
@@ -116,7 +115,7 @@ impl Images {
         Self { sources, labels, classes: self.classes.clone(), skipped: Vec::new(), notes: Vec::new() }
     }
 
-    /// Reads every picture now, in parallel, and keeps it in memory as `transform` leaves it in evaluation.
+    /// Reads every image now, in parallel, and keeps it in memory as `transform` leaves it in evaluation.
     ///
     /// Epochs then decode nothing, and a broken file shows before training starts. Bytes stay bytes unless
     /// `transform` normalises them.
@@ -124,7 +123,7 @@ impl Images {
         Ok(Self { sources: preload(&self.sources, transform)?.0, ..self.clone() })
     }
 
-    /// A data set of `(pictures, labels)`, in which the pictures have been through `transform` and must fit `S`.
+    /// A data set of `(images, labels)`, in which the images have been through `transform` and must fit `S`.
     pub fn transformed<S: Shape>(&self, transform: Transform) -> Result<Transformed<S>> {
         let data = Transformed { images: Arc::new(self.clone()), transform, shape: PhantomData };
         if !self.is_empty() {
@@ -140,7 +139,7 @@ impl fmt::Debug for Images {
     }
 }
 
-/// A data set of `(pictures, labels)`. See [`Images::transformed`].
+/// A data set of `(images, labels)`. See [`Images::transformed`].
 #[derive(Clone, Debug)]
 pub struct Transformed<S> {
     images: Arc<Images>,
@@ -157,8 +156,8 @@ impl<S: Shape + 'static> Dataset for Transformed<S> {
 
     fn batch(&self, samples: &Samples) -> Result<Self::Batch> {
         let labels: Vec<u32> = samples.rows().iter().map(|&row| self.images.labels[row]).collect();
-        let (pictures, _) = transformed(&self.images.sources, &self.transform, samples)?;
-        Ok((pictures, Tensor::from_vec(labels, &[samples.rows().len()])?))
+        let (images, _) = transformed(&self.images.sources, &self.transform, samples)?;
+        Ok((images, Tensor::from_vec(labels, &[samples.rows().len()])?))
     }
 
     fn fingerprint(&self, rows: &[usize], into: &mut Fingerprint) {

@@ -3,19 +3,19 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::picture::check_pixels;
+use super::planes::check_pixels;
 use crate::data::Fingerprint;
 use crate::error::OrPanic;
 use crate::loss::IGNORE;
 use crate::{Batch, Error, Height, Result, Tensor, Width};
 
-/// The class of each pixel of each picture, or [`IGNORE`].
+/// The class of each pixel of each image, or [`IGNORE`].
 pub type MaskBatch<Ht = Height, Wd = Width> = Tensor<(Batch, Ht, Wd), u32>;
 
 /// Stands for [`IGNORE`].
 pub(super) const UNLABELLED: u16 = u16::MAX;
 
-/// A class for each pixel of one picture. It is held as runs of equal pixels, so a data set's masks fit in memory.
+/// A class for each pixel of one image. It is held as runs of equal pixels, so a data set's masks fit in memory.
 #[derive(Clone, PartialEq)]
 pub struct Mask {
     /// A class and its length, row by row. No run passes the end of a row.

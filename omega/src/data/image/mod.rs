@@ -1,5 +1,5 @@
-//! Pictures as batches: [`Images`] holds them with their classes, and a [`Transform`] sizes and augments them.
-//! [`BoxedImages`] and [`MaskedImages`] hold them with boxes or masks, which move as the pictures do.
+//! Images as batches: [`Images`] holds them with their classes, and a [`Transform`] sizes and augments them.
+//! [`BoxedImages`] and [`MaskedImages`] hold them with boxes or masks, which move as the images do.
 //!
 //! ```no_run
 //! use omega::data::image::{Images, Transform};
@@ -33,12 +33,12 @@ mod mask;
 mod mixup;
 #[cfg(feature = "image")]
 mod palette_tiff;
-mod picture;
 mod placement;
+mod planes;
 mod resize;
 mod source;
-mod step;
 mod transform;
+mod transform_op;
 
 pub use annotated::{Annotated, AnnotatedSet, BoxedImages, MaskedImages};
 pub use annotation::Annotation;
@@ -59,5 +59,5 @@ pub use mixup::mixup;
 pub use placement::Placement;
 pub use transform::Transform;
 
-/// The most pixels that a picture may have, in a file or after a resize: 16,384 by 16,384.
+/// The most pixels that an image may have, in a file or after a resize: 16,384 by 16,384.
 pub const MAX_PIXELS: usize = 1 << 28;

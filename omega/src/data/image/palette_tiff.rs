@@ -8,7 +8,7 @@ use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 
 use super::decode::broken;
-use super::picture::check_pixels;
+use super::planes::check_pixels;
 
 const BLACK_IS_ZERO: u8 = 1;
 const PALETTE: u8 = 3;

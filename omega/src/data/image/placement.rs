@@ -1,18 +1,18 @@
-//! Where a transform put a picture, so that boxes and masks can go the same way, and back.
+//! Where a transform put an image, so that boxes and masks can go the same way, and back.
 
 use super::{BoundingBox, Mask};
 
 /// A box of which a crop leaves less than this share is no longer an object to learn from.
 const LEAST_VISIBLE: f32 = 0.25;
 
-/// What became of one side of a picture. The position `x` on it is now at `scale * x + shift`.
+/// What became of one side of an image. The position `x` on it is now at `scale * x + shift`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Side {
     old_len: usize,
     len: usize,
     scale: f64,
     shift: f64,
-    /// The stretch of new positions that shows the old picture.
+    /// The range of new positions that shows the old image.
     shown: [f64; 2],
 }
 
@@ -60,7 +60,7 @@ impl Side {
     }
 }
 
-/// How a [`Transform`](super::Transform) scaled, cropped, padded and mirrored one picture.
+/// How a [`Transform`](super::Transform) scaled, cropped, padded and mirrored one image.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Placement {
     pub(super) down: Side,
@@ -79,7 +79,7 @@ impl Placement {
         }
     }
 
-    /// The way back, from the transform's result to the picture.
+    /// The way back, from the transform's result to the image.
     pub fn reversed(&self) -> Self {
         Self { down: self.down.reversed(), across: self.across.reversed() }
     }
@@ -96,15 +96,11 @@ impl Placement {
 
     /// Where a mask went. Each pixel takes the nearest one's class, and padding is [`IGNORE`](crate::loss::IGNORE).
     ///
-    /// Panics unless the mask is as large as the picture was.
+    /// Panics unless the mask is as large as the image was.
     #[track_caller]
     pub fn move_mask(&self, mask: &Mask) -> Mask {
         let size = [self.down.old_len, self.across.old_len];
-        assert!(
-            mask.size() == size,
-            "move_mask: the mask is {:?}, but the picture was {size:?}",
-            mask.size()
-        );
+        assert!(mask.size() == size, "move_mask: the mask is {:?}, but the image was {size:?}", mask.size());
         mask.sampled(&self.down.sources(), &self.across.sources())
     }
 }

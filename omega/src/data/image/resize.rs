@@ -1,6 +1,6 @@
-//! Resizing as Pillow does it: across and then down, with a filter that widens as the picture shrinks.
+//! Resizing as Pillow does it: across and then down, with a filter that widens as the image shrinks.
 
-use super::picture::{Planes, Value};
+use super::planes::{Planes, Value};
 
 /// How many rows are resized across together, so that one weight serves a whole vector of pixels.
 const LANES: usize = 16;

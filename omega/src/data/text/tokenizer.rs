@@ -26,9 +26,14 @@ pub(super) trait Model: Send + Sync {
     /// How many special tokens frame one text, or a pair.
     fn added_count(&self, is_pair: bool) -> usize;
 
-    /// Keeps at most `room` tokens of the texts themselves. `segments` need be filled only for a pair.
-    fn encode(&self, first: &str, second: Option<&str>, framed: bool, room: usize)
-    -> Result<Encoded, String>;
+    /// Keeps at most `budget` tokens of the texts themselves. `segments` need be filled only for a pair.
+    fn encode(
+        &self,
+        first: &str,
+        second: Option<&str>,
+        framed: bool,
+        budget: usize,
+    ) -> Result<Encoded, String>;
 
     /// Every id is below `len`.
     fn decode(&self, ids: &[u32], shows_special: bool) -> Result<String, String>;
@@ -285,10 +290,10 @@ impl Tokenizer {
         };
         let added = frame + usize::from(last.is_some());
         let max_len = self.max_len();
-        let room = max_len
+        let budget = max_len
             .checked_sub(added)
             .ok_or_else(|| format!("a length of {max_len} has no room for the {added} special tokens"))?;
-        let mut encoded = model.encode(first, second, is_framed, room)?;
+        let mut encoded = model.encode(first, second, is_framed, budget)?;
         encoded.ids.extend(last);
         encoded.segments.extend(last.map(|_| encoded.segments.last().copied().unwrap_or(0)));
         Ok(encoded)

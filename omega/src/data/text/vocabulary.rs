@@ -252,11 +252,11 @@ impl Model for Fitted {
         first: &str,
         second: Option<&str>,
         framed: bool,
-        room: usize,
+        budget: usize,
     ) -> Result<Encoded, String> {
         let mut ids = self.plain_ids(first)?;
         let mut more = second.map_or(Ok(Vec::new()), |text| self.plain_ids(text))?;
-        let (first_len, second_len) = share_room(ids.len(), more.len(), room);
+        let (first_len, second_len) = share_budget(ids.len(), more.len(), budget);
         ids.truncate(first_len);
         more.truncate(second_len);
         if framed && self.stored.special_tokens {
@@ -279,8 +279,8 @@ impl Model for Fitted {
 }
 
 /// How many tokens each text of a pair keeps. The longer one gives way first.
-pub(super) fn share_room(first: usize, second: usize, room: usize) -> (usize, usize) {
-    let shorter = first.min(second).min(room / 2);
-    let longer = first.max(second).min(room - shorter);
+pub(super) fn share_budget(first: usize, second: usize, budget: usize) -> (usize, usize) {
+    let shorter = first.min(second).min(budget / 2);
+    let longer = first.max(second).min(budget - shorter);
     if first > second { (longer, shorter) } else { (shorter, longer) }
 }

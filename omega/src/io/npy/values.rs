@@ -6,7 +6,7 @@ use super::header::Header;
 use super::invalid;
 use crate::{DynTensor, Element};
 
-/// Room is made as values arrive, so a header that claims too much costs no memory.
+/// Capacity grows as values arrive, so a header that claims too much costs no memory.
 const BLOCK_VALUES: usize = 1 << 14;
 
 pub(super) fn read(reader: &mut dyn Read, header: &Header) -> io::Result<DynTensor> {

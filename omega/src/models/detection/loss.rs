@@ -9,7 +9,7 @@ use super::{Assignment, Proposals, Suppression, assign};
 /// The sum of three losses, over the number of candidates that have an object.
 ///
 /// Those candidates pay for their box's overlap and for their class's cross-entropy. Every candidate pays for its
-/// objectness, whose target is its box's IoU with its object, or 0. So a picture with no objects teaches too.
+/// objectness, whose target is its box's IoU with its object, or 0. So an image with no objects teaches too.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct YoloLoss {
@@ -68,10 +68,10 @@ impl YoloLoss {
     pub fn objective<X: Clone, Classes: Dim>(
         &self,
         model: &impl Layer<X, Out = Proposals<Classes>>,
-        (pictures, objects): &(X, ObjectBatch),
+        (images, objects): &(X, ObjectBatch),
         cx: &Ctx,
     ) -> (Tensor<()>, DetectionBatch, ObjectBatch) {
-        let proposals = model.forward(pictures.clone(), cx);
+        let proposals = model.forward(images.clone(), cx);
         let detections =
             if cx.is_train() { Vec::new() } else { Suppression::for_scoring().apply(&proposals) };
         (self.of(&proposals, objects), Detection::stack(&detections), objects.clone())

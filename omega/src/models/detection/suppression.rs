@@ -5,7 +5,7 @@ use omega::prelude::*;
 
 use super::Proposals;
 
-/// The positions of the detections that stay, the surest first.
+/// The positions of the detections that stay, the most confident first.
 ///
 /// One goes if a surer one of its class stays and their IoU is above `max_iou`. At most `limit` stay.
 pub fn non_maximum_suppression(detections: &[Detection], max_iou: f64, limit: usize) -> Vec<usize> {
@@ -42,7 +42,7 @@ impl Default for Suppression {
 }
 
 impl Suppression {
-    /// For use: each object once, as its likeliest class, with a score of 0.25 or more. At most 100 stay in a picture,
+    /// For use: each object once, as its top class, with a score of 0.25 or more. At most 100 stay in an image,
     /// and no two have an IoU above 0.5.
     pub fn new() -> Self {
         Self::default()
@@ -63,23 +63,23 @@ impl Suppression {
         Self { max_iou, ..self }
     }
 
-    /// The most detections in one picture.
+    /// The most detections in one image.
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
     }
 
-    /// The detections in each picture, the surest first. A picture whose proposals hold a NaN gets one detection with
+    /// The detections in each image, the most confident first. An image whose proposals hold a NaN gets one detection with
     /// that score, so that a broken model does not pass for one that sees nothing.
     pub fn apply<Classes: Dim>(&self, proposals: &Proposals<Classes>) -> Vec<Vec<Detection>> {
         let scores = proposals.classes.as_dyn().detach().softmax(2)
             * proposals.objectness.as_dyn().detach().sigmoid().unsqueeze(2);
-        let [pictures, candidates, classes] = [0, 1, 2].map(|axis| scores.size(axis));
+        let [images, candidates, classes] = [0, 1, 2].map(|axis| scores.size(axis));
         let (scores, boxes) = (scores.to_vec::<f32>(), proposals.boxes.to_vec());
-        let picture = |i: usize| {
+        let image = |i: usize| {
             let scores = scores[i * candidates * classes..].chunks(classes);
             self.choose(&mut boxes.as_chunks().0[i * candidates..][..candidates].iter().zip(scores))
         };
-        (0..pictures).map(picture).collect()
+        (0..images).map(image).collect()
     }
 
     fn choose(&self, candidates: &mut dyn Iterator<Item = (&[f32; 4], &[f32])>) -> Vec<Detection> {

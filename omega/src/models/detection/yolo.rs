@@ -15,7 +15,7 @@ const FINEST_STRIDE: usize = 8;
 /// The logit of about one in fifty, so that training does not start by unlearning an object in every cell.
 const FIRST_OBJECTNESS: f32 = -4.0;
 
-type Pictures<const CHANNELS: usize> = Tensor<shape![Batch, CHANNELS, Height, Width]>;
+type ImageBatch<const CHANNELS: usize> = Tensor<shape![Batch, CHANNELS, Height, Width]>;
 type Anchors = Tensor<shape![ANCHORS_PER_CELL, 2]>;
 
 /// [`YoloOf`] with a fixed number of classes.
@@ -50,7 +50,7 @@ network! {
 }
 
 network! {
-    /// From a picture to the features of the finest grid.
+    /// From an image to the features of the finest grid.
     #[model(options(depth: usize = 1))]
     #[derive(Debug)]
     #[non_exhaustive]
@@ -90,7 +90,7 @@ pub struct YoloHead<Classes: Dim, const WIDTH: usize> {
 
 #[model]
 impl<Classes: Dim, const WIDTH: usize> YoloHead<Classes, WIDTH> {
-    fn forward(&self, (features, priors): (Pictures<WIDTH>, Priors), cx: &Ctx) -> Proposals<Classes> {
+    fn forward(&self, (features, priors): (ImageBatch<WIDTH>, Priors), cx: &Ctx) -> Proposals<Classes> {
         let cells = ClassesLast.forward(features, cx);
         let (named, classes) =
             ([cells.raw_size(Batch), priors.raw_size(Candidates)], self.classes.forward(cells.clone(), cx));
@@ -110,7 +110,7 @@ impl<Classes: Dim, const WIDTH: usize> YoloHead<Classes, WIDTH> {
     }
 }
 
-/// A detector for pictures of any size, with `SCALES` grids whose cells are 8, 16, 32 and so on pixels wide.
+/// A detector for images of any size, with `SCALES` grids whose cells are 8, 16, 32 and so on pixels wide.
 ///
 /// Each grid has `WIDTH` channels, and hears from the coarser ones before its head proposes boxes.
 ///
@@ -148,8 +148,8 @@ fn first_anchors<const SCALES: usize>() -> Tensor<shape![SCALES, ANCHORS_PER_CEL
 impl<Classes: Dim, const CHANNELS: usize, const WIDTH: usize, const SCALES: usize>
     YoloOf<Classes, CHANNELS, WIDTH, SCALES>
 {
-    fn forward(&self, pictures: Pictures<CHANNELS>, cx: &Ctx) -> Proposals<Classes> {
-        let mut grids = vec![self.stem.forward(pictures, cx)];
+    fn forward(&self, images: ImageBatch<CHANNELS>, cx: &Ctx) -> Proposals<Classes> {
+        let mut grids = vec![self.stem.forward(images, cx)];
         for (scale, down) in self.downs.iter().enumerate() {
             grids.push(down.forward(grids[scale].clone(), cx));
         }
@@ -160,7 +160,7 @@ impl<Classes: Dim, const CHANNELS: usize, const WIDTH: usize, const SCALES: usiz
                 coarse.narrow(Height, 0, fine.raw_size(Height)).narrow(Width, 0, fine.raw_size(Width));
             grids[scale] = merge.forward(fine.concat_as(&coarse, At::<1>), cx);
         }
-        let propose = |(scale, grid): (usize, Pictures<WIDTH>)| {
+        let propose = |(scale, grid): (usize, ImageBatch<WIDTH>)| {
             let anchors = self.anchors.value().select(At::<0>, scale);
             let priors =
                 priors([grid.raw_size(Height), grid.raw_size(Width)], FINEST_STRIDE << scale, &anchors);
@@ -175,9 +175,9 @@ impl<Classes: Dim, const CHANNELS: usize, const WIDTH: usize, const SCALES: usiz
         self.anchors.set(&Tensor::from_vec(anchors.into_flattened(), &[])?)
     }
 
-    /// The objects in each picture, the surest first.
-    pub fn detect(&self, pictures: Pictures<CHANNELS>, suppression: Suppression) -> Vec<Vec<Detection>> {
-        suppression.apply(&self.predict(pictures))
+    /// The objects in each image, the most confident first.
+    pub fn detect(&self, images: ImageBatch<CHANNELS>, suppression: Suppression) -> Vec<Vec<Detection>> {
+        suppression.apply(&self.predict(images))
     }
 }
 

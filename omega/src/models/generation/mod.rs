@@ -109,7 +109,7 @@ impl Generation {
         }
     }
 
-    /// Always takes the likeliest token. It is a temperature of 0.
+    /// Always takes the argmax. It is a temperature of 0.
     pub fn greedy(self) -> Self {
         self.temperature(0.0)
     }
@@ -120,7 +120,7 @@ impl Generation {
         self
     }
 
-    /// Draws only from the `count` likeliest tokens.
+    /// Samples only from the `count` most probable tokens.
     pub fn top_k(mut self, count: usize) -> Self {
         self.sampling.top_k = count;
         self

@@ -3,7 +3,7 @@
 use omega::models::ConvBlocks;
 use omega::prelude::*;
 
-/// A [`UNetOf`] for pictures of a fixed size, for which the compiler checks every skip connection.
+/// A [`UNetOf`] for images of a fixed size, for which the compiler checks every skip connection.
 pub type UNet<
     const CLASSES: usize,
     const HEIGHT: usize,
@@ -16,7 +16,7 @@ pub type UNet<
 type Up<In, Out> = ConvTranspose2dOf<In, Out, 2, 2, 2, 2>;
 
 network! {
-    /// Halves a picture four times and doubles it again, and gives logits for each pixel. Its sides must be multiples
+    /// Halves an image four times and doubles it again, and gives logits for each pixel. Its sides must be multiples
     /// of 16. It has `BASE` channels at the full size, and twice as many at each smaller one.
     ///
     /// Options: `depth = 2`, the convolutions at each size on the way down, and `up_depth = 2`, on the way up.

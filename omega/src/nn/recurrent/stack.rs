@@ -46,7 +46,7 @@ impl Stack {
             live = Some(lengths.live_steps(x.raw_size(1)));
         }
         let blanked = |x: DynTensor| live.as_ref().map_or(x.clone(), |live| live.where_(&x, 0.0));
-        // The steps come first inside, so that each reads one stretch of memory.
+        // The steps come first inside, so that each reads one contiguous range.
         let (mut x, mut ends) = (blanked(x.swap_axes(0, 1)).contiguous(), Vec::new());
         for (depth, layer) in self.recurrences.chunks(self.ways).enumerate() {
             if depth > 0 {

@@ -16,7 +16,7 @@ use super::file::{Onnx, Port, PortAxis};
 use super::graph::{Graph, Value, carrier};
 use super::probe::Probes;
 use super::refusal;
-use super::steps::{Series, Step, steady};
+use super::steps::{Series, TracedOp, steady};
 use crate::Result;
 use crate::tape::OpKind;
 
@@ -27,7 +27,7 @@ const UNSTEADY_CONSTANT: &str = "is given a tensor that differs from call to cal
                                  make it with tensor ops such as `arange`, in place of a `Vec`";
 
 pub(super) fn model(
-    steps: &[Step<'_>],
+    steps: &[TracedOp<'_>],
     probes: &Probes,
     state: &HashMap<usize, (String, Array)>,
     [input_names, output_names]: [Vec<String>; 2],
@@ -82,7 +82,7 @@ pub(super) fn model(
     })
 }
 
-fn port(name: String, step: &Step<'_>, probes: &Probes) -> Port {
+fn port(name: String, step: &TracedOp<'_>, probes: &Probes) -> Port {
     let axis = |(at, sizes): (usize, &Series)| {
         let named =
             probes.axes.iter().find(|axis| probes.sizes(axis) == *sizes).map(|axis| axis.name.clone());
@@ -97,8 +97,8 @@ fn port(name: String, step: &Step<'_>, probes: &Probes) -> Port {
 struct Op<'a> {
     graph: &'a Graph,
     sizes: &'a KnownSizes<'a>,
-    steps: &'a [Step<'a>],
-    step: &'a Step<'a>,
+    steps: &'a [TracedOp<'a>],
+    step: &'a TracedOp<'a>,
     inputs: Vec<Option<Value>>,
 }
 
@@ -179,7 +179,7 @@ impl Op<'_> {
     }
 
     /// The step that made an input.
-    fn source(&self, input: usize) -> &Step<'_> {
+    fn source(&self, input: usize) -> &TracedOp<'_> {
         &self.steps[self.step.entry.inputs[input].expect("the op's own method passes this input")]
     }
 

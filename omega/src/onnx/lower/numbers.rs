@@ -5,7 +5,7 @@ use omega_kernels::{DType, Element, Scalar};
 use super::{Lowered, Op};
 use crate::onnx::formula::Formula;
 use crate::onnx::graph::{Value, carrier};
-use crate::onnx::steps::{Series, Step, steady};
+use crate::onnx::steps::{Series, TracedOp, steady};
 use crate::tape::OpKind;
 
 /// How many sizes of earlier tensors a formula may choose from, besides those of the inputs.
@@ -27,7 +27,7 @@ pub(super) struct KnownSizes<'a> {
 }
 
 impl<'a> KnownSizes<'a> {
-    pub fn learn(&mut self, tensor: Value, step: &'a Step<'_>) {
+    pub fn learn(&mut self, tensor: Value, step: &'a TracedOp<'_>) {
         for (axis, sizes) in step.dims.iter().enumerate() {
             if steady(sizes).is_some() || self.of_inputs.iter().any(|known| known.sizes == sizes) {
                 continue;

@@ -144,7 +144,7 @@ fn sliced(x: &DynTensor) -> DynTensor {
     wide.narrow(0, 1, x.size(0)).select(last + 1, 1)
 }
 
-/// The first position of the first axis, stretched over that axis.
+/// The first position of the first axis, broadcast over that axis.
 fn broadcast(x: &DynTensor) -> DynTensor {
     if x.rank() == 0 { x.clone() } else { x.narrow(0, 0, 1).broadcast_to(x.dims()) }
 }

@@ -161,7 +161,7 @@ fn ignored_targets_do_not_count_and_all_ignored_gives_zeros() {
         for loss in losses.map(|losses| losses.mean()) {
             assert!((loss.item() - expected).abs() < 1e-6, "{loss:?}");
             let grad = loss.backward().get(&logits).unwrap().to_vec();
-            assert_eq!(grad[if expected == 0.0 { 0 } else { 2 }..].iter().find(|&&slope| slope != 0.0), None);
+            assert_eq!(grad[if expected == 0.0 { 0 } else { 2 }..].iter().find(|&&grad| grad != 0.0), None);
         }
     }
 }
@@ -173,7 +173,7 @@ fn a_class_that_both_sides_rule_out_adds_nothing() {
     let of_logs = KlDiv::new().log_target(true).of(&logs, &target.log());
     for loss in [kl_div(&logs, &target), of_logs.mean(), CrossEntropy::new().of_soft(&logs, &target).mean()] {
         assert_eq!(loss.item(), 0.0);
-        assert!(values(loss.backward().get(&logs).unwrap().as_dyn()).iter().all(|slope| slope.is_finite()));
+        assert!(values(loss.backward().get(&logs).unwrap().as_dyn()).iter().all(|grad| grad.is_finite()));
     }
 }
 

@@ -37,13 +37,13 @@ impl Cursor {
 
 /// Transforms the 6 x 6 inputs of each tile in `range` into a row of `planes`.
 pub(super) fn spread_inputs(
-    room: &mut [f32],
+    buffer: &mut [f32],
     planes: Planes,
     images: Images<'_>,
     tiles: Tiles,
     range: Range<usize>,
 ) {
-    spread_tiles(room, planes, images, range, |job| {
+    spread_tiles(buffer, planes, images, range, |job| {
         with_simd!(|s| job.run(
             s,
             tiles,
@@ -55,13 +55,13 @@ pub(super) fn spread_inputs(
 
 /// Transforms the 4 x 4 output gradients of each tile in `range` into a row of `planes`.
 pub(super) fn spread_gradients(
-    room: &mut [f32],
+    buffer: &mut [f32],
     planes: Planes,
     images: Images<'_>,
     tiles: Tiles,
     range: Range<usize>,
 ) {
-    spread_tiles(room, planes, images, range, |job| {
+    spread_tiles(buffer, planes, images, range, |job| {
         with_simd!(|s| job.run(
             s,
             tiles,
@@ -72,22 +72,22 @@ pub(super) fn spread_gradients(
 }
 
 fn spread_tiles(
-    room: &mut [f32],
+    buffer: &mut [f32],
     planes: Planes,
     images: Images<'_>,
     range: Range<usize>,
     run: impl Fn(Spread<'_>) + Sync,
 ) {
-    assert!(room.len() >= planes.len() && range.len() == planes.rows && images.channels <= planes.columns);
-    let (room, zeros) = (Shared::new(room), &vec![0.0; images.channels]);
+    assert!(buffer.len() >= planes.len() && range.len() == planes.rows && images.channels <= planes.columns);
+    let (buffer, zeros) = (Shared::new(buffer), &vec![0.0; images.channels]);
     threads::for_ranges(planes.rows, 64 * images.channels, |rows| {
-        run(Spread { room, planes, images, zeros, first_tile: range.start, rows });
+        run(Spread { buffer, planes, images, zeros, first_tile: range.start, rows });
     });
 }
 
-/// One task's rows of planes that fit their room.
+/// One task's rows of planes that fit their buffer.
 struct Spread<'a> {
-    room: Shared<'a, f32>,
+    buffer: Shared<'a, f32>,
     planes: Planes,
     images: Images<'a>,
     /// Stands in for the pixels outside the image.
@@ -123,7 +123,7 @@ impl Spread<'_> {
             }
             for chunk in 0..planes.chunks() {
                 let columns = planes.columns_of(chunk, channels);
-                let to = self.room.as_ptr().wrapping_add(planes.start(0, chunk) + row * planes.chunk);
+                let to = self.buffer.as_ptr().wrapping_add(planes.start(0, chunk) + row * planes.chunk);
                 for_lanes!(s, columns.len(), |at, n| {
                     let (pixels, mut to) = (
                         black_box(&pixels),
@@ -141,7 +141,7 @@ impl Spread<'_> {
                             s.read_some(from, n)
                         },
                         line,
-                        // SAFETY: the planes fit the room and are whole vectors wide, and this row is this task's.
+                        // SAFETY: the planes fit the buffer and are whole vectors wide, and this row is this task's.
                         #[inline(always)]
                         |_, _, v| unsafe { s.write(to.next(), v) },
                     );
@@ -161,11 +161,11 @@ pub(super) fn spread_kernels(
     assert!(values.len() >= planes.len());
     let (tasks, values) = (threads.min(planes.chunks()), Shared::new(values));
     try_run(tasks, |task| {
-        let mut room = Scratch::new(taps_len(planes))?;
+        let mut buffer = Scratch::new(taps_len(planes))?;
         for chunk in threads::part(planes.chunks(), tasks, task) {
-            gather_taps(&mut room, planes, taps, chunk);
+            gather_taps(&mut buffer, planes, taps, chunk);
             // SAFETY: the planes fit `values`, and each task has its own chunks.
-            unsafe { transform_taps(values, planes, chunk, &room, Next::Rows(taps)) };
+            unsafe { transform_taps(values, planes, chunk, &buffer, Next::Rows(taps)) };
         }
         Ok(())
     })
@@ -181,16 +181,16 @@ pub(super) fn spread_gathered_kernels(values: &mut [f32], planes: Planes, gather
     }
 }
 
-/// The room for the nine taps of one chunk.
+/// The length of the nine taps of one chunk.
 pub(super) fn taps_len(planes: Planes) -> usize {
     9 * spread(planes.rows * planes.chunk)
 }
 
-pub(super) fn gather_taps(room: &mut [f32], planes: Planes, taps: &[Matrix<'_>; 9], chunk: usize) {
+pub(super) fn gather_taps(buffer: &mut [f32], planes: Planes, taps: &[Matrix<'_>; 9], chunk: usize) {
     let [rows, columns] = taps[0].dims();
-    for (tap, room) in taps.iter().zip(room.chunks_exact_mut(taps_len(planes) / 9)) {
+    for (tap, buffer) in taps.iter().zip(buffer.chunks_exact_mut(taps_len(planes) / 9)) {
         let part = tap.block(0..rows, planes.columns_of(chunk, columns));
-        copy(&mut Target::new(room, part.dims(), planes.chunk), part);
+        copy(&mut Target::new(buffer, part.dims(), planes.chunk), part);
     }
 }
 

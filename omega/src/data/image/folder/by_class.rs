@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::listing::{files_in, is_picture, visible_in};
+use super::listing::{files_in, is_image, visible_in};
 use super::parts::part_named;
 use super::{Folder, Notes};
 use crate::data::image::Images;
@@ -77,7 +77,7 @@ impl Folder {
             (Vec::from_iter(folders.iter().map(|folder| name_of(folder))), Vec::new(), Vec::new());
         for (folder, name) in folders.iter().zip(&names) {
             let (images, others): (Vec<_>, _) =
-                files_in(folder, &[&self.root])?.into_iter().partition(|path| is_picture(path));
+                files_in(folder, &[&self.root])?.into_iter().partition(|path| is_image(path));
             // A split that follows another's numbers may lack a class, since none then moves.
             let is_known = || self.training_sibling().is_some_and(|train| train.root.join(name).is_dir());
             if images.is_empty() && !(others.is_empty() && is_known()) {

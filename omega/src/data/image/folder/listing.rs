@@ -1,4 +1,4 @@
-//! Finding the files in a folder of pictures.
+//! Finding the files in a folder of images.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -52,8 +52,8 @@ pub fn visible_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(names.into_iter().map(|name| folder.join(name)).collect())
 }
 
-/// By its name, so that a broken picture is reported rather than skipped, or else by its first bytes.
-pub fn is_picture(path: &Path) -> bool {
+/// By its name, so that a broken image is reported rather than skipped, or else by its first bytes.
+pub fn is_image(path: &Path) -> bool {
     if ImageFormat::from_path(path).is_ok_and(|format| FORMATS.contains(&format)) {
         return true;
     }

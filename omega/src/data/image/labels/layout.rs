@@ -11,7 +11,7 @@ use super::names::Names;
 use crate::data::image::annotated::{Annotated, Part};
 use crate::data::image::classes::Classes;
 use crate::data::image::folder::Notes;
-use crate::data::image::folder::listing::{files_in, is_picture};
+use crate::data::image::folder::listing::{files_in, is_image};
 use crate::data::image::folder::parts::{part_mentioned, part_named};
 use crate::data::image::source::Source;
 use crate::data::image::{Annotation, Folder};
@@ -91,7 +91,7 @@ impl Entry {
     }
 
     pub fn is_mask(&self) -> bool {
-        (self.in_label_folder || self.has_mask_suffix) && is_picture(&self.path)
+        (self.in_label_folder || self.has_mask_suffix) && is_image(&self.path)
     }
 
     pub fn folders(&self) -> &[String] {
@@ -130,7 +130,7 @@ impl<'a> Layout<'a> {
         // Beside a folder of images there may be previews and masks.
         let has_folder = rest.iter().any(|entry| entry.in_image_folder);
         let is_example = |entry: &mut Entry| {
-            entry.in_image_folder == has_folder && !is_label(entry) && is_picture(&entry.path)
+            entry.in_image_folder == has_folder && !is_label(entry) && is_image(&entry.path)
         };
         let images: Vec<_> = rest.extract_if(.., is_example).collect();
         if images.is_empty() {

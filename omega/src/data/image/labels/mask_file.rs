@@ -9,7 +9,7 @@ use image::{DynamicImage, ImageFormat};
 use crate::data::image::Mask;
 use crate::data::image::decode::{broken, upright};
 use crate::data::image::palette_tiff::{PaletteTiff, index_at};
-use crate::data::image::picture::check_pixels;
+use crate::data::image::planes::check_pixels;
 use crate::{Error, Result};
 
 pub(super) fn read(path: &Path) -> Result<Mask> {

@@ -50,7 +50,7 @@ impl Region {
         let Self::Runs { size: [height, width], .. } = *self else {
             return Ok(around(&self.polygons().concat()));
         };
-        crate::data::image::picture::check_pixels(height, width)?;
+        crate::data::image::planes::check_pixels(height, width)?;
         let mut edges = [width, height, 0, 0];
         self.visit([1.0; 2], (height, width), &mut |x, y| {
             edges = [edges[0].min(x), edges[1].min(y), edges[2].max(x + 1), edges[3].max(y + 1)];

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::Missing;
-use super::preprocessor::{Fitted, State, Step};
+use super::preprocessor::{Encoder, Fitted, State};
 use crate::data::table::read::conform;
 use crate::data::table::store::Cell;
 use crate::data::table::words::{counted, folded, listed, shown};
@@ -193,7 +193,7 @@ impl Bound {
     /// A number's feature, and whether it was missing.
     #[inline]
     fn scaled(&self, row: usize) -> (f32, bool) {
-        let Step::Scale { centre, factor, fill } = self.fitted.step else { return (0.0, false) };
+        let Encoder::Scale { centre, factor, fill } = self.fitted.step else { return (0.0, false) };
         let value = number(self.column.cell(row));
         (((value.unwrap_or(fill) - centre) * factor) as f32, value.is_none())
     }

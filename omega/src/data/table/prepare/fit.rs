@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::examples::{key, number};
-use super::preprocessor::{Fitted, State, Step};
+use super::preprocessor::{Encoder, Fitted, State};
 use super::{Encode, Missing, Preprocessing, Preprocessor, Task};
 use crate::Result;
 use crate::data::table::words::{counted, folded, shown};
@@ -125,7 +125,7 @@ impl Fitter<'_> {
                     let what = format!("the class {} has only this row. Is it mistyped?", shown(&lone.label));
                     notes.push(table.say(Some(lone.first_row), at, &what));
                 }
-                Step::OneHot(classes.into_iter().map(|class| class.label).collect())
+                Encoder::OneHot(classes.into_iter().map(|class| class.label).collect())
             }
         };
         Ok(Fitted {
@@ -168,7 +168,7 @@ impl Fitter<'_> {
                 let is_many = self.options.embed_above.is_some_and(|most| categories.len() > most);
                 if stated.map_or(is_many, |encode| encode == Encode::Embed) {
                     // Those seen once stand in for the unseen, whose vector would otherwise never be trained.
-                    Step::Embed(
+                    Encoder::Embed(
                         categories.into_iter().filter(|one| one.count > 1).map(|one| one.label).collect(),
                     )
                 } else if categories.len() > MOST_ONE_HOT {
@@ -178,7 +178,7 @@ impl Fitter<'_> {
                     );
                     return Err(table.problem(None, at, &what));
                 } else {
-                    Step::OneHot(categories.into_iter().map(|one| one.label).collect())
+                    Encoder::OneHot(categories.into_iter().map(|one| one.label).collect())
                 }
             }
             _ => self.scale(at, stated.unwrap_or(Encode::Standard))?,
@@ -214,7 +214,7 @@ impl Fitter<'_> {
                 || (is_named && self.rows.iter().all(|&row| seen.insert(key(column.cell(row))))))
     }
 
-    fn scale(&self, at: usize, encode: Encode) -> Result<Step> {
+    fn scale(&self, at: usize, encode: Encode) -> Result<Encoder> {
         let (table, column) = (self.table, &self.table.columns()[at]);
         if column.kind() == Kind::Text {
             let word = (0..column.len()).find(|&row| {
@@ -247,7 +247,7 @@ impl Fitter<'_> {
         };
         // A constant column is 0 whatever it later holds, since nothing was learned about it.
         let is_constant = encode != Encode::Unscaled && (low == high || !factor.is_finite());
-        Ok(Step::Scale { centre, factor: if is_constant { 0.0 } else { factor }, fill })
+        Ok(Encoder::Scale { centre, factor: if is_constant { 0.0 } else { factor }, fill })
     }
 
     /// The different values among `rows`, in order. Labels that look alike give a note, or with no `notes` an error.

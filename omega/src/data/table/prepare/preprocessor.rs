@@ -16,7 +16,7 @@ const VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Step {
+pub(super) enum Encoder {
     /// `(value - centre) * factor`, where a missing value is `fill`.
     Scale {
         centre: f64,
@@ -32,7 +32,7 @@ pub(super) enum Step {
 pub(super) struct Fitted {
     pub name: String,
     pub kind: Kind,
-    pub step: Step,
+    pub step: Encoder,
     /// Whether a missing cell has a feature or a code of its own, after the others.
     pub flag: bool,
     /// Version 1 did not keep it.
@@ -52,23 +52,23 @@ impl Fitted {
 
     pub fn categories(&self) -> Option<&[String]> {
         match &self.step {
-            Step::Scale { .. } => None,
-            Step::OneHot(categories) | Step::Embed(categories) => Some(categories),
+            Encoder::Scale { .. } => None,
+            Encoder::OneHot(categories) | Encoder::Embed(categories) => Some(categories),
         }
     }
 
     pub fn features(&self) -> usize {
         match &self.step {
-            Step::Scale { .. } => 1 + usize::from(self.flag),
-            Step::OneHot(categories) => categories.len() + usize::from(self.flag),
-            Step::Embed(_) => 0,
+            Encoder::Scale { .. } => 1 + usize::from(self.flag),
+            Encoder::OneHot(categories) => categories.len() + usize::from(self.flag),
+            Encoder::Embed(_) => 0,
         }
     }
 
     /// The first is for unseen categories.
     pub fn codes(&self) -> usize {
         match &self.step {
-            Step::Embed(categories) => 1 + categories.len() + usize::from(self.flag),
+            Encoder::Embed(categories) => 1 + categories.len() + usize::from(self.flag),
             _ => 0,
         }
     }
@@ -152,7 +152,7 @@ impl Preprocessor {
     /// A regression's output in the target's own units. Panics if the task is not to regress.
     #[track_caller]
     pub fn unscale(&self, output: f32) -> f64 {
-        let Some(Fitted { step: Step::Scale { centre, factor, .. }, .. }) = self.state.target else {
+        let Some(Fitted { step: Encoder::Scale { centre, factor, .. }, .. }) = self.state.target else {
             panic!("unscale: the preprocessor has no target that is a number");
         };
         if factor == 0.0 { centre } else { f64::from(output) / factor + centre }

@@ -35,7 +35,7 @@ impl Cell {
         }
     }
 
-    /// The integer that gives this cell back bit for bit, if there is one.
+    /// The integer that gives this cell back exactly, if there is one.
     #[inline]
     pub fn int(self) -> Option<i64> {
         match self {
@@ -46,7 +46,7 @@ impl Cell {
     }
 }
 
-/// The integer that gives `value` back bit for bit when it is divided by ten to the power `scale`.
+/// The integer that gives `value` back exactly when it is divided by ten to the power `scale`.
 #[inline]
 pub(super) fn scaled(value: f64, scale: u8) -> Option<i64> {
     let power = POWERS_OF_TEN[usize::from(scale)];

@@ -44,7 +44,7 @@ pub enum Encoding {
 
 /// What a word means.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Form {
+pub(super) enum WordType {
     Int,
     /// An integer over ten to this power.
     Decimal(u8),
@@ -52,8 +52,8 @@ pub(super) enum Form {
     F64,
 }
 
-impl Form {
-    /// The word that gives `value` back bit for bit, if there is one.
+impl WordType {
+    /// The word that gives `value` back exactly, if there is one.
     #[inline(always)]
     pub fn word(self, value: f64) -> Option<u64> {
         match self {
@@ -95,7 +95,7 @@ pub(super) struct Header {
     pub rows: u32,
     pub slots: u32,
     pub absent: Absent,
-    pub form: Form,
+    pub form: WordType,
     pub width: u8,
     pub bias: u64,
     /// The slot that stands for a missing cell. No value of the chunk has it.
@@ -117,7 +117,7 @@ impl Header {
     fn slot_for(&self, cell: Cell) -> Option<u64> {
         let word = match (cell, self.form) {
             (Cell::Missing, _) => return self.hole,
-            (Cell::Int(value), Form::Int) => value as u64,
+            (Cell::Int(value), WordType::Int) => value as u64,
             _ => self.form.word(cell.float()?)?,
         };
         let slot = word.wrapping_sub(self.bias);
@@ -241,11 +241,11 @@ impl Chunk {
             (_, _, 0) => Encoding::Constant,
             (_, _, 1 | 2) => Encoding::Bits,
             _ if is_text => Encoding::Codes(width / 8),
-            (_, Form::Int, 64) => Encoding::I64,
-            (_, Form::Int, _) => Encoding::Biased(width / 8),
-            (_, Form::Decimal(_), _) => Encoding::Decimal(width / 8),
-            (_, Form::F32, _) => Encoding::F32,
-            (_, Form::F64, _) => Encoding::F64,
+            (_, WordType::Int, 64) => Encoding::I64,
+            (_, WordType::Int, _) => Encoding::Biased(width / 8),
+            (_, WordType::Decimal(_), _) => Encoding::Decimal(width / 8),
+            (_, WordType::F32, _) => Encoding::F32,
+            (_, WordType::F64, _) => Encoding::F64,
         }
     }
 }

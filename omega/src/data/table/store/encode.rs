@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cells::{POWERS_OF_TEN, Slice, scaled};
-use super::chunk::{Absent, Bytes, Chunk, Form, Header, ROW_BYTES, WIDTHS, largest, write_slot};
+use super::chunk::{Absent, Bytes, Chunk, Header, ROW_BYTES, WIDTHS, WordType, largest, write_slot};
 
 /// An encoding that has been worked out but not yet written.
 struct Plan {
@@ -57,9 +57,9 @@ fn write(Plan { header, words }: &Plan, listed: &[usize], present: &[bool]) -> C
 /// The smallest dense encoding.
 fn plan(cells: Slice<'_>) -> Plan {
     if !cells.is_float {
-        return narrowest(Form::Int, cells.words.to_vec(), cells.present);
+        return narrowest(WordType::Int, cells.words.to_vec(), cells.present);
     }
-    let in_form = |form: Form| {
+    let in_form = |form: WordType| {
         let mut words = cells.words.to_vec();
         for word in &mut words {
             *word = form.word(f64::from_bits(*word))?;
@@ -72,12 +72,12 @@ fn plan(cells: Slice<'_>) -> Plan {
         .and_then(|form| in_form(form).or_else(|| decimal_form(cells.words).and_then(in_form)));
     decimal
         .filter(|plan| plan.header.width <= 32)
-        .or_else(|| in_form(Form::F32))
-        .unwrap_or_else(|| narrowest(Form::F64, cells.words.to_vec(), cells.present))
+        .or_else(|| in_form(WordType::F32))
+        .unwrap_or_else(|| narrowest(WordType::F64, cells.words.to_vec(), cells.present))
 }
 
 /// The fewest decimal places that each of the floats needs.
-fn decimal_form(floats: &[u64]) -> Option<Form> {
+fn decimal_form(floats: &[u64]) -> Option<WordType> {
     let mut scale = 0;
     for &bits in floats {
         while scaled(f64::from_bits(bits), scale).is_none() {
@@ -85,21 +85,21 @@ fn decimal_form(floats: &[u64]) -> Option<Form> {
             POWERS_OF_TEN.get(usize::from(scale))?;
         }
     }
-    Some(if scale == 0 { Form::Int } else { Form::Decimal(scale) })
+    Some(if scale == 0 { WordType::Int } else { WordType::Decimal(scale) })
 }
 
-fn narrowest(form: Form, words: Vec<u64>, present: &[bool]) -> Plan {
+fn narrowest(form: WordType, words: Vec<u64>, present: &[bool]) -> Plan {
     let values = || words.iter().zip(present).filter(|(_, present)| **present).map(|(&word, _)| word);
     let (low, high) = values()
         .fold((i64::MAX, i64::MIN), |(low, high), word| (low.min(word as i64), high.max(word as i64)));
     let has_holes = present.contains(&false);
     let needed = if low > high { 0 } else { u128::from(high.abs_diff(low)) + u128::from(has_holes) };
     let width = match form {
-        Form::F32 if needed > 3 => 32,
-        Form::F64 if needed > 3 => 64,
+        WordType::F32 if needed > 3 => 32,
+        WordType::F64 if needed > 3 => 64,
         _ => WIDTHS.into_iter().find(|&width| needed <= largest(width).into()).unwrap_or(64),
     };
-    let is_plain = width == 64 || (form == Form::F32 && width == 32);
+    let is_plain = width == 64 || (form == WordType::F32 && width == 32);
     let hole = has_holes.then(|| match width {
         // Any word may be a value, so this looks for one that is not.
         64 => {

@@ -9,7 +9,7 @@ use crc32fast::Hasher;
 use rayon::prelude::*;
 
 use super::cells::{Dictionary, POWERS_OF_TEN};
-use super::chunk::{Absent, Bytes, Chunk, Form, Header, WIDTHS};
+use super::chunk::{Absent, Bytes, Chunk, Header, WIDTHS, WordType};
 use super::{Column, Draft};
 use crate::data::table::Kind;
 use crate::data::table::source::Snapshot;
@@ -92,10 +92,10 @@ impl<'a, 'f> Writer<'a, 'f> {
             draft.dictionary.texts().iter().try_for_each(|text| self.put_text(text))?;
             for &(Header { slots, absent, form, width, bias, hole, .. }, offset) in &draft.written {
                 let (form, scale) = match form {
-                    Form::Int => (0, 0),
-                    Form::Decimal(scale) => (1, scale),
-                    Form::F32 => (2, 0),
-                    Form::F64 => (3, 0),
+                    WordType::Int => (0, 0),
+                    WordType::Decimal(scale) => (1, scale),
+                    WordType::F32 => (2, 0),
+                    WordType::F64 => (3, 0),
                 };
                 self.put(&[absent as u8, form, scale, width, hole.is_some().into()])?;
                 self.put(&[slots.into(), bias, hole.unwrap_or(0), offset].map(u64::to_le_bytes).concat())?;
@@ -194,7 +194,8 @@ fn header(cursor: &mut Cursor<'_>, rows: u32) -> Option<Header> {
     let [absent, form, scale, width, has_hole] = cursor.array()?;
     let (slots, bias, hole) = (u32::try_from(cursor.word()?).ok()?, cursor.word()?, cursor.word()?);
     let absent = *ABSENT.get(usize::from(absent))?;
-    let form = *[Form::Int, Form::Decimal(scale), Form::F32, Form::F64].get(usize::from(form))?;
+    let form =
+        *[WordType::Int, WordType::Decimal(scale), WordType::F32, WordType::F64].get(usize::from(form))?;
     let has_slots = if absent == Absent::None { slots == rows } else { slots <= rows };
     let is_valid = has_slots && WIDTHS.contains(&width) && usize::from(scale) < POWERS_OF_TEN.len();
     is_valid.then_some(Header {
@@ -216,10 +217,10 @@ fn is_sound(column: &Column) -> bool {
         let is_known = |at| chunk.slot(at as usize).int().is_none_or(|code| codes.contains(&code));
         let holds_its_kind = match column.kind {
             Kind::Number | Kind::Time => true,
-            Kind::Integer | Kind::Bool => form == Form::Int,
+            Kind::Integer | Kind::Bool => form == WordType::Int,
             Kind::Text => {
                 let zero_is_known = absent != Absent::Zero || codes.contains(&0);
-                form == Form::Int && zero_is_known && (0..slots).all(is_known)
+                form == WordType::Int && zero_is_known && (0..slots).all(is_known)
             }
         };
         holds_its_kind && chunk.listed().is_sorted_by(|a, b| u16::from_le_bytes(*a) < u16::from_le_bytes(*b))

@@ -15,7 +15,7 @@ use self::config::{Config, Conventions};
 use super::Tokenizer;
 use super::escape::ESCAPE;
 use super::tokenizer::{Encoded, Model, Settings};
-use super::vocabulary::share_room;
+use super::vocabulary::share_budget;
 
 /// The key of [`Saved`]. It lies inside `model`, since Python's reader takes no unknown key at the top.
 const KEY: &str = "omega";
@@ -172,11 +172,12 @@ impl Model for HuggingFace {
         first: &str,
         second: Option<&str>,
         framed: bool,
-        room: usize,
+        budget: usize,
     ) -> Result<Encoded, String> {
         let plain = |text| self.unframed(text).map_err(|error| error.to_string());
         let (first, second) = (plain(first)?, second.map(plain).transpose()?);
-        let (first_len, second_len) = share_room(first.len(), second.as_ref().map_or(0, Encoding::len), room);
+        let (first_len, second_len) =
+            share_budget(first.len(), second.as_ref().map_or(0, Encoding::len), budget);
         let (first, second) =
             (self.cut(first, first_len, 0), second.map(|second| self.cut(second, second_len, 1)));
         let whole = self.inner.post_process(first, second, framed).map_err(|error| error.to_string())?;

@@ -1,4 +1,4 @@
-//! One picture on the host, as the steps of a transform pass it on.
+//! One image on the host, as the steps of a transform pass it on.
 
 use std::ops::{AddAssign, Mul};
 
@@ -92,15 +92,15 @@ pub(super) struct Planes<T> {
     pub width: usize,
 }
 
-/// A resize holds one side of the old picture by one side of the new, so a thread of pixels must not be endless.
+/// A resize holds one side of the old image by one side of the new, so a thread of pixels must not be endless.
 const MAX_SIDE: usize = 1 << 17;
 
 pub(super) fn check_pixels(height: usize, width: usize) -> Result<(), String> {
     match height.saturating_mul(width) {
-        0 => Err(format!("a picture of {height} by {width} has no pixels")),
+        0 => Err(format!("an image of {height} by {width} has no pixels")),
         1..=MAX_PIXELS if height.max(width) <= MAX_SIDE => Ok(()),
         _ => Err(format!(
-            "a picture of {height} by {width} is past the limit of {MAX_PIXELS} pixels, {MAX_SIDE} on a side"
+            "an image of {height} by {width} is past the limit of {MAX_PIXELS} pixels, {MAX_SIDE} on a side"
         )),
     }
 }
@@ -114,7 +114,7 @@ impl<T: Value> Planes<T> {
         self.values.len() / self.area()
     }
 
-    /// The part of this size at `top` and `left`. What lies outside the picture is 0.
+    /// The part of this size at `top` and `left`. What lies outside the image is 0.
     pub fn window(&self, top: isize, left: isize, height: usize, width: usize) -> Self {
         let inside = |start: isize, len: usize, whole: usize| {
             let clip = |position: isize| position.clamp(0, whole as isize) as usize;
@@ -132,7 +132,7 @@ impl<T: Value> Planes<T> {
         Self { values, height, width }
     }
 
-    /// Copies `part`, which must fit, over this picture.
+    /// Copies `part`, which must fit, over this image.
     pub fn paste(&mut self, part: &Self, top: usize, left: usize) {
         let area = self.area();
         for (to, from) in self.values.chunks_mut(area).zip(part.values.chunks(part.area())) {
@@ -151,7 +151,7 @@ impl<T: Value> Planes<T> {
         }
     }
 
-    /// With a margin that mirrors the picture about its outermost pixels.
+    /// With a margin that mirrors the image about its outermost pixels.
     pub fn reflected(&self, margin: usize) -> Self {
         let sources = |len: usize| -> Vec<usize> {
             let period = (2 * len - 2).max(1);
@@ -181,13 +181,13 @@ impl<T: Value> Planes<T> {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Picture {
+pub(super) enum Image {
     Bytes(Planes<u8>),
     Floats(Planes<f32>),
 }
 
-impl Picture {
-    /// The pictures of a `[batch, channels, height, width]` tensor.
+impl Image {
+    /// The images of a `[batch, channels, height, width]` tensor.
     pub fn unstack(batch: &DynTensor) -> Result<Vec<Self>, String> {
         fn cut<T: Value>(
             values: Vec<T>,
@@ -202,7 +202,7 @@ impl Picture {
         }
         let &[_, channels @ 1..=usize::MAX, height, width] = batch.dims() else {
             return Err(format!(
-                "pictures must be [batch, channels, height, width], but are {:?}",
+                "images must be [batch, channels, height, width], but are {:?}",
                 batch.dims()
             ));
         };
@@ -213,15 +213,15 @@ impl Picture {
             float if float.is_float() => {
                 Ok(cut(batch.cast(DType::F32).to_vec(), dims).map(Self::Floats).collect())
             }
-            other => Err(format!("pictures must hold u8 or floats, not {other}")),
+            other => Err(format!("images must hold u8 or floats, not {other}")),
         }
     }
 
-    /// The picture of a `[channels, height, width]` tensor.
-    pub fn single(picture: &DynTensor) -> Result<Self, String> {
-        match picture.dims() {
-            [_, _, _] => Ok(Self::unstack(&picture.unsqueeze(0))?.remove(0)),
-            dims => Err(format!("a picture must be [channels, height, width], but is {dims:?}")),
+    /// The image of a `[channels, height, width]` tensor.
+    pub fn single(image: &DynTensor) -> Result<Self, String> {
+        match image.dims() {
+            [_, _, _] => Ok(Self::unstack(&image.unsqueeze(0))?.remove(0)),
+            dims => Err(format!("an image must be [channels, height, width], but is {dims:?}")),
         }
     }
 
