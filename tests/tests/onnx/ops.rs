@@ -77,6 +77,7 @@ const ON_SEQUENCES: Table = &[
         ])
     }),
     ("arithmetic", |x| (2.0 - x).minimum(&x.maximum(0.1)) / (x.exp() + weights(&[4]).abs())),
+    ("atan2", |x| (x - 0.2).atan2(&(x.cos() * weights(&[4])))),
     ("doubles", |x| (x.cast(F64).cos() * x.cast(F64).exp()).sum(1)),
     ("comparisons", |x| {
         joined(&[x.lt(0.0), x.le(&-x), x.gt(0.5), x.round().ge(1.0), x.round().eq(0.0), x.round().ne(1.0)])
