@@ -20,7 +20,7 @@ const DEFAULT_BUCKET_BYTES: usize = 8 << 20;
 /// Runs backward passes whose gradients are summed over all replicas.
 ///
 /// The parameters are cut into buckets, last first. A bucket leaves as soon as its gradients are final and those
-/// before it have left, while the pass goes on. Every replica ends with the same bits.
+/// before it have left, while the pass goes on. Every replica ends with bit-identical sums.
 pub struct Reducer {
     replica: Replica,
     params: Vec<(String, DynParam)>,
