@@ -82,6 +82,9 @@ fn ctrl_c_saves_the_step_and_kills_again_once_the_run_is_over() {
         press_ctrl_c();
         return std::thread::sleep(Duration::from_secs(20));
     }
+    // A shell's background job ignores Ctrl-C, and so do its children, unless it has a handler.
+    let always = std::sync::Arc::new(true.into());
+    signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, always).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let output = run_child_with(this_program(), folder.path());
     assert_eq!(output.status.signal(), Some(2), "{output:?}");
