@@ -78,8 +78,15 @@ pub enum Value {
     Built(Vec<(Ident, Expr)>),
     /// A module, given whole or by a closure that takes the `Init`.
     Given(Expr),
-    /// Not a module. With no expression it has its type's default.
-    Plain(Option<Expr>),
+    /// Not a module.
+    Plain(Plain),
+}
+
+pub enum Plain {
+    Default,
+    Given(Expr),
+    /// The size of this axis.
+    Size(TokenStream),
 }
 
 pub struct Branches {

@@ -106,6 +106,7 @@ mod tests {
             network,
             quote!(struct N<const D: usize> { residual { A<_> } + { B }, concat(1) { C, {} } }),
         );
+        never_panics(network, quote!(struct N<S> { repeat S::Depth - 1 { A }, #[size(Heads)] heads: usize }));
         let attribute = |item| model(TokenStream::new(), item);
         never_panics(
             attribute,

@@ -43,6 +43,7 @@ pub fn dim(input: TokenStream) -> TokenStream {
 /// | `add { a, b, { c, d } }` | Branches that get the same input and are added |
 /// | `concat(1) { a, b, { c, d } }` | Branches that are joined along an axis |
 /// | `stack: repeat 3 { .. }` | Three copies of the layers, each with its own weights |
+/// | `repeat depth { .. }`, `repeat Depth { .. }` | As many as an option says, or as `Init` gives an axis |
 /// | `recompute { .. }` | Layers whose activations are not kept, but made again in the backward pass |
 /// | `features: { .. }` | Layers grouped under one name |
 ///
@@ -58,7 +59,7 @@ pub fn network(input: TokenStream) -> TokenStream {
 /// | On the struct | Meaning |
 /// |---|---|
 /// | `#[model(chain)]` | The fields run in order |
-/// | `#[model(require(D % H == 0))]` | A condition on the generic constants |
+/// | `#[model(require(D % H == 0))]` | A condition on the constants, axes and options |
 /// | `#[model(options(bias: bool = true))]` | Options, which the fields' attributes can use |
 /// | `#[model(tie(head.weight = embed.weight))]` | Two parameters that are one |
 ///
@@ -68,6 +69,7 @@ pub fn network(input: TokenStream) -> TokenStream {
 /// | `#[init(if = bias)]`, `#[init(repeat = 4)]` | Whether an `Option` is filled; the length of a `Vec` |
 /// | `#[init(value)]`, `#[init(\|init\| value)]` | The whole field |
 /// | `#[option(0.5)]` | A plain value that is an option of this model, and its default |
+/// | `#[size(Heads)]` | A `usize` that holds the size of an axis. It also works in `network!` |
 /// | `#[config(value)]` | Any other plain value |
 ///
 /// A second `impl` with a `forward` for another input is marked `#[model(overload)]`.

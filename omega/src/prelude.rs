@@ -16,10 +16,11 @@ pub use crate::nn::{
     InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, InstanceNormOf, LayerNorm, LayerNormOf, LeakyRelu,
     LearnedPositions, LearnedPositionsOf, Linear, LinearOf, LogSoftmax, Lstm, MaxPool1d, MaxPool2d,
     MaxPool2dRect, MixtureOfExperts, MixtureOfExpertsOf, MultiheadAttention, MultiheadAttentionOf,
-    PatchEmbedding, PlainLayerNorm, ReflectionPad1d, ReflectionPad2d, Relu, Relu6, ReplicationPad1d,
-    ReplicationPad2d, RmsNorm, RmsNormOf, Rnn, RotaryPositions, Sigmoid, Silu, SinusoidalPositions, Softmax,
-    Softplus, SqueezeExcite, SwiGlu, SwiGluOf, Tanh, TransformerDecoderLayer, TransformerDecoderLayerOf,
-    TransformerEncoderLayer, TransformerEncoderLayerOf, Upsample, Upsample1d, Upsample3d,
+    MultiheadAttentionWith, PatchEmbedding, PlainLayerNorm, ReflectionPad1d, ReflectionPad2d, Relu, Relu6,
+    ReplicationPad1d, ReplicationPad2d, RmsNorm, RmsNormOf, Rnn, RotaryPositions, Sigmoid, Silu,
+    SinusoidalPositions, Softmax, Softplus, SqueezeExcite, SwiGlu, SwiGluOf, Tanh, TransformerDecoderLayer,
+    TransformerDecoderLayerOf, TransformerDecoderLayerWith, TransformerEncoderLayer,
+    TransformerEncoderLayerOf, TransformerEncoderLayerWith, Upsample, Upsample1d, Upsample3d,
 };
 pub use crate::optim::{Adam, AdamW, Optimizer, Schedule, Sgd};
 pub use crate::shape::{At, Batch, Const, Dim, Dyn, Height, Last, One, Seq, Shape, Width};

@@ -78,16 +78,17 @@ def lora() -> Values:
     return {"lora.logits": model(TOKENS).logits.detach(), "lora.losses": losses(model)}
 
 
-def bert() -> Values:
+def bert(name: str, width: int, hidden: int, heads: int, depth: int, segment_types: int) -> Values:
     config = hf.BertConfig(
         vocab_size=VOCAB,
         max_position_embeddings=CONTEXT,
-        hidden_size=8,
-        intermediate_size=12,
-        num_attention_heads=2,
-        num_hidden_layers=2,
+        hidden_size=width,
+        intermediate_size=hidden,
+        num_attention_heads=heads,
+        num_hidden_layers=depth,
+        type_vocab_size=segment_types,
     )
-    model = stored("bert", hf.BertForSequenceClassification(config), torch.float32).bert
+    model = stored(name, hf.BertForSequenceClassification(config), torch.float32).bert
     real = torch.arange(7) < torch.tensor([[7], [4]])
     segments = (torch.arange(7) >= 3).long().expand(2, 7)
     with torch.no_grad():
@@ -97,9 +98,9 @@ def bert() -> Values:
             for row, mask in zip(TOKENS, real, strict=True)
         ]
     return {
-        "bert.features": pairs.last_hidden_state * real[..., None],
-        "bert.pooled": pairs.pooler_output,
-        "bert.means": torch.stack(rows),
+        f"{name}.features": pairs.last_hidden_state * real[..., None],
+        f"{name}.pooled": pairs.pooler_output,
+        f"{name}.means": torch.stack(rows),
     }
 
 
@@ -162,7 +163,16 @@ def main() -> None:
         ),
     ]:
         values |= causal(name, stored(name, model, dtype, shard_size))
-    values |= lora() | bert() | sampling()
+    values |= lora() | bert("bert", 8, 12, 2, 2, 2) | sampling()
+
+    # Sizes that follow no usual ratio. Llama's heads are twice as wide together as the model.
+    gpt2_odd = hf.GPT2Config(**gpt2 | {"n_embd": 9, "n_head": 3, "n_layer": 3, "n_inner": 5})
+    llama_sizes = {"hidden_size": 12, "intermediate_size": 7, "num_hidden_layers": 3}
+    llama_heads = {"num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 4}
+    llama_odd = hf.LlamaConfig(**llama | llama_sizes | llama_heads, attention_bias=True)
+    values |= causal("gpt2_odd", stored("gpt2_odd", hf.GPT2LMHeadModel(gpt2_odd), torch.float16))
+    values |= causal("llama_odd", stored("llama_odd", hf.LlamaForCausalLM(llama_odd), torch.bfloat16))
+    values |= bert("bert_odd", 9, 7, 3, 3, 3)
     save_file(
         {name: value.contiguous() for name, value in values.items()}, STORED / "transformers.safetensors"
     )

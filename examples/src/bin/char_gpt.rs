@@ -4,12 +4,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
 use omega::data::Loader;
 use omega::data::text::{Ids, Stream, Tokenizer, Vocabulary};
 use omega::io::read_text_as;
 use omega::loss::{CrossEntropy, IGNORE};
-use omega::models::{Generation, Gpt2Of, LanguageModel, LlamaOf, LstmLmOf, MoeGptOf};
+use omega::models::sizes::{AnySizes, Depth, Heads, Hidden, KeyHeads, ModelWidth, SizesOf};
+use omega::models::{Generation, Gpt2With, LanguageModel, LlamaWith, LstmLmOf, MoeGptWith};
 use omega::nn::{Routing, load_balance};
 use omega::optim::{CosineLr, Group, LinearLr};
 use omega::prelude::*;
@@ -22,9 +24,9 @@ const BATCH: usize = 12;
 
 dims!(Characters);
 
-type Gpt = Gpt2Of<Characters, CONTEXT, 128, 4, 4>;
-type Llama = LlamaOf<Characters, CONTEXT, 128, 352, 4, 2, 4>;
-type Mixture = MoeGptOf<Characters, CONTEXT, 128, 176, 4, 4, 4, 2>;
+type Gpt = Gpt2With<Characters, dim![CONTEXT], AnySizes>;
+type Llama = LlamaWith<Characters, dim![CONTEXT], SizesOf<ModelWidth, Hidden, Heads, Depth, KeyHeads>>;
+type Mixture = MoeGptWith<Characters, dim![CONTEXT], AnySizes, 4, 2>;
 type Recurrent = LstmLmOf<Characters, 64, 256, 1>;
 
 /// Trains a language model on the first 90% of a text's characters, reports its loss on the rest, and prints a sample.
@@ -39,6 +41,15 @@ struct Args {
     /// The model
     #[arg(long, value_enum, default_value_t = Arch::Gpt)]
     arch: Arch,
+    /// A transformer's blocks [default: 4]
+    #[arg(long, value_name = "N", value_parser = up_to(256))]
+    depth: Option<usize>,
+    /// Its attention heads, which must divide the width [default: 4]
+    #[arg(long, value_name = "N", value_parser = up_to(256))]
+    heads: Option<usize>,
+    /// Its features for each character [default: 128]
+    #[arg(long, value_name = "N", value_parser = up_to(8192))]
+    width: Option<usize>,
     /// Steps of the optimizer
     #[arg(long, default_value_t = 2000)]
     steps: usize,
@@ -49,6 +60,10 @@ struct Args {
     training: Training,
     #[command(flatten)]
     common: Common,
+}
+
+fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -78,12 +93,28 @@ fn run(args: &Args) -> Result<Value> {
         Error::Invalid(problem) => Error::Format { path: args.file.clone(), problem },
         other => other,
     })?;
-    let mut init =
-        Init::seed(args.common.seed).device(args.common.device).size(Characters, text.tokenizer.len());
+    let (heads, width) = (args.heads.unwrap_or(4), args.width.unwrap_or(128));
+    // The three transformers then do about the same work for each character.
+    let hidden = match args.arch {
+        Arch::Llama => width * 11 / 4,
+        Arch::Moe => width * 11 / 8,
+        _ => width * 4,
+    };
+    let mut init = Init::seed(args.common.seed)
+        .device(args.common.device)
+        .size(Characters, text.tokenizer.len())
+        .size(Depth, args.depth.unwrap_or(4))
+        .size(Heads, heads)
+        .size(KeyHeads, if heads.is_multiple_of(2) { heads / 2 } else { heads })
+        .size(ModelWidth, width)
+        .size(Hidden, hidden);
     match args.arch {
         Arch::Gpt => train(init.build_with::<Gpt>(Gpt::options().tied(false))?, 1e-3, &text, args),
         Arch::Llama => train(init.build::<Llama>()?, 1e-3, &text, args),
         Arch::Moe => train(init.build::<Mixture>()?, 1e-3, &text, args),
+        Arch::Lstm if args.depth.or(args.heads).or(args.width).is_some() => {
+            Err(Error::Invalid("--depth, --heads and --width size a transformer, not --arch lstm".into()))
+        }
         Arch::Lstm => train(init.build::<Recurrent>()?, 5e-3, &text, args),
     }
 }

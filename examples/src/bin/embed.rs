@@ -1,4 +1,4 @@
-//! Turns texts into vectors with MiniLM, as sentence-transformers does.
+//! Turns texts into vectors with a BERT of any size, as sentence-transformers does.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -6,14 +6,14 @@ use std::time::Instant;
 
 use clap::Parser;
 use omega::Result;
-use omega::models::{MiniLm, Pretrained, SentencePipeline};
+use omega::models::{AnyBert, Pretrained, SentencePipeline};
 use omega::prelude::*;
 use omega_examples::Common;
 use serde_json::{Value, json};
 
 const BATCH: usize = 16;
 
-/// Turns texts into vectors with MiniLM. Texts of like meaning have vectors with a high dot product.
+/// Turns texts into vectors with a BERT of any size. Texts of like meaning have vectors with a high dot product.
 #[derive(Parser)]
 #[command(name = "embed")]
 struct Args {
@@ -34,7 +34,7 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<Value> {
     let files = Pretrained::open(&args.model)?;
-    let model: MiniLm = files.load(args.common.device)?;
+    let model: AnyBert = files.load(args.common.device)?;
     let pipeline = SentencePipeline::of(&files)?;
     let tokenizer = pipeline.tokenizer(&files)?;
     let texts: Vec<_> = args.texts.iter().map(|text| pipeline.text(text)).collect();

@@ -17,7 +17,7 @@ use omega_examples::language_models::{DEFAULT_MODEL, Task, run_task};
 use omega_examples::{Common, Training};
 use serde_json::{Value, json};
 
-/// Teaches a pretrained GPT-2 or SmolLM2 the replies in a file. --out gets a folder that `generate --chat` and
+/// Teaches a pretrained GPT-2 or Llama the replies in a file. --out gets a folder that `generate --chat` and
 /// transformers load, and the adapters alone as lora.safetensors.
 #[derive(Parser)]
 #[command(name = "finetune")]

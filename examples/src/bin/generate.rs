@@ -1,4 +1,4 @@
-//! Continues a prompt with a pretrained GPT-2 or SmolLM2.
+//! Continues a prompt with a pretrained GPT-2 or Llama of any size.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use omega_examples::Common;
 use omega_examples::language_models::{DEFAULT_MODEL, Task, run_task};
 use serde_json::{Value, json};
 
-/// Continues a prompt with a pretrained GPT-2 or SmolLM2.
+/// Continues a prompt with a pretrained GPT-2 or Llama of any size.
 #[derive(Parser)]
 #[command(name = "generate")]
 struct Args {
@@ -42,7 +42,7 @@ struct Args {
     /// Sample only from this many of the most probable tokens
     #[arg(long, value_name = "K")]
     top_k: Option<usize>,
-    /// Sample only from the most probable tokens that have this probability together [default: the model's, or 0.95]
+    /// Sample only from the top tokens that have this probability together [default: the model's, or 0.95]
     #[arg(long, value_name = "P")]
     top_p: Option<f64>,
     /// Above 1 discourages tokens that have occurred [default: the model's, or 1]

@@ -39,6 +39,21 @@ fn char_gpt_learns_with_each_architecture() {
 }
 
 #[test]
+fn char_gpt_takes_its_sizes_from_flags() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("text.txt");
+    fs::write(&file, "abcde".repeat(200)).unwrap();
+    let args = |heads| {
+        [file.to_str().unwrap(), "--steps=1", "--sample=1", "--json", "--depth=3", "--width=6", heads]
+    };
+    // Two tables of 5 characters, 64 positions, three blocks and a norm.
+    let parameters = (2 * 5 + 64) * 6 + 3 * (12 * 6 * 6 + 13 * 6) + 2 * 6;
+    assert_eq!(report(CHAR_GPT, &args("--heads=3"))["parameters"], parameters);
+    let message = String::from_utf8(run(CHAR_GPT, &args("--heads=4")).stderr).unwrap();
+    assert!(message.contains("cannot split a width of 6 into 4 heads"), "{message}");
+}
+
+#[test]
 fn translate_learns_a_users_pairs() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("pairs.tsv");

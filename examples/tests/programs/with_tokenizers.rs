@@ -20,12 +20,11 @@ fn assert_refused(program: &str, args: &[&str], problem: &str) {
 }
 
 #[test]
-fn a_model_of_other_sizes_or_another_kind_is_refused() {
-    let [gpt2, llama, bert] = ["gpt2", "llama", "bert"].map(|name| format!("{STORED}/{name}"));
-    assert_refused(GENERATE, &["--model", &gpt2, "--prompt", "-a"], "`n_embd` is 8 in the file but 768");
-    assert_refused(GENERATE, &["--model", &bert, "--prompt", "a"], r#"is "bert" in the file but "gpt2" or"#);
-    assert_refused(FINETUNE, &["--model", &llama], "`hidden_size` is 16 in the file but 576");
-    assert_refused(EMBED, &["--model", &bert, "a"], "`hidden_size` is 8 in the file but 384");
+fn a_model_of_another_kind_is_refused() {
+    let [gpt2, bert] = ["gpt2", "bert"].map(|name| format!("{STORED}/{name}"));
+    assert_refused(GENERATE, &["--model", &bert, "--prompt", "-a"], r#"is "bert" in the file but "gpt2" or"#);
+    assert_refused(FINETUNE, &["--model", &bert], r#"is "bert" in the file but "gpt2" or"#);
+    assert_refused(EMBED, &["--model", &gpt2, "a"], r#"is "gpt2" in the file but "bert""#);
     assert_refused(EMBED, &["--model", &format!("{STORED}/none"), "a"], "there is no such folder");
 }
 

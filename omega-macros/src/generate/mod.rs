@@ -9,6 +9,7 @@ mod forward;
 mod layer;
 mod module;
 mod plan;
+mod sizes;
 mod tensors;
 
 use proc_macro2::{Span, TokenStream};

@@ -7,16 +7,17 @@ use syn::{Expr, GenericArgument, Generics, Ident, PathArguments, PathSegment, Ty
 
 use super::check::report;
 use super::plan::{Plan, Slot, Struct};
+use super::sizes::{SizeExpr, size_of};
 use super::{local, private, quiet};
-use crate::ast::{DeclaredOption, Model, Value};
-use crate::tokens::{Parameters, mentions, ungrouped};
+use crate::ast::{DeclaredOption, Model, Plain, Value};
+use crate::tokens::{mentions, ungrouped};
 
 /// Whether a struct needs a field that uses the model's type parameters. A part's layers may not use them all, and
-/// an axis may occur only in the signature.
+/// an axis may occur only in the signature, a `repeat` or a `#[size]`.
 fn needs_marker(model: &Model, planned: &Struct) -> bool {
     let is_used = |name: &Ident| planned.slots.iter().any(|slot| mentions(&slot.ty, &[name]));
     let mut names = model.header.generics.type_params().map(|parameter| &parameter.ident);
-    names.any(|name| planned.is_part || planned.signature.is_some() && !is_used(name))
+    names.any(|name| planned.is_part || !model.is_unit && !is_used(name))
 }
 
 pub fn definition(model: &Model, planned: &Struct) -> TokenStream {
@@ -126,15 +127,26 @@ impl Slot<'_> {
         quote_spanned!(last=> #start #ty as ::omega::Module>::#method(#arguments))
     }
 
-    fn first_value(&self) -> TokenStream {
+    fn first_value(&self, model: &Model) -> TokenStream {
         let (private, init, options) = (private(), local("init"), local("options"));
+        let repeated = |span, count, options| {
+            let count = SizeExpr::new(model, count).evaluated();
+            quote_spanned!(span=> ::omega::__private::repeated(#count, #init, #options))
+        };
         let given = match self.value {
-            None => return self.call("init_with", quote!(#init, ::core::clone::Clone::clone(&#options))),
-            Some(Value::Plain(None)) => {
+            None => {
+                let options = quote!(::core::clone::Clone::clone(&#options));
+                return match self.count {
+                    Some(count) => repeated(count.span(), count, options),
+                    None => self.call("init_with", quote!(#init, #options)),
+                };
+            }
+            Some(Value::Plain(Plain::Size(axis))) => return size_of(axis),
+            Some(Value::Plain(Plain::Default)) => {
                 return quote_spanned!(self.ty.span()=> ::core::default::Default::default());
             }
             Some(Value::Given(build @ Expr::Closure(_))) => return quote!(#private::with_init(#init, #build)),
-            Some(Value::Given(value) | Value::Plain(Some(value))) => return value.to_token_stream(),
+            Some(Value::Given(value) | Value::Plain(Plain::Given(value))) => return value.to_token_stream(),
             Some(Value::Built(given)) => given,
         };
         let find = |wanted: &str| given.iter().find(|(name, _)| name == wanted);
@@ -145,9 +157,7 @@ impl Slot<'_> {
         let defaults = self.call("options", TokenStream::new());
         let options = quote!(#defaults #(#setters)*);
         let built = match find("repeat") {
-            Some((name, count)) => {
-                quote_spanned!(name.span()=> ::omega::__private::repeated(#count, #init, #options))
-            }
+            Some((name, count)) => repeated(name.span(), count, options),
             None => self.call("init_with", quote!(#init, #options)),
         };
         match find("if") {
@@ -159,32 +169,14 @@ impl Slot<'_> {
     }
 }
 
-/// The text for a `require` that does not hold. Stand-ins for sizes are not put to the test.
-fn unmet(model: &Model, condition: &Expr) -> TokenStream {
-    let (private, name) = (private(), &model.header.name);
-    let mut sizes = Parameters::of(&model.header.generics).sizes;
-    sizes.retain(|size| mentions(condition, &[size]));
-    let complaint = format!("`{name}` requires `{}`", condition.to_token_stream());
-    let openings = sizes
-        .iter()
-        .enumerate()
-        .map(|(n, size)| format!("{} {size} = ", if n == 0 { ", but has" } else { "," }));
-    quote! {
-        if #(!#private::DimExpr::is_real(#sizes) ||)* (#condition) {
-            #private::Text::EMPTY
-        } else {
-            #private::Text::new(#complaint) #(.str(#openings).number(#sizes))*
-        }
-    }
-}
-
 /// The `PROBLEM` of a generic model, which the first model above it that is not generic reports; or else
 /// the reports themselves.
 fn problems(model: &Model, plan: &Plan, planned: &Struct) -> (TokenStream, TokenStream) {
     let private = private();
     let requires = model.settings.requires.iter().filter(|_| !planned.is_part);
-    let mut problems: Vec<_> =
-        requires.map(|condition| (condition.span(), unmet(model, condition))).collect();
+    let mut problems: Vec<_> = requires
+        .map(|condition| (condition.span(), SizeExpr::new(model, condition).compile_time_problem()))
+        .collect();
     problems.extend(model.settings.problem.iter().map(|text| (text.span(), text.to_token_stream())));
     let is_generic = !model.header.generics.params.is_empty();
     if is_generic || plan.verdict.is_none() {
@@ -221,7 +213,9 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
     });
     let options_docs = options_docs(model);
     let idents: Vec<_> = planned.slots.iter().map(|slot| &slot.ident).collect();
-    let values = planned.slots.iter().map(Slot::first_value);
+    let requires = model.settings.requires.iter().filter(|_| !planned.is_part);
+    let checks = requires.filter_map(|condition| SizeExpr::new(model, condition).run_time_check());
+    let values = planned.slots.iter().map(|slot| slot.first_value(model));
     let marker = needs_marker(model, planned).then(|| quote!(__marker: ::core::marker::PhantomData));
     let ties = model.settings.ties.iter().filter(|_| !planned.is_part);
     let ties = ties.map(|(copy, original, condition)| {
@@ -263,6 +257,7 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
             #[allow(unused_mut)]
             fn init_with(#init: &mut ::omega::Init, #options: Self::Options) -> Self {
                 let #options_type { #(#option_names,)* } = ::core::clone::Clone::clone(&#options);
+                #(#checks)*
                 let mut #built = Self { #(#idents: #values,)* #marker };
                 #(#ties)*
                 #built

@@ -4,9 +4,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Attribute, Ident, Visibility};
+use syn::{Attribute, Expr, Ident, Visibility};
 
 use super::check::{Checker, Verdict, Wire};
+use super::sizes::SizeExpr;
 use crate::ast::{Branches, Entry, Field, Join, Model, Part, Value};
 use crate::tokens::spelled;
 
@@ -43,6 +44,8 @@ pub struct Slot<'a> {
     pub ty: TokenStream,
     /// `None` for a part, which is built with the model's own options.
     pub value: Option<&'a Value>,
+    /// The length of a part that is a `Vec`.
+    pub count: Option<&'a Expr>,
     /// Its input type and how it is run, in a network with a signature. `None` runs it untyped.
     pub step: Option<(TokenStream, TokenStream)>,
 }
@@ -146,12 +149,26 @@ impl<'a> Planner<'a> {
         }
         self.structs.push(planned);
         let (_, arguments, _) = self.model.header.generics.split_for_impl();
-        let ty = match &part.count {
-            Some(count) => quote!([#name #arguments; #count]),
-            None => quote!(#name #arguments),
+        let (ty, count) = match &part.count {
+            Some(count) if SizeExpr::new(self.model, count).is_constant() => {
+                (quote!([#name #arguments; #count]), None)
+            }
+            Some(count) => (quote!(::std::vec::Vec<#name #arguments>), Some(count)),
+            None => (quote!(#name #arguments), None),
         };
         let (attributes, visibility) = (&part.attributes, &self.model.header.visibility);
-        Slot { attributes, visibility, ident, key, label, span: part.span, ty, value: None, step: None }
+        Slot {
+            attributes,
+            visibility,
+            ident,
+            key,
+            label,
+            span: part.span,
+            ty,
+            value: None,
+            count,
+            step: None,
+        }
     }
 }
 
@@ -179,6 +196,7 @@ fn field_slot(field: &Field, position: usize) -> Slot<'_> {
         span,
         ty: ty.to_token_stream(),
         value: Some(value),
+        count: None,
         step: None,
     }
 }

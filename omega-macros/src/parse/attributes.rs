@@ -1,4 +1,4 @@
-//! `#[model(..)]` on a struct, and `#[init]`, `#[option]` and `#[config]` on its fields.
+//! `#[model(..)]` on a struct, and `#[init]`, `#[option]`, `#[config]` and `#[size]` on its fields.
 
 use proc_macro2::TokenStream;
 use quote::ToTokens;
@@ -8,7 +8,8 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, Expr, Ident, Member, Meta, Path, Result, Token, parenthesized, parse_quote};
 
-use crate::ast::{DeclaredOption, Settings, Value};
+use crate::ast::{DeclaredOption, Plain, Settings, Value};
+use crate::axes::Axis;
 
 fn list_in_parentheses<T>(input: ParseStream, item: fn(ParseStream) -> Result<T>) -> Result<Vec<T>> {
     let inner;
@@ -101,7 +102,7 @@ pub fn options(input: ParseStream) -> Result<Vec<(Ident, Expr)>> {
 /// Removes the attribute that says how `field` starts out, and reads it.
 pub fn take_value(field: &mut syn::Field, settings: &mut Settings) -> Result<Value> {
     let is_ours = |attribute: &mut Attribute| {
-        ["init", "option", "config"].iter().any(|&name| attribute.path().is_ident(name))
+        ["init", "option", "config", "size"].iter().any(|&name| attribute.path().is_ident(name))
     };
     let ours: Vec<_> = field.attrs.extract_if(.., is_ours).collect();
     let attribute = match &ours[..] {
@@ -110,7 +111,7 @@ pub fn take_value(field: &mut syn::Field, settings: &mut Settings) -> Result<Val
         [_, second, ..] => {
             return Err(Error::new_spanned(
                 second,
-                "a field takes only one of `#[init]`, `#[option]` and `#[config]`",
+                "a field takes only one of `#[init]`, `#[option]`, `#[config]` and `#[size]`",
             ));
         }
     };
@@ -120,6 +121,9 @@ pub fn take_value(field: &mut syn::Field, settings: &mut Settings) -> Result<Val
             false => input.parse().map(Value::Given),
         });
     }
+    if attribute.path().is_ident("size") {
+        return size(attribute);
+    }
     let value = if matches!(attribute.meta, Meta::Path(_)) { None } else { Some(attribute.parse_args()?) };
     match &field.ident {
         Some(name) if attribute.path().is_ident("option") => {
@@ -128,8 +132,13 @@ pub fn take_value(field: &mut syn::Field, settings: &mut Settings) -> Result<Val
                 ty: field.ty.clone(),
                 default: value,
             });
-            Ok(Value::Plain(Some(parse_quote!(::core::clone::Clone::clone(&#name)))))
+            Ok(Value::Plain(Plain::Given(parse_quote!(::core::clone::Clone::clone(&#name)))))
         }
-        _ => Ok(Value::Plain(value)),
+        _ => Ok(Value::Plain(value.map_or(Plain::Default, Plain::Given))),
     }
+}
+
+/// `#[size(Heads)]`.
+pub fn size(attribute: &Attribute) -> Result<Value> {
+    Ok(Value::Plain(Plain::Size(attribute.parse_args::<Axis>()?.ty)))
 }

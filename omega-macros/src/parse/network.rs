@@ -212,9 +212,17 @@ impl Entries<'_> {
         Ok(Some(Entry::Branches(Branches { span, join, branches })))
     }
 
-    fn layer(&self, input: ParseStream, attributes: Vec<Attribute>, name: Option<Ident>) -> Result<Entry> {
+    fn layer(
+        &self,
+        input: ParseStream,
+        mut attributes: Vec<Attribute>,
+        name: Option<Ident>,
+    ) -> Result<Entry> {
         let ty = layer_type(input)?;
-        let value = if input.peek(Paren) {
+        let size = attributes.extract_if(.., |attribute| attribute.path().is_ident("size")).next();
+        let value = if let Some(size) = size {
+            attributes::size(&size)?
+        } else if input.peek(Paren) {
             let inner;
             parenthesized!(inner in input);
             Value::Built(attributes::options(&inner)?)

@@ -151,7 +151,7 @@ impl Layer {
         }
         let mut names = full.split(['<', ',']).filter_map(|path| path.rsplit("::").next());
         let name = names.next().unwrap_or(full);
-        match name.strip_suffix("Of").or(name.strip_suffix("Rect")) {
+        match ["Of", "With", "Rect"].into_iter().find_map(|suffix| name.strip_suffix(suffix)) {
             // The macros' own structs, for groups and repeats.
             _ if name.starts_with("__") => "Group",
             // Built-in layers go by their aliases, and a recurrent one by its cell.

@@ -1,6 +1,7 @@
 //! BERT, and the sentence encoders that are made from it.
 
 use omega::data::text::{Ids, Mask};
+use omega::models::sizes::{AnySizes, Attention, Context, Features, FixedSizes, Segments, Sizes, Vocab};
 use omega::models::{Pooling, Unused};
 use omega::nn::{Activate, Activation, AttentionMask};
 use omega::prelude::*;
@@ -8,6 +9,17 @@ use omega::prelude::*;
 const NORMAL: Initializer = Initializer::Normal(0.02);
 const ZEROS: Initializer = Initializer::Zeros;
 
+/// The BERT that a `config.json` sizes.
+pub type AnyBert = BertWith<Vocab, Context, AnySizes, Segments>;
+/// [`BertWith`] fixed sizes.
+pub type Bert<
+    const VOCAB: usize,
+    const CONTEXT: usize,
+    const D: usize,
+    const HIDDEN: usize,
+    const HEADS: usize,
+    const DEPTH: usize,
+> = BertWith<Const<VOCAB>, Const<CONTEXT>, FixedSizes<D, HIDDEN, HEADS, DEPTH>>;
 /// The sizes of `sentence-transformers/all-MiniLM-L6-v2`.
 pub type MiniLm = Bert<30_522, 512, 384, 1536, 12, 6>;
 /// The sizes of `google-bert/bert-base-uncased`.
@@ -15,14 +27,12 @@ pub type BertBase = Bert<30_522, 512, 768, 3072, 12, 12>;
 /// The sizes of `google-bert/bert-large-uncased`.
 pub type BertLarge = Bert<30_522, 512, 1024, 4096, 16, 24>;
 
-type Features<const D: usize> = Tensor<shape![Batch, Seq, D]>;
-
 /// BERT: from tokens, and a mask that is false on padding, to features for each position.
 ///
 /// Options: `activation = Activation::Gelu`, `eps = 1e-12`, `dropout = 0.0`, `attention_dropout = 0.0` and
 /// `pooler = true`.
 #[model(
-    require(DEPTH > 0),
+    require(S::Depth > 0),
     options(
         activation: Activation = Activation::Gelu,
         eps: f32 = 1e-12,
@@ -33,56 +43,44 @@ type Features<const D: usize> = Tensor<shape![Batch, Seq, D]>;
 )]
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Bert<
-    const VOCAB: usize,
-    const CONTEXT: usize,
-    const D: usize,
-    const HIDDEN: usize,
-    const HEADS: usize,
-    const DEPTH: usize,
-> {
+pub struct BertWith<Vocab: Dim, Context: Dim, S: Sizes, Segments: Dim = Const<2>> {
     /// A vector for each token.
     #[init(init = NORMAL)]
-    pub words: Embedding<VOCAB, D>,
+    pub words: EmbeddingOf<Vocab, S::Width>,
     /// One for each position.
-    pub positions: LearnedPositions<CONTEXT, D>,
+    pub positions: LearnedPositionsOf<Context, S::Width>,
     /// One for each text of a pair.
     #[init(init = NORMAL)]
-    pub segments: Embedding<2, D>,
+    pub segments: EmbeddingOf<Segments, S::Width>,
     /// The norm of their sum.
     #[init(eps = eps)]
-    pub input_norm: LayerNorm<D>,
+    pub input_norm: LayerNormOf<S::Width>,
     /// The dropout after it.
     #[init(p = dropout)]
     pub drop: Dropout,
     /// The encoder.
-    #[init(activation = activation, eps = eps, dropout = dropout, attention_dropout = attention_dropout)]
-    pub layers: [BertLayer<D, HIDDEN, HEADS>; DEPTH],
+    #[init(
+        repeat = S::Depth, activation = activation, eps = eps, dropout = dropout,
+        attention_dropout = attention_dropout,
+    )]
+    pub layers: Vec<BertLayer<S>>,
     /// What [`pooled`](Self::pooled) applies.
     #[init(if = pooler, init = NORMAL, bias_init = ZEROS)]
-    pub pooler: Option<Linear<D, D>>,
+    pub pooler: Option<LinearOf<S::Width, S::Width>>,
     /// The task heads of the checkpoint that this was loaded from. They do not run, and saving writes them again.
     #[config]
     pub heads: Unused,
 }
 
 #[model]
-impl<
-    const VOCAB: usize,
-    const CONTEXT: usize,
-    const D: usize,
-    const HIDDEN: usize,
-    const HEADS: usize,
-    const DEPTH: usize,
-> Bert<VOCAB, CONTEXT, D, HIDDEN, HEADS, DEPTH>
-{
-    fn forward(&self, (tokens, real): (Ids, Mask), cx: &Ctx) -> Features<D> {
+impl<Vocab: Dim, Context: Dim, S: Sizes, Segments: Dim> BertWith<Vocab, Context, S, Segments> {
+    fn forward(&self, (tokens, real): (Ids, Mask), cx: &Ctx) -> Features<S> {
         let segments = tokens.zeros_like();
         self.forward_pairs(tokens, segments, &real, cx)
     }
 
     /// `forward` for pairs of texts: `segments` is 0 in the first and 1 in the second.
-    pub fn forward_pairs(&self, tokens: Ids, segments: Ids, real: &Mask, cx: &Ctx) -> Features<D> {
+    pub fn forward_pairs(&self, tokens: Ids, segments: Ids, real: &Mask, cx: &Ctx) -> Features<S> {
         // A text starts at its first token, wherever the padding is. Padding before it repeats that token.
         let seen = real.cast::<i64>().cumsum(Seq);
         let (started, first) = (seen.gt(0).cast::<i64>(), seen.eq(1).cast::<i64>() * real.cast::<i64>());
@@ -100,18 +98,18 @@ impl<
     }
 
     /// What a classifier takes: the first position's features, through the pooler if there is one.
-    pub fn pooled(&self, features: &Features<D>, cx: &Ctx) -> Tensor<shape![Batch, D]> {
+    pub fn pooled(&self, features: &Features<S>, cx: &Ctx) -> Tensor<shape![Batch, S::Width]> {
         let first = features.select(Seq, 0);
         self.pooler.as_ref().map_or(first.clone(), |pooler| pooler.forward(first, cx).tanh())
     }
 
     /// The mean of each text's features. [`SentencePipeline`](omega::models::SentencePipeline) pools as a checkpoint says.
-    pub fn mean_features(&self, tokens: Ids, real: Mask, cx: &Ctx) -> Tensor<shape![Batch, D]> {
+    pub fn mean_features(&self, tokens: Ids, real: Mask, cx: &Ctx) -> Tensor<shape![Batch, S::Width]> {
         Pooling::Mean.of(&self.forward((tokens, real.clone()), cx), &real)
     }
 }
 
-/// A block of [`Bert`], which normalises after each sum. Its options are among the model's.
+/// A block of [`BertWith`], which normalises after each sum. Its options are among the model's.
 #[model(options(
     activation: Activation = Activation::Gelu,
     eps: f32 = 1e-12,
@@ -120,33 +118,33 @@ impl<
 ))]
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct BertLayer<const D: usize, const HIDDEN: usize, const HEADS: usize> {
+pub struct BertLayer<S: Sizes> {
     /// Attention among all positions but the padding.
     #[init(dropout = attention_dropout, init = NORMAL, out_init = NORMAL)]
-    pub attention: MultiheadAttention<D, HEADS>,
+    pub attention: Attention<S>,
     /// The norm after it.
     #[init(eps = eps)]
-    pub attention_norm: LayerNorm<D>,
+    pub attention_norm: LayerNormOf<S::Width>,
     /// The first half of the feed-forward layer.
     #[init(init = NORMAL, bias_init = ZEROS)]
-    pub up: Linear<D, HIDDEN>,
+    pub up: LinearOf<S::Width, S::Hidden>,
     /// Its function.
     #[init(function = activation)]
     pub act: Activate,
     /// Its second half.
     #[init(init = NORMAL, bias_init = ZEROS)]
-    pub down: Linear<HIDDEN, D>,
+    pub down: LinearOf<S::Hidden, S::Width>,
     /// The norm after it.
     #[init(eps = eps)]
-    pub output_norm: LayerNorm<D>,
+    pub output_norm: LayerNormOf<S::Width>,
     /// The dropout before each sum.
     #[init(p = dropout)]
     pub drop: Dropout,
 }
 
 #[model]
-impl<'a, const D: usize, const HIDDEN: usize, const HEADS: usize> BertLayer<D, HIDDEN, HEADS> {
-    fn forward(&self, (x, mask): (Features<D>, &'a AttentionMask<Batch, Seq, Seq>), cx: &Ctx) -> Features<D> {
+impl<'a, S: Sizes> BertLayer<S> {
+    fn forward(&self, (x, mask): (Features<S>, &'a AttentionMask<Batch, Seq, Seq>), cx: &Ctx) -> Features<S> {
         let attended = self.attention.forward_with(x.clone(), Some(mask), None, cx);
         let x = self.attention_norm.forward(self.drop.forward(attended, cx) + x, cx);
         let mixed = self.down.forward(self.act.forward(self.up.forward(x.clone(), cx), cx), cx);

@@ -1,67 +1,62 @@
 //! The transformer that maps one sequence to another.
 
 use omega::data::text::Ids;
+use omega::models::sizes::{Features, FixedSizes, Sizes};
 use omega::module::Past;
 use omega::nn::AttentionMask;
 use omega::prelude::*;
 
 /// Rows of tokens, and a mask that is false on their padding.
 type Source = (Ids, Tensor<shape![Batch, Seq], bool>);
-type Features<const D: usize> = Tensor<shape![Batch, Seq, D]>;
 /// The encoder's output, and which of its positions may be seen.
-type Memory<const D: usize> = (Features<D>, AttentionMask<Batch, Seq, Seq>);
+type Memory<S> = (Features<S>, AttentionMask<Batch, Seq, Seq>);
 
-/// An encoder and a decoder of `DEPTH` blocks each, with sinusoidal positions and norms first.
+/// [`EncoderDecoderWith`] fixed sizes, but for its vocabularies.
+pub type EncoderDecoderOf<
+    SourceVocab,
+    TargetVocab,
+    const D: usize,
+    const HIDDEN: usize,
+    const HEADS: usize,
+    const DEPTH: usize,
+> = EncoderDecoderWith<SourceVocab, TargetVocab, FixedSizes<D, HIDDEN, HEADS, DEPTH>>;
+
+/// An encoder and a decoder of `S::Depth` blocks each, with sinusoidal positions and norms first.
 ///
 /// Its input is `((source, mask), target)`, and it scores the token after each of the target's.
 ///
 /// Options: `dropout = 0.1`.
-#[model(require(DEPTH > 0), options(dropout: f32 = 0.1))]
+#[model(require(S::Depth > 0), options(dropout: f32 = 0.1))]
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct EncoderDecoderOf<
-    SourceVocab: Dim,
-    TargetVocab: Dim,
-    const D: usize,
-    const HIDDEN: usize,
-    const HEADS: usize,
-    const DEPTH: usize,
-> {
+pub struct EncoderDecoderWith<SourceVocab: Dim, TargetVocab: Dim, S: Sizes> {
     /// A vector for each token of the source.
-    pub source_tokens: EmbeddingOf<SourceVocab, dim![D]>,
+    pub source_tokens: EmbeddingOf<SourceVocab, S::Width>,
     /// One for each token of the target.
-    pub target_tokens: EmbeddingOf<TargetVocab, dim![D]>,
+    pub target_tokens: EmbeddingOf<TargetVocab, S::Width>,
     /// What both get added.
     pub positions: SinusoidalPositions,
     /// The encoder's blocks.
-    #[init(norm_first = true, dropout = dropout)]
-    pub encoder: [TransformerEncoderLayer<D, HEADS, HIDDEN>; DEPTH],
+    #[init(repeat = S::Depth, norm_first = true, dropout = dropout)]
+    pub encoder: Vec<TransformerEncoderLayerWith<S::Width, S::Heads, S::Hidden, S::KeyHeads, S::HeadWidth>>,
     /// The norm after them.
-    pub encoder_norm: LayerNorm<D>,
+    pub encoder_norm: LayerNormOf<S::Width>,
     /// The decoder's blocks.
-    #[init(norm_first = true, dropout = dropout)]
-    pub decoder: [TransformerDecoderLayer<D, HEADS, HIDDEN>; DEPTH],
+    #[init(repeat = S::Depth, norm_first = true, dropout = dropout)]
+    pub decoder: Vec<TransformerDecoderLayerWith<S::Width, S::Heads, S::Hidden, S::KeyHeads, S::HeadWidth>>,
     /// The norm after them.
-    pub decoder_norm: LayerNorm<D>,
+    pub decoder_norm: LayerNormOf<S::Width>,
     /// The scores of the target's tokens.
-    pub head: LinearOf<dim![D], TargetVocab>,
+    pub head: LinearOf<S::Width, TargetVocab>,
 }
 
 #[model]
-impl<
-    SourceVocab: Dim,
-    TargetVocab: Dim,
-    const D: usize,
-    const HIDDEN: usize,
-    const HEADS: usize,
-    const DEPTH: usize,
-> EncoderDecoderOf<SourceVocab, TargetVocab, D, HIDDEN, HEADS, DEPTH>
-{
+impl<SourceVocab: Dim, TargetVocab: Dim, S: Sizes> EncoderDecoderWith<SourceVocab, TargetVocab, S> {
     fn forward(&self, (source, target): (Source, Ids), cx: &Ctx) -> Tensor<shape![Batch, Seq, TargetVocab]> {
         self.decode(target, &self.encode(source, cx), cx)
     }
 
-    /// The argmax at each step for each row of `source`, from after `start` until before `end`, or
+    /// Greedy decoding: the tokens for each row of `source`, from after `start` until before `end`, or
     /// `max_len` of them. The source is encoded once, and each step runs only its own token.
     pub fn translate(&self, source: Source, start: u32, end: u32, max_len: usize) -> Vec<Vec<u32>> {
         let (cx, rows) = (Ctx::eval().no_grad(), source.0.size(Batch));
@@ -78,9 +73,12 @@ impl<
         outputs
     }
 
-    fn encode(&self, (tokens, real): Source, cx: &Ctx) -> Memory<D> {
+    fn encode(&self, (tokens, real): Source, cx: &Ctx) -> Memory<S> {
         let (x, mask) = (self.source_tokens.forward(tokens, cx), AttentionMask::visible_keys(&real));
-        let x = self.positions.forward(x, cx);
+        // A source starts at its first token, wherever the padding is.
+        let started = real.cast::<i64>().cumsum(Seq).gt(0).cast::<i64>();
+        let table = self.positions.forward(x.zeros_like().sum_keep(Batch), cx).sum(At::<0>);
+        let x = x + (started.cumsum(Seq) - &started).cast::<u32>().embedding(&table);
         let x = self.encoder.iter().fold(x, |x, block| block.forward_with(x, Some(&mask), None, cx));
         (self.encoder_norm.forward(x, cx), mask)
     }
@@ -88,7 +86,7 @@ impl<
     fn decode(
         &self,
         tokens: Ids,
-        (memory, mask): &Memory<D>,
+        (memory, mask): &Memory<S>,
         cx: &Ctx,
     ) -> Tensor<shape![Batch, Seq, TargetVocab]> {
         let x = self.positions.forward(self.target_tokens.forward(tokens, cx), cx);

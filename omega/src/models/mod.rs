@@ -16,21 +16,27 @@ mod moe_gpt;
 mod pretrained;
 pub mod segmentation;
 mod sentences;
+pub mod sizes;
 mod transformers;
 mod vision;
 mod word2vec;
 
-pub use bert::{Bert, BertBase, BertLarge, BertLayer, MiniLm};
+pub use bert::{AnyBert, Bert, BertBase, BertLarge, BertLayer, BertWith, MiniLm};
 pub use chat::{ChatTemplate, Message, Role};
 pub use conv_block::{ConvBlock, ConvBlocks};
-pub use encoder_decoder::EncoderDecoderOf;
+pub use encoder_decoder::{EncoderDecoderOf, EncoderDecoderWith};
 pub use generation::{Finish, Generated, Generation, LanguageModel};
-pub use gpt2::{DistilGpt2, Gpt2, Gpt2Body, Gpt2Large, Gpt2Medium, Gpt2Of, Gpt2Small, Gpt2Xl};
+pub use gpt2::{
+    AnyGpt2, DistilGpt2, Gpt2, Gpt2Body, Gpt2BodyWith, Gpt2Large, Gpt2Medium, Gpt2Of, Gpt2Small, Gpt2With,
+    Gpt2Xl,
+};
 pub use instructions::{Instructions, Replies};
-pub use llama::{Llama, LlamaBody, LlamaOf, SmolLm2Large, SmolLm2Medium, SmolLm2Small};
+pub use llama::{
+    AnyLlama, Llama, LlamaBody, LlamaBodyWith, LlamaOf, LlamaWith, SmolLm2Large, SmolLm2Medium, SmolLm2Small,
+};
 pub use lora::Lora;
 pub use lstm_lm::{LstmLmBody, LstmLmOf};
-pub use moe_gpt::{MoeGptBody, MoeGptOf};
+pub use moe_gpt::{MoeGptBodyWith, MoeGptOf, MoeGptWith};
 pub use pretrained::{Architecture, Config, Hub, Names, Pretrained, Unused};
 pub use sentences::{Pooling, SentencePipeline};
 pub use vision::*;

@@ -2,36 +2,48 @@
 
 use omega::data::text::Ids;
 use omega::models::LanguageModel;
+use omega::models::sizes::{Attention, Features, FixedSizes, Sizes};
 use omega::prelude::*;
 
 const NORMAL: Initializer = Initializer::Normal(0.02);
 
+/// [`MoeGptWith`] fixed sizes, but for its vocabulary.
+pub type MoeGptOf<
+    Vocab,
+    const CONTEXT: usize,
+    const D: usize,
+    const HIDDEN: usize,
+    const HEADS: usize,
+    const DEPTH: usize,
+    const EXPERTS: usize,
+    const TOP: usize,
+> = MoeGptWith<Vocab, Const<CONTEXT>, FixedSizes<D, HIDDEN, HEADS, DEPTH>, EXPERTS, TOP>;
+
 network! {
-    /// [`MoeGptOf`] without its head.
+    /// [`MoeGptWith`] without its head.
     #[model(options(noisy: bool = true, dropout: f32 = 0.0))]
     #[derive(Debug)]
     #[non_exhaustive]
-    pub struct MoeGptBody<
-        Vocab: Dim, const CONTEXT: usize, const D: usize, const HIDDEN: usize,
-        const HEADS: usize, const DEPTH: usize, const EXPERTS: usize, const TOP: usize,
-    >: [Batch, Seq] of u32 -> [Batch, Seq, D] {
-        tokens: EmbeddingOf<Vocab, dim![D]>(init = NORMAL),
-        positions: LearnedPositions<CONTEXT, D>,
-        blocks: repeat DEPTH {
+    pub struct MoeGptBodyWith<Vocab: Dim, Context: Dim, S: Sizes, const EXPERTS: usize, const TOP: usize>:
+        [Batch, Seq] of u32 -> [Batch, Seq, S::Width]
+    {
+        tokens: EmbeddingOf<Vocab, S::Width>(init = NORMAL),
+        positions: LearnedPositionsOf<Context, S::Width>,
+        blocks: repeat S::Depth {
             residual {
-                norm1: LayerNorm<D>,
-                attention: MultiheadAttention<D, HEADS>(causal = true, init = NORMAL, out_init = NORMAL),
+                norm1: LayerNormOf<S::Width>,
+                attention: Attention<S>(causal = true, init = NORMAL, out_init = NORMAL),
                 Dropout(p = dropout),
             },
             residual {
-                norm2: LayerNorm<D>,
-                mixture: MixtureOfExperts<D, SwiGlu<D, HIDDEN>, EXPERTS, TOP>(
+                norm2: LayerNormOf<S::Width>,
+                mixture: MixtureOfExpertsOf<S::Width, SwiGluOf<S::Width, S::Hidden>, EXPERTS, TOP>(
                     noisy = noisy, init = NORMAL, expert = |options| options.init(NORMAL),
                 ),
                 Dropout(p = dropout),
             },
         },
-        norm: LayerNorm<D>,
+        norm: LayerNormOf<S::Width>,
     }
 }
 
@@ -42,42 +54,33 @@ network! {
     /// `trainer.extra_loss(|_, cx| 0.01 * load_balance(&cx.take_reports()))`.
     ///
     /// Options: `noisy = true` (whether training adds noise to the routing) and `dropout = 0.0`.
-    #[model(require(DEPTH > 0), options(noisy: bool = true, dropout: f32 = 0.0))]
+    #[model(require(S::Depth > 0), options(noisy: bool = true, dropout: f32 = 0.0))]
     #[derive(Debug)]
     #[non_exhaustive]
-    pub struct MoeGptOf<
-        Vocab: Dim, const CONTEXT: usize, const D: usize, const HIDDEN: usize,
-        const HEADS: usize, const DEPTH: usize, const EXPERTS: usize, const TOP: usize,
-    >: [Batch, Seq] of u32 -> [Batch, Seq, Vocab] {
-        body: MoeGptBody<Vocab, CONTEXT, D, HIDDEN, HEADS, DEPTH, EXPERTS, TOP>(noisy = noisy, dropout = dropout),
-        head: LinearOf<dim![D], Vocab>(bias = false, init = NORMAL),
+    pub struct MoeGptWith<Vocab: Dim, Context: Dim, S: Sizes, const EXPERTS: usize, const TOP: usize>:
+        [Batch, Seq] of u32 -> [Batch, Seq, Vocab]
+    {
+        body: MoeGptBodyWith<Vocab, Context, S, EXPERTS, TOP>(noisy = noisy, dropout = dropout),
+        head: LinearOf<S::Width, Vocab>(bias = false, init = NORMAL),
     }
 }
 
-impl<
-    Vocab: Dim,
-    const CONTEXT: usize,
-    const D: usize,
-    const HIDDEN: usize,
-    const HEADS: usize,
-    const DEPTH: usize,
-    const EXPERTS: usize,
-    const TOP: usize,
-> LanguageModel for MoeGptOf<Vocab, CONTEXT, D, HIDDEN, HEADS, DEPTH, EXPERTS, TOP>
+impl<Vocab: Dim, Context: Dim, S: Sizes, const EXPERTS: usize, const TOP: usize> LanguageModel
+    for MoeGptWith<Vocab, Context, S, EXPERTS, TOP>
 {
-    type Width = Const<D>;
+    type Width = S::Width;
     type Vocab = Vocab;
 
-    fn features(&self, tokens: Ids, cx: &Ctx) -> Tensor<shape![Batch, Seq, D]> {
+    fn features(&self, tokens: Ids, cx: &Ctx) -> Features<S> {
         self.body.forward(tokens, cx)
     }
 
-    fn head(&self) -> &LinearOf<Const<D>, Vocab> {
+    fn head(&self) -> &LinearOf<S::Width, Vocab> {
         &self.head
     }
 
     fn context(&self) -> usize {
-        CONTEXT
+        self.body.positions.weight.as_dyn().dims()[0]
     }
 
     fn is_cacheable(&self) -> bool {

@@ -1,10 +1,13 @@
 //! How Hugging Face's transformers describes and stores GPT-2, Llama and BERT.
 
-use omega::models::{Architecture, Bert, Config, Gpt2Of, LlamaOf, Names, Pretrained, Unused};
+use omega::models::sizes::{Sizes, SizesOf};
+use omega::models::{
+    Architecture, BertWith, Config, Gpt2With, LanguageModel, LlamaWith, Names, Pretrained, Unused,
+};
 use omega::nn::{Activate, Activation};
 use omega::ops::{Rotary, RotaryScaling};
 use omega::prelude::*;
-use omega::{Const, Result};
+use omega::{Over, Result};
 
 /// The first name of each is the one that is saved.
 const ACTIVATIONS: [(&str, Activation); 7] = [
@@ -33,18 +36,30 @@ fn fraction(config: &Config, key: &str, default: f32) -> Result<f32> {
     if (0.0..=1.0).contains(&value) { Ok(value) } else { Err(config.refuse(key, "from 0 to 1")) }
 }
 
-/// What holds for every family. A named axis has whatever size the weights turn out to have.
-fn common<Vocab: Dim>(is_causal: bool) -> Config {
-    let config = Config::new()
+/// What holds for every family.
+fn common<Vocab: Dim>(model_type: &str, is_causal: bool) -> Config {
+    Config::new()
+        .required("model_type", model_type)
+        .size::<Vocab>("vocab_size")
         .assumed("is_causal", is_causal)
         .assumed("is_encoder_decoder", false)
         .assumed("quantization_config", ())
-        .assumed("transformers_weights", "model.safetensors");
-    Vocab::SIZE.fixed().into_iter().fold(config, |config, size| config.required("vocab_size", size))
+        .assumed("transformers_weights", "model.safetensors")
+}
+
+/// [`common`] with the sizes, under the names that most families give them.
+fn with_usual_sizes<Context: Dim, S: Sizes>(common: Config) -> Config {
+    common
+        .size::<Context>("max_position_embeddings")
+        .size::<S::Width>("hidden_size")
+        .size::<S::Hidden>("intermediate_size")
+        .size::<S::Heads>("num_attention_heads")
+        .size::<S::Depth>("num_hidden_layers")
 }
 
 /// transformers' cache forgets what lies outside a window, in any family.
-fn refuse_windows(config: &Config, context: usize) -> Result<()> {
+fn refuse_windows(config: &Config, context_key: &str) -> Result<()> {
+    let context = config.get(context_key)?.unwrap_or(usize::MAX);
     for key in ["sliding_window", "attention_chunk_size"] {
         if config.get::<usize>(key)?.is_some_and(|window| window < context) {
             return Err(config.refuse(key, format!("at least {context}")));
@@ -53,22 +68,32 @@ fn refuse_windows(config: &Config, context: usize) -> Result<()> {
     Ok(())
 }
 
-impl<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const DEPTH: usize> Architecture
-    for Gpt2Of<Vocab, CONTEXT, D, HEADS, DEPTH>
+/// Blocks cost memory before their weights are looked for, so a depth that the files cannot hold is refused first.
+fn refuse_excess_depth(files: &Pretrained, key: &str) -> Result<()> {
+    let tensors = files.weight_names()?.len();
+    match files.config().get::<usize>(key)? {
+        Some(depth) if depth > tensors => {
+            Err(files.config().refuse(key, format!("less than the number of tensors, {tensors},")))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl<Vocab: Dim, Context: Dim, Width: Dim, Hidden: Dim, Heads: Dim, Depth: Dim> Architecture
+    for Gpt2With<Vocab, Context, SizesOf<Width, Hidden, Heads, Depth>>
 {
     fn fixed() -> Config {
-        common::<Vocab>(true)
-            .required("model_type", "gpt2")
-            .required("n_positions", CONTEXT)
-            .required("n_embd", D)
-            .required("n_head", HEADS)
-            .required("n_layer", DEPTH)
+        common::<Vocab>("gpt2", true)
+            .size::<Context>("n_positions")
+            .size::<Width>("n_embd")
+            .size::<Heads>("n_head")
+            .size::<Depth>("n_layer")
             // Other names for those four, which win in transformers.
-            .assumed("max_position_embeddings", CONTEXT)
-            .assumed("hidden_size", D)
-            .assumed("num_attention_heads", HEADS)
-            .assumed("num_hidden_layers", DEPTH)
-            .with("n_inner", 4 * D)
+            .size_or::<Context, Context>("max_position_embeddings")
+            .size_or::<Width, Width>("hidden_size")
+            .size_or::<Heads, Heads>("num_attention_heads")
+            .size_or::<Depth, Depth>("num_hidden_layers")
+            .size_or::<Hidden, dim![4 * Width]>("n_inner")
             .with("scale_attn_weights", true)
             .with("scale_attn_by_inverse_layer_idx", false)
             .with("add_cross_attention", false)
@@ -76,7 +101,8 @@ impl<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const
 
     fn options_from(files: &Pretrained) -> Result<Self::Options> {
         let config = files.config();
-        refuse_windows(config, CONTEXT)?;
+        refuse_windows(config, "n_positions")?;
+        refuse_excess_depth(files, "n_layer")?;
         Ok(Self::options()
             .tied(config.get("tie_word_embeddings")?.unwrap_or(true))
             .activation(activation(config, "activation_function", Activation::GeluTanh)?)
@@ -90,6 +116,11 @@ impl<Vocab: Dim, const CONTEXT: usize, const D: usize, const HEADS: usize, const
         let (body, block, head) = (&self.transformer, &self.transformer.h[0], self.lm_head.weight.as_dyn());
         Config::new()
             .with("architectures", ["GPT2LMHeadModel"])
+            .with("n_positions", self.context())
+            .with("n_embd", head.dims()[1])
+            .with("n_inner", block.mlp.c_fc.weight.as_dyn().dims()[0])
+            .with("n_head", block.attn.heads())
+            .with("n_layer", body.h.len())
             .with("vocab_size", head.dims()[0])
             .with("tie_word_embeddings", head.is_tied_to(body.wte.weight.as_dyn()))
             .with("activation_function", activation_name(&block.mlp.act))
@@ -164,26 +195,11 @@ fn with_rotary(config: Config, rotary: Rotary) -> Config {
         .with("original_max_position_embeddings", ())
 }
 
-impl<
-    Vocab: Dim,
-    const CONTEXT: usize,
-    const D: usize,
-    const HIDDEN: usize,
-    const HEADS: usize,
-    const KEY_HEADS: usize,
-    const DEPTH: usize,
-> Architecture for LlamaOf<Vocab, CONTEXT, D, HIDDEN, HEADS, KEY_HEADS, DEPTH>
-{
+impl<Vocab: Dim, Context: Dim, S: Sizes> Architecture for LlamaWith<Vocab, Context, S> {
     fn fixed() -> Config {
-        common::<Vocab>(true)
-            .required("model_type", "llama")
-            .required("max_position_embeddings", CONTEXT)
-            .required("hidden_size", D)
-            .required("intermediate_size", HIDDEN)
-            .required("num_attention_heads", HEADS)
-            .required("num_hidden_layers", DEPTH)
-            .with("num_key_value_heads", KEY_HEADS)
-            .with("head_dim", D / HEADS)
+        with_usual_sizes::<Context, S>(common::<Vocab>("llama", true))
+            .size_or::<S::KeyHeads, S::Heads>("num_key_value_heads")
+            .size_or::<S::HeadWidth, Over<S::Width, S::Heads>>("head_dim")
             .with("hidden_act", "silu")
             .with("partial_rotary_factor", 1.0)
             .with("rope_interleaved", false)
@@ -191,7 +207,8 @@ impl<
 
     fn options_from(files: &Pretrained) -> Result<Self::Options> {
         let config = files.config();
-        refuse_windows(config, CONTEXT)?;
+        refuse_windows(config, "max_position_embeddings")?;
+        refuse_excess_depth(files, "num_hidden_layers")?;
         Ok(Self::options()
             .tied(config.get("tie_word_embeddings")?.unwrap_or(false))
             .rotary(rotary(config)?)
@@ -205,6 +222,13 @@ impl<
         let (body, layer, head) = (&self.model, &self.model.layers[0], self.lm_head.weight.as_dyn());
         with_rotary(Config::new(), layer.self_attn.rotary.unwrap_or_default())
             .with("architectures", ["LlamaForCausalLM"])
+            .with("max_position_embeddings", self.context)
+            .with("hidden_size", head.dims()[1])
+            .with("intermediate_size", layer.mlp.up_proj.weight.as_dyn().dims()[0])
+            .with("num_attention_heads", layer.self_attn.heads())
+            .with("num_key_value_heads", layer.self_attn.key_heads())
+            .with("head_dim", layer.self_attn.head_width())
+            .with("num_hidden_layers", body.layers.len())
             .with("vocab_size", head.dims()[0])
             .with("tie_word_embeddings", head.is_tied_to(body.embed_tokens.weight.as_dyn()))
             .with("rms_norm_eps", body.norm.eps)
@@ -213,33 +237,23 @@ impl<
             .with("attention_dropout", layer.self_attn.dropout)
     }
 
-    fn names() -> Names {
+    fn own_names(&self) -> Names {
+        let attention = &self.model.layers[0].self_attn;
+        let (heads, key_heads) = (attention.heads(), attention.key_heads());
         Names::new()
             .optional_prefix("model.")
-            .split("in_proj_", &[("q_proj.", HEADS), ("k_proj.", KEY_HEADS), ("v_proj.", KEY_HEADS)])
+            .split("in_proj_", &[("q_proj.", heads), ("k_proj.", key_heads), ("v_proj.", key_heads)])
             .rename("out_proj", "o_proj")
             .derived(".rotary_emb.inv_freq")
     }
 }
 
-impl<
-    const VOCAB: usize,
-    const CONTEXT: usize,
-    const D: usize,
-    const HIDDEN: usize,
-    const HEADS: usize,
-    const DEPTH: usize,
-> Architecture for Bert<VOCAB, CONTEXT, D, HIDDEN, HEADS, DEPTH>
+impl<Vocab: Dim, Context: Dim, Width: Dim, Hidden: Dim, Heads: Dim, Depth: Dim, Segments: Dim> Architecture
+    for BertWith<Vocab, Context, SizesOf<Width, Hidden, Heads, Depth>, Segments>
 {
     fn fixed() -> Config {
-        common::<Const<VOCAB>>(false)
-            .required("model_type", "bert")
-            .required("max_position_embeddings", CONTEXT)
-            .required("hidden_size", D)
-            .required("intermediate_size", HIDDEN)
-            .required("num_attention_heads", HEADS)
-            .required("num_hidden_layers", DEPTH)
-            .with("type_vocab_size", 2)
+        with_usual_sizes::<Context, SizesOf<Width, Hidden, Heads, Depth>>(common::<Vocab>("bert", false))
+            .size_or::<Segments, dim![2]>("type_vocab_size")
             .with("position_embedding_type", "absolute")
             .with("is_decoder", false)
             .with("add_cross_attention", false)
@@ -247,6 +261,7 @@ impl<
 
     fn options_from(files: &Pretrained) -> Result<Self::Options> {
         let config = files.config();
+        refuse_excess_depth(files, "num_hidden_layers")?;
         Ok(Self::options()
             .activation(activation(config, "hidden_act", Activation::Gelu)?)
             .eps(fraction(config, "layer_norm_eps", 1e-12)?)
@@ -256,12 +271,20 @@ impl<
     }
 
     fn settings(&self) -> Config {
+        let (words, layer) = (self.words.weight.as_dyn().dims(), &self.layers[0]);
         Config::new()
             .with("architectures", ["BertModel"])
-            .with("hidden_act", activation_name(&self.layers[0].act))
+            .with("vocab_size", words[0])
+            .with("max_position_embeddings", self.positions.weight.as_dyn().dims()[0])
+            .with("type_vocab_size", self.segments.weight.as_dyn().dims()[0])
+            .with("hidden_size", words[1])
+            .with("intermediate_size", layer.up.weight.as_dyn().dims()[0])
+            .with("num_attention_heads", layer.attention.heads())
+            .with("num_hidden_layers", self.layers.len())
+            .with("hidden_act", activation_name(&layer.act))
             .with("layer_norm_eps", self.input_norm.eps)
             .with("hidden_dropout_prob", self.drop.p)
-            .with("attention_probs_dropout_prob", self.layers[0].attention.dropout)
+            .with("attention_probs_dropout_prob", layer.attention.dropout)
     }
 
     fn unused(&self) -> Option<&Unused> {

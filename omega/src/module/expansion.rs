@@ -1,5 +1,7 @@
 //! What the macros expand to. None of it is API.
 
+use std::fmt::Debug;
+
 pub use super::check::{
     AnyAxis, Axis, AxisOf, Expects, Facts, Fallback, Inferred, Join, Mapping, Pick, Probe, ShapeCheck,
     ShapePattern, ShapeRule, TensorOf, Typed,
@@ -10,12 +12,13 @@ pub use super::run::{
 };
 pub use super::run::{Borrowed, Opaque, Port};
 use super::{Buffer, Ctx, Init, Module, Param};
-use crate::DynTensor;
+use crate::error::{refuse, require};
 pub use crate::recompute::recomputed;
 use crate::shape::Shape;
 pub use crate::shape::{DimExpr, Text};
 pub use crate::tape::watch::Span;
 pub use crate::{__facts as facts, __forward_untyped as forward_untyped};
+use crate::{DynTensor, Error};
 
 /// `#[init(|init| ..)]`. Being called gives the closure's parameter its type.
 pub fn with_init<M>(init: &mut Init, build: impl FnOnce(&mut Init) -> M) -> M {
@@ -38,9 +41,23 @@ pub fn built_if<M>(wanted: bool, build: impl FnOnce() -> Option<M>) -> Option<M>
     if wanted { build() } else { None }
 }
 
-/// `#[init(repeat = ..)]`.
+/// `#[init(repeat = ..)]`, and a `repeat` whose count is no constant.
+#[track_caller]
 pub fn repeated<M: Module>(count: usize, init: &mut Init, options: M::Options) -> Vec<M> {
-    (0..count).map(|_| M::init_with(init, options.clone())).collect()
+    let mut items = Vec::new();
+    require!(items.try_reserve_exact(count).is_ok(), "there is no memory for {count} repeats of a layer");
+    // A closure would lose the caller's line.
+    for _ in 0..count {
+        items.push(M::init_with(init, options.clone()));
+    }
+    items
+}
+
+/// Ends a build whose `require(..)` does not hold. Each operand follows the words that introduce it.
+#[track_caller]
+pub fn unmet(complaint: &str, operands: &[(&str, &dyn Debug)]) -> ! {
+    let operands: String = operands.iter().map(|(opening, value)| format!("{opening}{value:?}")).collect();
+    refuse(Error::Invalid(format!("{complaint}{operands}")))
 }
 
 /// `tie(..)` for an optional parameter or buffer.

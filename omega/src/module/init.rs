@@ -5,7 +5,7 @@ use super::initializer::Fans;
 use super::slot::placed;
 use super::{Module, ParamOptions};
 use crate::error::{catching, refuse};
-use crate::shape::{Dims, Named, Shape};
+use crate::shape::{Dims, Extent, Named, Shape};
 use crate::{DType, Device, DynTensor, Error, Key, Result};
 
 /// Weights take their random streams from here on, so that none is also a dropout's under the same seed.
@@ -44,10 +44,14 @@ impl Init {
         Self { device, ..self }
     }
 
-    /// Gives a named axis the size that it has in parameters, such as a table's number of columns.
-    pub fn size<A: Named>(mut self, _axis: A, size: usize) -> Self {
-        self.sizes.retain(|&(name, _)| name != A::NAME);
-        self.sizes.push((A::NAME, size));
+    /// Gives a named axis its size in the model, such as a table's number of columns or a transformer's depth.
+    pub fn size<A: Named>(self, _axis: A, size: usize) -> Self {
+        self.size_by_name(A::NAME, size)
+    }
+
+    pub(crate) fn size_by_name(mut self, axis: &'static str, size: usize) -> Self {
+        self.sizes.retain(|&(name, _)| name != axis);
+        self.sizes.push((axis, size));
         self
     }
 
@@ -87,6 +91,24 @@ impl Init {
         self.dims::<S>().iter().product()
     }
 
+    /// The size of an axis. If it is named and has none, the build fails.
+    #[track_caller]
+    pub fn size_of<A: Extent>(&self) -> usize {
+        match self.known_size::<A>() {
+            Ok(size) => size,
+            Err(name) => refuse(no_size("the model", name)),
+        }
+    }
+
+    /// The size of an axis, or else the name that has none.
+    pub(crate) fn known_size<A: Extent>(&self) -> Result<usize, &'static str> {
+        A::resolve(&|name| self.named_size(name))
+    }
+
+    fn named_size(&self, wanted: &str) -> Option<usize> {
+        self.sizes.iter().find(|&&(name, _)| name == wanted).map(|&(_, size)| size)
+    }
+
     /// A key for random numbers that nothing else in this model has had.
     pub fn next_key(&mut self) -> Key {
         self.keys_taken += 1;
@@ -100,13 +122,9 @@ impl Init {
 
     #[track_caller]
     fn resolved(&self, resolve: Resolver, describe: fn() -> String) -> Dims {
-        match resolve(&|wanted| self.sizes.iter().find(|&&(name, _)| name == wanted).map(|&(_, size)| size)) {
+        match resolve(&|name| self.named_size(name)) {
             Ok(dims) => dims,
-            Err(name) => refuse(Error::Invalid(format!(
-                "a parameter of shape {} needs a size for `{name}`: build the model with \
-                 `Init::seed(0).size({name}, ..).build()`",
-                describe()
-            ))),
+            Err(name) => refuse(no_size(&format!("a parameter of shape {}", describe()), name)),
         }
     }
 
@@ -137,6 +155,12 @@ impl Init {
             value
         })
     }
+}
+
+fn no_size(what: &str, axis: &str) -> Error {
+    Error::Invalid(format!(
+        "{what} needs a size for `{axis}`: build the model with `Init::seed(0).size({axis}, ..).build()`"
+    ))
 }
 
 type Resolver = fn(&dyn Fn(&str) -> Option<usize>) -> Result<Dims, &'static str>;

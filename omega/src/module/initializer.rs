@@ -69,7 +69,7 @@ impl Initializer {
     pub(super) fn draw(self, dims: &[usize], fans: Fans, key: Key) -> DynTensor {
         let uniform = |bound: f32| (DynTensor::uniform(dims, key, Device::CPU) * 2.0 - 1.0) * bound;
         let normal = |deviation: f32| DynTensor::normal(dims, key, Device::CPU) * deviation;
-        let xavier = |gain: f32| gain * (2.0 / (fans.inputs + fans.outputs).max(1) as f32).sqrt();
+        let xavier = |gain: f32| gain * (2.0 / fans.inputs.saturating_add(fans.outputs).max(1) as f32).sqrt();
         let kaiming =
             |fan| (2.0 / if fan == Fan::In { fans.inputs } else { fans.outputs }.max(1) as f32).sqrt();
         match self {

@@ -2,6 +2,7 @@
 //!
 //! What changes a shape is part of a layer's type; what does not is an option. A layer whose name ends in
 //! `Of` takes axis types, for sizes such as `dim![4 * D]` or a named axis that [`Init`](crate::Init) sizes.
+//! One that ends in `With` takes them for its heads too.
 
 mod activation;
 mod attention;
@@ -30,7 +31,9 @@ pub use activation::{
     Elu, Gelu, GeluTanh, Hardsigmoid, Hardswish, Identity, LeakyRelu, Relu, Relu6, Sigmoid, Silu, Softplus,
     Tanh,
 };
-pub use attention::{AttentionMask, KvCache, MultiheadAttention, MultiheadAttentionOf};
+pub use attention::{
+    AttentionMask, KvCache, MultiheadAttention, MultiheadAttentionOf, MultiheadAttentionWith, PerHead,
+};
 pub use batch_norm::{BatchNorm1d, BatchNorm2d, BatchNorm3d, BatchNormOf};
 pub use classes_last::ClassesLast;
 pub use conv::{Conv2d, Conv2dOf, Conv2dRect};
@@ -62,8 +65,8 @@ pub use softmax::{LogSoftmax, Softmax};
 pub use squeeze_excite::SqueezeExcite;
 pub use swiglu::{SwiGlu, SwiGluOf};
 pub use transformer::{
-    Activate, Activation, TransformerDecoderLayer, TransformerDecoderLayerOf, TransformerEncoderLayer,
-    TransformerEncoderLayerOf,
+    Activate, Activation, TransformerDecoderLayer, TransformerDecoderLayerOf, TransformerDecoderLayerWith,
+    TransformerEncoderLayer, TransformerEncoderLayerOf, TransformerEncoderLayerWith,
 };
 
 /// What most layers are written with.

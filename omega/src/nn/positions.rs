@@ -53,7 +53,7 @@ impl SinusoidalPositions {
     }
 }
 
-/// Turns pairs of features of `[_, Heads, Seq, WIDTH]` by their position, for attention written by hand.
+/// Rotates pairs of features of `[_, Heads, Seq, WIDTH]` by their position, for attention written by hand.
 /// [`MultiheadAttention`](super::MultiheadAttention) has this as an option.
 ///
 /// Options: `rotary = Rotary::new()`.

@@ -1,13 +1,13 @@
 //! The blocks of a transformer.
 
 use super::kit::*;
-use super::{AttentionMask, KvCache, LayerNormOf, LinearOf, MultiheadAttentionOf};
+use super::{AttentionMask, KvCache, LayerNormOf, LinearOf, MultiheadAttentionWith, PerHead};
 use crate::module::run::Call;
 use crate::ops::Rotary;
-use crate::shape::HasFeatures;
+use crate::shape::{HasFeatures, Over};
 
 /// Self-attention and a feed-forward layer of `HIDDEN` units over `[_, Seq, WIDTH]`. See
-/// [`TransformerEncoderLayerOf`].
+/// [`TransformerEncoderLayerWith`].
 pub type TransformerEncoderLayer<
     const WIDTH: usize,
     const HEADS: usize,
@@ -16,13 +16,21 @@ pub type TransformerEncoderLayer<
 > = TransformerEncoderLayerOf<Const<WIDTH>, Const<HIDDEN>, HEADS, KEY_HEADS>;
 
 /// Self-attention, attention to a memory, and a feed-forward layer of `HIDDEN` units. See
-/// [`TransformerDecoderLayerOf`].
+/// [`TransformerDecoderLayerWith`].
 pub type TransformerDecoderLayer<
     const WIDTH: usize,
     const HEADS: usize,
     const HIDDEN: usize,
     const KEY_HEADS: usize = HEADS,
 > = TransformerDecoderLayerOf<Const<WIDTH>, Const<HIDDEN>, HEADS, KEY_HEADS>;
+
+/// [`TransformerEncoderLayer`] with axis types for its widths.
+pub type TransformerEncoderLayerOf<Width, Hidden, const HEADS: usize, const KEY_HEADS: usize = HEADS> =
+    TransformerEncoderLayerWith<Width, Const<HEADS>, Hidden, Const<KEY_HEADS>>;
+
+/// [`TransformerDecoderLayer`] with axis types for its widths.
+pub type TransformerDecoderLayerOf<Width, Hidden, const HEADS: usize, const KEY_HEADS: usize = HEADS> =
+    TransformerDecoderLayerWith<Width, Const<HEADS>, Hidden, Const<KEY_HEADS>>;
 
 /// The function inside a transformer's feed-forward layer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -143,14 +151,20 @@ macro_rules! block {
         ))]
         #[derive(Debug)]
         #[non_exhaustive]
-        pub struct $name<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize = HEADS> {
+        pub struct $name<
+            Width: Dim,
+            Heads: Dim,
+            Hidden: Dim,
+            KeyHeads: Dim = Heads,
+            HeadWidth: PerHead<Heads> = Over<Width, Heads>,
+        > {
             /// Attention among the input's positions.
             #[init(causal = causal, rotary = rotary, dropout = dropout, bias = bias)]
-            pub self_attn: MultiheadAttentionOf<Width, HEADS, KEY_HEADS>,
+            pub self_attn: MultiheadAttentionWith<Width, Heads, KeyHeads, HeadWidth>,
             $(
                 /// Attention to the memory.
                 #[init(dropout = dropout, bias = bias)]
-                pub $cross: MultiheadAttentionOf<Width, HEADS, KEY_HEADS>,
+                pub $cross: MultiheadAttentionWith<Width, Heads, KeyHeads, HeadWidth>,
             )?
             /// The first half of the feed-forward layer.
             #[init(bias = bias)]
@@ -174,7 +188,9 @@ macro_rules! block {
             pub norm_first: bool,
         }
 
-        impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize> $name<Width, Hidden, HEADS, KEY_HEADS> {
+        impl<Width: Dim, Heads: Dim, Hidden: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
+            $name<Width, Heads, Hidden, KeyHeads, HeadWidth>
+        {
             fn wiring<'a>(&self, cx: &'a Ctx) -> Wiring<'a> {
                 Wiring { norm_first: self.norm_first, dropout: self.dropout, activation: self.activation, cx }
             }
@@ -183,18 +199,19 @@ macro_rules! block {
 }
 
 block! {
-    /// [`TransformerEncoderLayer`] with axis types. With `causal` and `norm_first`, it is a block of GPT.
-    TransformerEncoderLayerOf, causal = false, norms = norm1 norm2
+    /// [`TransformerEncoderLayer`] with an axis type for every size. With `causal` and `norm_first`, it is a
+    /// block of GPT.
+    TransformerEncoderLayerWith, causal = false, norms = norm1 norm2
 }
 
 block! {
-    /// [`TransformerDecoderLayer`] with axis types. Its input is a pair: the target, and the encoder's memory.
-    /// Unlike PyTorch's, it hides later positions with no mask.
-    TransformerDecoderLayerOf, causal = true, cross = multihead_attn, norms = norm1 norm2 norm3
+    /// [`TransformerDecoderLayer`] with an axis type for every size. Its input is a pair: the target, and the
+    /// encoder's memory. Unlike PyTorch's, it hides later positions with no mask.
+    TransformerDecoderLayerWith, causal = true, cross = multihead_attn, norms = norm1 norm2 norm3
 }
 
-impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
-    TransformerEncoderLayerOf<Width, Hidden, HEADS, KEY_HEADS>
+impl<Width: Dim, Heads: Dim, Hidden: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
+    TransformerEncoderLayerWith<Width, Heads, Hidden, KeyHeads, HeadWidth>
 {
     /// `forward` with a mask, or for the positions that follow those in a cache, or both.
     #[track_caller]
@@ -227,8 +244,8 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
     }
 }
 
-impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize> UntypedLayer
-    for TransformerEncoderLayerOf<Width, Hidden, HEADS, KEY_HEADS>
+impl<Width: Dim, Heads: Dim, Hidden: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>> UntypedLayer
+    for TransformerEncoderLayerWith<Width, Heads, Hidden, KeyHeads, HeadWidth>
 {
     const RULE: ShapeRule = ShapeRule::keeps(sequences_of(Width::EXPR));
 
@@ -237,8 +254,16 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize> Untype
     }
 }
 
-impl<B: Extent, T: Extent, F: Extent, Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
-    Layer<Tensor<(B, T, F)>> for TransformerEncoderLayerOf<Width, Hidden, HEADS, KEY_HEADS>
+impl<
+    B: Extent,
+    T: Extent,
+    F: Extent,
+    Width: Dim,
+    Heads: Dim,
+    Hidden: Dim,
+    KeyHeads: Dim,
+    HeadWidth: PerHead<Heads>,
+> Layer<Tensor<(B, T, F)>> for TransformerEncoderLayerWith<Width, Heads, Hidden, KeyHeads, HeadWidth>
 where
     (B, T, F): HasFeatures<Width>,
 {
@@ -246,8 +271,8 @@ where
     forward_untyped!(Tensor<(B, T, F)>);
 }
 
-impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
-    TransformerDecoderLayerOf<Width, Hidden, HEADS, KEY_HEADS>
+impl<Width: Dim, Heads: Dim, Hidden: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
+    TransformerDecoderLayerWith<Width, Heads, Hidden, KeyHeads, HeadWidth>
 {
     /// `forward` with masks for the target and the memory, or for the positions that follow those in a cache.
     ///
@@ -295,9 +320,17 @@ impl<Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
     }
 }
 
-impl<B: Extent, T: Extent, M: Extent, Width: Dim, Hidden: Dim, const HEADS: usize, const KEY_HEADS: usize>
-    Layer<(Tensor<(B, T, Width)>, Tensor<(B, M, Width)>)>
-    for TransformerDecoderLayerOf<Width, Hidden, HEADS, KEY_HEADS>
+impl<
+    B: Extent,
+    T: Extent,
+    M: Extent,
+    Width: Dim,
+    Heads: Dim,
+    Hidden: Dim,
+    KeyHeads: Dim,
+    HeadWidth: PerHead<Heads>,
+> Layer<(Tensor<(B, T, Width)>, Tensor<(B, M, Width)>)>
+    for TransformerDecoderLayerWith<Width, Heads, Hidden, KeyHeads, HeadWidth>
 {
     type Out = Tensor<(B, T, Width)>;
 

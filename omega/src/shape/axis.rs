@@ -98,8 +98,17 @@ impl Extent for One {
     const EXPR: DimExpr = DimExpr::ONE;
 }
 
+// Sizes may come from a file. These never panic, so that the layer that gets the result can refuse it.
+const fn product(a: usize, b: usize) -> usize {
+    a.saturating_mul(b)
+}
+
+const fn quotient(a: usize, b: usize) -> usize {
+    if let Some(quotient) = a.checked_div(b) { quotient } else { 0 }
+}
+
 macro_rules! compound_axis {
-    ($(#[$doc:meta])* $name:ident, $operator:tt, $method:ident) => {
+    ($(#[$doc:meta])* $name:ident, $method:ident, $size:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $name<A, B>(PhantomData<(A, B)>);
@@ -108,24 +117,24 @@ macro_rules! compound_axis {
         impl<A: Extent, B: Extent> Dim for $name<A, B> {}
         impl<A: Extent, B: Extent> Extent for $name<A, B> {
             const SIZE: Size = match (A::SIZE.fixed(), B::SIZE.fixed()) {
-                (Some(a), Some(b)) => Size::Fixed(a $operator b),
+                (Some(a), Some(b)) => Size::Fixed($size(a, b)),
                 _ => Dyn::SIZE,
             };
             const EXPR: DimExpr = A::EXPR.$method(B::EXPR);
 
             fn resolve(named: &dyn Fn(&str) -> Option<usize>) -> Result<usize, &'static str> {
-                Ok(A::resolve(named)? $operator B::resolve(named)?)
+                Ok($size(A::resolve(named)?, B::resolve(named)?))
             }
         }
     };
 }
 compound_axis! {
     /// `dim![4 * D]` or `dim![Batch * Seq]`. It is compared by form, so generic code needs no bound.
-    Times, *, times
+    Times, times, product
 }
 compound_axis! {
     /// `dim![D / H]`. It is compared by form, so generic code needs no bound.
-    Over, /, over
+    Over, over, quotient
 }
 
 /// Declares named axes, whose sizes are known when the program runs.

@@ -8,6 +8,7 @@ mod networks;
 mod precision;
 mod recompute;
 mod resnet50;
+mod sizes;
 mod state;
 mod threads;
 mod trees;

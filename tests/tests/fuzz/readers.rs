@@ -9,8 +9,8 @@ use omega::data::table::{Codes, Numbers, Preprocessing, Preprocessor, Table};
 use omega::data::text::Tokenizer;
 use omega::io::{Npz, read_idx_dyn, read_npy_dyn};
 use omega::models::{
-    Architecture, ChatTemplate, Generation, Gpt2, Instructions, LanguageModel, Llama, Message, Pretrained,
-    Role,
+    AnyGpt2, AnyLlama, Architecture, ChatTemplate, Generation, Gpt2, Instructions, LanguageModel, Llama,
+    Message, Pretrained, Role,
 };
 use omega::prelude::*;
 use omega::rl::{Agent, Maze, QLearning};
@@ -162,6 +162,8 @@ fn pretrained_models() {
         pretrained::<TinyLlama>("llama", name);
     }
     pretrained::<TinyLlama>("llama_options", "config.json");
+    pretrained::<AnyGpt2>("gpt2_odd", "config.json");
+    pretrained::<AnyLlama>("llama_odd", "config.json");
 }
 
 #[test]

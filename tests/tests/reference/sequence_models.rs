@@ -67,6 +67,15 @@ fn generation_follows_whole_passes() {
 }
 
 #[test]
+fn a_source_gives_the_same_logits_wherever_its_padding_is() {
+    let model = Translator::seeded(3).to(device()).unwrap();
+    let logits = |source: &[u32]| model.predict(((row(source), row(source).ne(0)), row(&[0, 3]))).to_vec();
+    for padded in [[0, 0, 5, 2], [0, 5, 2, 0], [5, 2, 0, 0]] {
+        assert!(logits(&padded).iter().zip(logits(&[5, 2])).all(|(a, b)| (a - b).abs() < 1e-5), "{padded:?}");
+    }
+}
+
+#[test]
 fn a_padded_batch_translates_as_each_row_does_alone() {
     let model = Translator::seeded(3).to(device()).unwrap();
     let sources: [&[u32]; 2] = [&[1, 2, 6], &[5]];

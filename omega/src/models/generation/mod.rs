@@ -97,7 +97,7 @@ pub struct Generation {
 }
 
 impl Generation {
-    /// Up to `max_tokens`, each drawn with the probabilities that the model gives, from seed 0.
+    /// Up to `max_tokens`, each sampled from the model's own distribution, from seed 0.
     pub fn new(max_tokens: usize) -> Self {
         Self {
             max_tokens,
@@ -109,7 +109,7 @@ impl Generation {
         }
     }
 
-    /// Always takes the argmax. It is a temperature of 0.
+    /// Greedy decoding: always takes the argmax. It is a temperature of 0.
     pub fn greedy(self) -> Self {
         self.temperature(0.0)
     }
@@ -126,13 +126,13 @@ impl Generation {
         self
     }
 
-    /// Draws only from the fewest tokens that have this probability together, after temperature and top-k.
+    /// Nucleus sampling: samples only from the fewest tokens that have this probability together, after temperature and top-k.
     pub fn top_p(mut self, probability: f64) -> Self {
         self.sampling.top_p = probability;
         self
     }
 
-    /// Seeds the draws.
+    /// Seeds the sampling.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }

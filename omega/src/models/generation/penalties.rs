@@ -21,7 +21,7 @@ impl Generation {
         self
     }
 
-    /// Never completes a run of `size` tokens that the prompt or the reply has already. 0 allows all.
+    /// Never completes an n-gram of `size` tokens that the prompt or the reply has already. 0 allows all.
     pub fn no_repeat_ngram(mut self, size: usize) -> Self {
         self.penalties.ngram = size;
         self
@@ -33,9 +33,9 @@ impl Generation {
         self
     }
 
-    /// Never completes one of these runs of tokens.
-    pub fn ban(mut self, runs: impl IntoIterator<Item = Vec<u32>>) -> Self {
-        self.penalties.banned.extend(runs);
+    /// Never completes one of these token sequences.
+    pub fn ban(mut self, sequences: impl IntoIterator<Item = Vec<u32>>) -> Self {
+        self.penalties.banned.extend(sequences);
         self
     }
 
@@ -67,8 +67,8 @@ impl Penalties {
             }
         }
         let seen = (self.ngram > 0).then(|| tokens.windows(self.ngram)).into_iter().flatten();
-        let runs = seen.chain(self.banned.iter().map(Vec::as_slice)).filter_map(<[u32]>::split_last);
-        let completing = runs.filter(|(_, start)| tokens.ends_with(start)).map(|(last, _)| last);
+        let ngrams = seen.chain(self.banned.iter().map(Vec::as_slice)).filter_map(<[u32]>::split_last);
+        let completing = ngrams.filter(|(_, start)| tokens.ends_with(start)).map(|(last, _)| last);
         let early = if generated < self.min_tokens { stop } else { &[] };
         let banned: BTreeSet<_> = completing
             .chain(early)

@@ -39,19 +39,19 @@ impl Sampling {
             return logits.iter().position(|&logit| logit == highest).unwrap_or_default() as u32;
         }
         let candidates = self.candidates(logits, highest);
-        let drawn = random.uniform() * total(&candidates);
-        candidates[reaching(&candidates, drawn)].0
+        let sampled = random.uniform() * total(&candidates);
+        candidates[reaching(&candidates, sampled)].0
     }
 
-    /// The tokens that may be drawn, each with a weight above 0.
+    /// The tokens that may be sampled, each with a weight above 0.
     fn candidates(self, logits: &[f32], highest: f32) -> Vec<(u32, f32)> {
-        let likelier_first = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+        let descending = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
         let mut candidates: Vec<_> = (0..).zip(logits.iter().copied()).collect();
         if self.top_k < candidates.len() {
-            candidates.select_nth_unstable_by(self.top_k, likelier_first);
+            candidates.select_nth_unstable_by(self.top_k, descending);
             candidates.truncate(self.top_k);
             // A selection leaves any order, on which a seed's tokens must not depend.
-            candidates.sort_unstable_by(likelier_first);
+            candidates.sort_unstable_by(descending);
         }
         candidates.retain_mut(|(_, value)| {
             *value = ((f64::from(*value - highest) / self.temperature) as f32).exp();
@@ -62,7 +62,7 @@ impl Sampling {
             // Tokens below this weigh less than what is cut off, even all together, so they need no sorting.
             let negligible = (1.0 - self.top_p) * whole / candidates.len() as f64;
             candidates.retain(|&(_, weight)| f64::from(weight) >= negligible);
-            candidates.sort_unstable_by(likelier_first);
+            candidates.sort_unstable_by(descending);
             candidates.truncate(reaching(&candidates, self.top_p * whole) + 1);
         }
         // The top token weighs 1.

@@ -20,14 +20,14 @@ fn modulated<const D: usize>(normed: Tokens<D>, shift: Modulation<D>, scale: Mod
 /// Attention and a feed-forward layer. The condition shifts and scales each one's input, and gates its output.
 #[model]
 #[derive(Debug)]
-pub struct DitBlock<const D: usize, const HEADS: usize> {
+pub struct DitBlock<const D: usize, Heads: Dim> {
     /// Zero at first, so that the block starts as the identity.
     #[init(init = ZEROS, bias_init = ZEROS)]
     modulation: LinearOf<dim![D], dim![6 * D]>,
     #[init(eps = 1e-6)]
     norm: PlainLayerNorm,
     #[init(out_init = XAVIER)]
-    attn: MultiheadAttention<D, HEADS>,
+    attn: MultiheadAttentionWith<dim![D], Heads>,
     #[init(init = XAVIER, bias_init = ZEROS)]
     fc1: LinearOf<dim![D], dim![4 * D]>,
     #[init(init = XAVIER, bias_init = ZEROS)]
@@ -35,7 +35,7 @@ pub struct DitBlock<const D: usize, const HEADS: usize> {
 }
 
 #[model]
-impl<const D: usize, const HEADS: usize> DitBlock<D, HEADS> {
+impl<const D: usize, Heads: Dim> DitBlock<D, Heads> {
     fn forward(&self, (x, condition): (Tokens<D>, Condition<D>), cx: &Ctx) -> Tokens<D> {
         let [shift1, scale1, gate1, shift2, scale2, gate2] =
             self.modulation.forward(condition, cx).unsqueeze(At::<1>).chunks();
@@ -57,22 +57,34 @@ pub type Dit<
     const DEPTH: usize = 12,
 > = DitOf<Const<CLASSES>, CHANNELS, SIZE, PATCH, D, HEADS, DEPTH>;
 
-/// A [`Denoiser`](super::Denoiser) of `DEPTH` transformer blocks, `D` wide, on patches of `PATCH` pixels, which must
-/// divide `SIZE`. The default sizes are DiT-S's.
-#[model(require(D.is_multiple_of(4)))]
-#[derive(Debug)]
-pub struct DitOf<
-    Classes: Dim,
+/// [`DitWith`] fixed heads and depth. The default sizes are DiT-S's.
+pub type DitOf<
+    Classes,
     const CHANNELS: usize,
     const SIZE: usize,
     const PATCH: usize,
     const D: usize = 384,
     const HEADS: usize = 6,
     const DEPTH: usize = 12,
+> = DitWith<Classes, CHANNELS, SIZE, PATCH, D, Const<HEADS>, Const<DEPTH>>;
+
+/// A [`Denoiser`](super::Denoiser) of `Depth` transformer blocks, `D` wide, on patches of `PATCH` pixels, which must
+/// divide `SIZE`.
+#[model(require(D.is_multiple_of(4)))]
+#[derive(Debug)]
+pub struct DitWith<
+    Classes: Dim,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const PATCH: usize,
+    const D: usize,
+    Heads: Dim,
+    Depth: Dim,
 > {
     patch_embed: PatchEmbedding<CHANNELS, SIZE, PATCH, D>,
     conditioning: Conditioning<Classes, D>,
-    blocks: [DitBlock<D, HEADS>; DEPTH],
+    #[init(repeat = Depth)]
+    blocks: Vec<DitBlock<D, Heads>>,
     #[init(init = ZEROS, bias_init = ZEROS)]
     modulation: LinearOf<dim![D], dim![2 * D]>,
     #[init(eps = 1e-6)]
@@ -88,9 +100,9 @@ impl<
     const SIZE: usize,
     const PATCH: usize,
     const D: usize,
-    const HEADS: usize,
-    const DEPTH: usize,
-> DitOf<Classes, CHANNELS, SIZE, PATCH, D, HEADS, DEPTH>
+    Heads: Dim,
+    Depth: Dim,
+> DitWith<Classes, CHANNELS, SIZE, PATCH, D, Heads, Depth>
 {
     fn forward(
         &self,

@@ -26,7 +26,7 @@ pub use conditioning::{Condition, Conditioning};
 pub use dcgan::{Dcgan, DcganOf, Discriminator, Generator};
 pub use denoiser::{Denoiser, NO_CLASS, Timesteps, guided};
 pub use diffusion::{Diffusion, NoiseSchedule, Prediction};
-pub use dit::{Dit, DitOf};
+pub use dit::{Dit, DitOf, DitWith};
 pub use flow::FlowMatching;
 pub use gaussian::Gaussian;
 pub use grid_vae::GridVae;

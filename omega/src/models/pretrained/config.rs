@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Error, Result, io};
+use crate::shape::Size;
+use crate::{Dim, Dyn, Error, Init, Named, Result, io};
 
 /// Settings by name, as a `config.json` holds them.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,20 @@ pub struct Config {
     assumed: Map<String, Value>,
     /// Objects in which a file may have only what is assumed.
     closed: Vec<String>,
+    sizes: Vec<SizeSetting>,
+}
+
+/// The size that an `Init` gives an axis, if it gives one.
+type SizeIn = fn(&Init) -> Option<usize>;
+
+/// A setting that holds the size of one of a model's axes.
+#[derive(Clone, Debug)]
+struct SizeSetting {
+    key: String,
+    /// The axis's name, if it is a named axis.
+    name: Option<&'static str>,
+    size: SizeIn,
+    default: Option<SizeIn>,
 }
 
 impl Config {
@@ -53,6 +68,32 @@ impl Config {
     #[track_caller]
     pub fn assumed(mut self, key: &str, value: impl Serialize) -> Self {
         self.assumed.extend(Self::new().with(key, value).entries);
+        self
+    }
+
+    /// Adds a setting that a file must have, and that is the size of the axis `A`. A named axis takes its size from the
+    /// file, and any other must agree with it. [`Architecture::settings`](super::Architecture::settings) gives it for saving.
+    #[must_use]
+    pub fn size<A: Dim>(self, key: &str) -> Self {
+        self.with_size::<A>(key, None)
+    }
+
+    /// As [`size`](Self::size), but a file may leave it out. `A` then has the size of `Otherwise`, which earlier settings give.
+    #[must_use]
+    pub fn size_or<A: Dim, Otherwise: Dim>(self, key: &str) -> Self {
+        self.with_size::<A>(key, Some(|init| init.known_size::<Otherwise>().ok()))
+    }
+
+    fn with_size<A: Dim>(mut self, key: &str, default: Option<SizeIn>) -> Self {
+        // A product of named axes is called `Dyn`.
+        let name =
+            if let Size::Named(name) = A::SIZE { Some(name).filter(|&name| name != Dyn::NAME) } else { None };
+        self.sizes.push(SizeSetting {
+            key: key.into(),
+            name,
+            size: |init| init.known_size::<A>().ok(),
+            default,
+        });
         self
     }
 
@@ -97,8 +138,33 @@ impl Config {
         self
     }
 
-    /// Refuses a file that differs from what a model's type fixes.
-    pub(super) fn check(&self, fixed: &Self) -> Result<()> {
+    /// `init` with the file's sizes for the named axes that it lacks. It refuses a file that differs from what
+    /// a model's type and `init` fix.
+    pub(super) fn fit(&self, mut fixed: Self, mut init: Init) -> Result<Init> {
+        let (sizes, mut unsized_key) = (std::mem::take(&mut fixed.sizes), None);
+        for SizeSetting { key, name, size, default } in &sizes {
+            let Some(name) = name.filter(|_| size(&init).is_none()) else { continue };
+            let found = match self.value(key) {
+                Some(_) => self.get(key).ok().flatten().filter(|&size| size > 0),
+                None => default.and_then(|default| default(&init)),
+            };
+            match found {
+                Some(size) => init = init.size_by_name(name, size),
+                None => _ = unsized_key.get_or_insert(key),
+            }
+        }
+        for SizeSetting { key, name, size, default } in &sizes {
+            fixed = match size(&init) {
+                Some(size) if name.is_none() && default.is_none() => fixed.required(key, size),
+                Some(size) => fixed.assumed(key, size),
+                None => fixed,
+            };
+        }
+        self.check(&fixed)?;
+        unsized_key.map_or(Ok(init), |key| Err(self.refuse(key, "a whole number above 0")))
+    }
+
+    fn check(&self, fixed: &Self) -> Result<()> {
         let differs = |key: &String, wanted: &Value| match self.value(key) {
             Some(found) => found != wanted && (!found.is_number() || found.as_f64() != wanted.as_f64()),
             None => fixed.required.contains(key),

@@ -58,6 +58,7 @@ const COMPANIONS: [&str; 14] = [
 /// A model whose weights are published with a `config.json`.
 pub trait Architecture: Module {
     /// The settings that the type decides, such as its sizes. A file that says otherwise is an error.
+    /// Those added with [`Config::size`] also give the type's named axes their sizes.
     fn fixed() -> Config;
 
     /// The options that follow the rest of the settings in `files`.
@@ -65,7 +66,7 @@ pub trait Architecture: Module {
         Ok(Self::options())
     }
 
-    /// The settings that give this model's options, for saving.
+    /// The settings that give this model's sizes and options, for saving.
     fn settings(&self) -> Config {
         Config::new()
     }
@@ -73,6 +74,11 @@ pub trait Architecture: Module {
     /// How the files' tensors differ from the model's.
     fn names() -> Names {
         Names::new()
+    }
+
+    /// [`names`](Self::names), for a model whose run-time sizes decide how a tensor is split.
+    fn own_names(&self) -> Names {
+        Self::names()
     }
 
     /// What [`keep_unused`](Self::keep_unused) was given.
@@ -183,7 +189,7 @@ impl Pretrained {
 
     /// Whether the settings fit the type `M`. It reads no weights.
     pub fn check<M: Architecture>(&self) -> Result<()> {
-        self.config.check(&M::fixed())
+        self.config.fit(M::fixed(), Init::default()).map(drop)
     }
 
     /// The model, on `device`. It is an error if the settings or the weights do not fit its type.
@@ -201,9 +207,12 @@ impl Pretrained {
         change: impl FnOnce(M::Options) -> M::Options,
     ) -> Result<M> {
         const { M::PROBLEM.report() };
-        self.check::<M>()?;
-        let mut model: M = init.blank().build_with(change(M::options_from(self)?))?;
-        let unused = self.fill(&M::names(), &|visitor| model.visit(&module::Path::ROOT, visitor))?;
+        let init = self.config.fit(M::fixed(), init)?;
+        let mut model: M = match init.blank().build_with(change(M::options_from(self)?)) {
+            Err(Error::Invalid(problem)) => return Err(self.config.error(problem)),
+            built => built?,
+        };
+        let unused = self.fill(&model.own_names(), &|visitor| model.visit(&module::Path::ROOT, visitor))?;
         model.keep_unused(unused);
         Ok(model)
     }
@@ -213,7 +222,7 @@ impl Pretrained {
     pub fn save<M: Architecture>(&self, model: &M, folder: impl AsRef<Path>) -> Result<()> {
         let unused = match model.unused().filter(|unused| !unused.is_empty()) {
             Some(unused) => unused.clone(),
-            None => self.unused(&M::names(), &|visitor| model.visit(&module::Path::ROOT, visitor))?,
+            None => self.unused(&model.own_names(), &|visitor| model.visit(&module::Path::ROOT, visitor))?,
         };
         // The weights come first, since they alone cannot be fetched again.
         save(model, self.config.clone(), &unused, folder.as_ref())?;
@@ -310,7 +319,7 @@ fn save<M: Architecture>(model: &M, earlier: Config, unused: &Unused, folder: &P
     }
     shards::save(
         &folder.join(WEIGHTS),
-        &M::names(),
+        &model.own_names(),
         &|visitor| model.visit(&module::Path::ROOT, visitor),
         unused,
     )?;

@@ -14,7 +14,7 @@ pub use conv_net::{ConvNet, ConvNetOf};
 pub use mobilenet::{MobileNetV3Large, MobileNetV3Of, MobileNetV3Small};
 pub use resnet::{CifarResNet, ResNet18, ResNet34, ResNet50, ResNetOf};
 pub use vgg::{CifarVgg, Vgg11, Vgg16, VggOf};
-pub use vit::{Vit, VitBase, VitOf, VitSmall, VitTiny};
+pub use vit::{Vit, VitBase, VitOf, VitSmall, VitTiny, VitWith};
 
 use crate::module::Fan;
 use crate::prelude::*;

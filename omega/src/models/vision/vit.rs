@@ -21,22 +21,33 @@ pub type Vit<
     const DEPTH: usize,
 > = VitOf<Const<CLASSES>, CHANNELS, SIZE, PATCH, D, HEADS, DEPTH>;
 
+/// [`VitWith`] fixed heads and depth.
+pub type VitOf<
+    Classes,
+    const CHANNELS: usize,
+    const SIZE: usize,
+    const PATCH: usize,
+    const D: usize,
+    const HEADS: usize,
+    const DEPTH: usize,
+> = VitWith<Classes, CHANNELS, SIZE, PATCH, D, Const<HEADS>, Const<DEPTH>>;
+
 network! {
-    /// `DEPTH` transformer blocks, `D` wide, on patches of `PATCH` pixels, which must divide `SIZE`.
+    /// `Depth` transformer blocks, `D` wide, on patches of `PATCH` pixels, which must divide `SIZE`.
     ///
     /// Options: `dropout = 0.0`.
     #[model(options(dropout: f32 = 0.0))]
     #[derive(Debug)]
     #[non_exhaustive]
-    pub struct VitOf<
+    pub struct VitWith<
         Classes: Dim, const CHANNELS: usize, const SIZE: usize, const PATCH: usize,
-        const D: usize, const HEADS: usize, const DEPTH: usize,
+        const D: usize, Heads: Dim, Depth: Dim,
     >: [Batch, CHANNELS, SIZE, SIZE] -> [Batch, Classes] {
         patch_embed: PatchEmbedding<CHANNELS, SIZE, PATCH, D>,
         tokens: ClassToken<SIZE, PATCH, D>,
         Dropout(p = dropout),
-        blocks: [TransformerEncoderLayerOf<dim![D], dim![4 * D], HEADS>; DEPTH](
-            norm_first = true, activation = Activation::Gelu, eps = 1e-6, dropout = dropout
+        blocks: Vec<TransformerEncoderLayerWith<dim![D], Heads, dim![4 * D]>>(
+            repeat = Depth, norm_first = true, activation = Activation::Gelu, eps = 1e-6, dropout = dropout
         ),
         FirstToken<D>,
         norm: LayerNorm<D>(eps = 1e-6),

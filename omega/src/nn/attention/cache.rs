@@ -6,10 +6,10 @@ use crate::ops::Waves;
 /// The keys and values that one attention layer has made so far. A [`Past`](crate::module::Past)
 /// keeps one for each such layer of a model.
 ///
-/// Its room doubles when it is full, so with no tape a step writes only the new positions.
+/// Its capacity doubles when it is full, so with no tape a step writes only the new positions.
 #[derive(Clone, Debug, Default)]
 pub struct KvCache {
-    /// The keys and the values, each `[batch, heads, room, width]`.
+    /// The keys and the values, each `[batch, heads, capacity, width]`.
     stored: Option<[DynTensor; 2]>,
     len: usize,
     /// Those of a decoder's memory.

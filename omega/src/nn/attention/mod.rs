@@ -8,23 +8,29 @@ pub use mask::AttentionMask;
 
 use super::LinearOf;
 use super::kit::*;
+use crate::error::require;
 use crate::module::ParamOptions;
 use crate::module::run::Call;
 use crate::ops::{AttentionOptions, Rotary};
-use crate::shape::{Dyn, HasFeatures, Text};
+use crate::shape::{Dyn, HasFeatures, Named, Over, Text, Times};
 
-/// Attention over `[_, Seq, WIDTH]` in `HEADS` heads. See [`MultiheadAttentionOf`] for its options and methods.
+/// Attention over `[_, Seq, WIDTH]` in `HEADS` heads. See [`MultiheadAttentionWith`] for its options and methods.
 ///
 /// With fewer `KEY_HEADS`, a group of queries shares each head of keys and values.
 pub type MultiheadAttention<const WIDTH: usize, const HEADS: usize, const KEY_HEADS: usize = HEADS> =
     MultiheadAttentionOf<Const<WIDTH>, HEADS, KEY_HEADS>;
 
-/// [`MultiheadAttention`] with an axis type. `forward` is self-attention, and the batch comes first.
+/// [`MultiheadAttention`] with an axis type for its width.
+pub type MultiheadAttentionOf<Width, const HEADS: usize, const KEY_HEADS: usize = HEADS> =
+    MultiheadAttentionWith<Width, Const<HEADS>, Const<KEY_HEADS>>;
+
+/// [`MultiheadAttention`] with an axis type for every size, and with heads of any width. `forward` is
+/// self-attention, and the batch comes first.
 ///
 /// Options: `causal = false`, `rotary = None` (or `Some(Rotary::new())`), `dropout = 0.0`, `bias = true`,
 /// `init = Initializer::XavierUniform(1.0)` and `out_init = Initializer::FanInUniform`.
 #[model(
-    problem = heads_problem(Width::EXPR, HEADS, KEY_HEADS),
+    problem = heads_problem(HeadWidth::Merged::EXPR.fixed(), Heads::EXPR.fixed(), KeyHeads::EXPR.fixed()),
     options(
         bias: bool = true,
         init: Initializer = Initializer::XavierUniform(1.0),
@@ -33,46 +39,97 @@ pub type MultiheadAttention<const WIDTH: usize, const HEADS: usize, const KEY_HE
 )]
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct MultiheadAttentionOf<Width: Dim, const HEADS: usize, const KEY_HEADS: usize = HEADS> {
+pub struct MultiheadAttentionWith<
+    Width: Dim,
+    Heads: Dim,
+    KeyHeads: Dim = Heads,
+    HeadWidth: PerHead<Heads> = Over<Width, Heads>,
+> {
     /// The rows that make the queries, then the keys, then the values.
     #[init(|start| {
-        let dims = [Self::projected_width(start), start.count::<(Width,)>()];
+        let dims = [Self::rows(start, rotary), start.size_of::<Width>()];
         Param::with_dims(start, &dims, ParamOptions::default().init(init))
     })]
     pub in_proj_weight: Param<(Dyn, Width)>,
     /// One term for each of those rows.
-    #[init(|start| bias.then(|| Param::with_dims(start, &[Self::projected_width(start)], ParamOptions::default())))]
+    #[init(|start| bias.then(|| Param::with_dims(start, &[Self::rows(start, rotary)], ParamOptions::default())))]
     pub in_proj_bias: Option<Param<(Dyn,)>>,
     /// From the merged heads to the output.
     #[init(bias = bias, init = out_init, bias_init = Initializer::Zeros)]
-    pub out_proj: LinearOf<Width, Width>,
+    pub out_proj: LinearOf<HeadWidth::Merged, Width>,
     /// Whether self-attention hides later positions.
     #[option(false)]
     pub causal: bool,
-    /// How self-attention turns its queries and keys by their positions, if it does.
+    /// How self-attention rotates its queries and keys by their positions, if it does.
     #[option(None)]
     pub rotary: Option<Rotary>,
     /// The rate of dropout on the weights. Above 0, training stores the whole matrix of scores.
     #[option(0.0)]
     pub dropout: f32,
+    #[size(Heads)]
+    heads: usize,
+    #[size(KeyHeads)]
+    key_heads: usize,
+    #[size(HeadWidth)]
+    head_width: usize,
 }
 
-const fn heads_problem(width: DimExpr, heads: usize, key_heads: usize) -> Text {
-    if !DimExpr::is_real(heads) {
-        return Text::EMPTY;
-    }
-    match width.fixed() {
-        Some(width) if heads == 0 || !width.is_multiple_of(heads) => {
+/// The width of each of `Heads` heads: a fixed size, a named axis, or `dim![Width / Heads]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the width of each of `{Heads}` heads",
+    note = "a head's width is a fixed size, a named axis, or a width divided by the same heads"
+)]
+pub trait PerHead<Heads: Dim>: Dim {
+    /// The width of all the heads side by side.
+    type Merged: Dim;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Width: Dim, Heads: Dim> PerHead<Heads> for Over<Width, Heads> {
+    type Merged = Width;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Heads: Dim, const WIDTH: usize> PerHead<Heads> for Const<WIDTH> {
+    type Merged = Times<Heads, Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Heads: Dim, Width: Named> PerHead<Heads> for Width {
+    type Merged = Times<Heads, Self>;
+}
+
+/// What is wrong with the sizes, of which the compiler may not know all.
+const fn heads_problem(merged: Option<usize>, heads: Option<usize>, key_heads: Option<usize>) -> Text {
+    match (merged, heads, key_heads) {
+        (Some(width), Some(heads), _) if heads == 0 || width == 0 || !width.is_multiple_of(heads) => {
             Text::new("cannot split a width of ").number(width).str(" into ").number(heads).str(" heads")
         }
-        _ if DimExpr::is_real(key_heads) && (key_heads == 0 || !heads.is_multiple_of(key_heads)) => {
+        (_, Some(heads), Some(key_heads)) if key_heads == 0 || !heads.is_multiple_of(key_heads) => {
             Text::new("cannot share ").number(key_heads).str(" key heads among ").number(heads).str(" heads")
         }
         _ => Text::EMPTY,
     }
 }
 
-impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionOf<Width, HEADS, KEY_HEADS> {
+impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
+    MultiheadAttentionWith<Width, Heads, KeyHeads, HeadWidth>
+{
+    /// The number of query heads.
+    pub fn heads(&self) -> usize {
+        self.heads
+    }
+
+    /// The number of heads of keys, and of values.
+    pub fn key_heads(&self) -> usize {
+        self.key_heads
+    }
+
+    /// The width of each head.
+    pub fn head_width(&self) -> usize {
+        self.head_width
+    }
+
     /// `forward` with a mask, or for the positions that follow those in a cache, which then holds these too.
     ///
     /// The keys of `mask` are the cached positions and then the new ones. A query that sees no key gives the
@@ -105,12 +162,19 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         Tensor::wrap(self.attend_to(x.as_dyn(), &memory, mask.as_ref(), cx, Epilogue::NONE))
     }
 
+    /// The rows of the input projection. It refuses run-time sizes that do not suit each other.
     #[track_caller]
-    fn projected_width(init: &Init) -> usize {
-        let width = init.count::<(Width,)>();
-        let problem = heads_problem(DimExpr::of(width), HEADS, KEY_HEADS);
-        crate::error::require!(problem.is_empty(), "{}", problem.as_str());
-        width / HEADS * (HEADS + 2 * KEY_HEADS)
+    fn rows(init: &Init, rotary: Option<Rotary>) -> usize {
+        let merged = init.size_of::<HeadWidth::Merged>();
+        let (heads, key_heads) = (init.size_of::<Heads>(), init.size_of::<KeyHeads>());
+        let problem = heads_problem(Some(merged), Some(heads), Some(key_heads));
+        require!(problem.is_empty(), "{}", problem.as_str());
+        let width = merged / heads;
+        require!(
+            rotary.is_none() || width.is_multiple_of(2),
+            "rotary positions rotate pairs of features, but each of the {heads} heads has a width of {width}"
+        );
+        (width * key_heads).saturating_mul(2).saturating_add(merged)
     }
 
     fn options_for(&self, cx: &Ctx) -> AttentionOptions {
@@ -123,8 +187,7 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
     /// `count` heads of the input projection, from the head `start`.
     #[track_caller]
     fn project(&self, x: &DynTensor, start: usize, count: usize, cx: &Ctx) -> DynTensor {
-        let weight = self.in_proj_weight.as_dyn().get(cx);
-        let head = weight.raw_size(1) / HEADS;
+        let (weight, head) = (self.in_proj_weight.as_dyn().get(cx), self.head_width);
         let rows = |all: DynTensor| all.narrow(0, start * head, count * head);
         x.linear(&rows(weight), optional(&self.in_proj_bias, cx).map(rows).as_ref(), Fused::NONE)
     }
@@ -146,8 +209,8 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         let bias = optional(&self.in_proj_bias, cx);
         let projected = self.in_proj_weight.as_dyn().linear(x, bias.as_ref(), Fused::NONE, cx);
         let heads = SelfAttention {
-            heads: HEADS,
-            key_heads: KEY_HEADS,
+            heads: self.heads,
+            key_heads: self.key_heads,
             rotary: self.rotary,
             options: self.options_for(cx).causal(self.causal),
         };
@@ -158,7 +221,8 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
 
     #[track_caller]
     pub(super) fn keys_and_values(&self, memory: &DynTensor, cx: &Ctx) -> [DynTensor; 2] {
-        self.project(memory, HEADS, 2 * KEY_HEADS, cx).chunks().map(|part| part.split_heads(KEY_HEADS))
+        let both = self.project(memory, self.heads, 2 * self.key_heads, cx);
+        both.chunks().map(|part| part.split_heads(self.key_heads))
     }
 
     #[track_caller]
@@ -171,7 +235,7 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> MultiheadAttentionO
         epilogue: Epilogue<'_>,
     ) -> DynTensor {
         let call = Call::of(self, x);
-        let queries = self.project(x, 0, HEADS, cx).split_heads(HEADS);
+        let queries = self.project(x, 0, self.heads, cx).split_heads(self.heads);
         let mixed = queries.attention(keys, values, mask, self.options_for(cx));
         let y = self.out_proj.call(mixed.merge_heads(), cx, call.share(epilogue));
         call.finish(y, epilogue)
@@ -213,8 +277,8 @@ impl SelfAttention {
     }
 }
 
-impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> UntypedLayer
-    for MultiheadAttentionOf<Width, HEADS, KEY_HEADS>
+impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>> UntypedLayer
+    for MultiheadAttentionWith<Width, Heads, KeyHeads, HeadWidth>
 {
     const RULE: ShapeRule = ShapeRule::keeps(sequences_of(Width::EXPR));
 
@@ -227,8 +291,8 @@ impl<Width: Dim, const HEADS: usize, const KEY_HEADS: usize> UntypedLayer
     }
 }
 
-impl<B: Extent, T: Extent, F: Extent, Width: Dim, const HEADS: usize, const KEY_HEADS: usize>
-    Layer<Tensor<(B, T, F)>> for MultiheadAttentionOf<Width, HEADS, KEY_HEADS>
+impl<B: Extent, T: Extent, F: Extent, Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
+    Layer<Tensor<(B, T, F)>> for MultiheadAttentionWith<Width, Heads, KeyHeads, HeadWidth>
 where
     (B, T, F): HasFeatures<Width>,
 {

@@ -86,5 +86,5 @@ fn a_vocabulary_may_be_a_named_axis() {
         files.load_with::<Gpt2Of<Letters, 16, 8, 2, 2>>(Init::seed(0).size(Letters, size), |same| same)
     };
     assert_close(&sized(24).unwrap().predict(tokens()).to_vec(), &expected("gpt2.logits"));
-    assert_error(sized(25), &["[24, 8] in the file but [25, 8] in the model"]);
+    assert_error(sized(25), &["`vocab_size` is 24 in the file but 25 in the model"]);
 }

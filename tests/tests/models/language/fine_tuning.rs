@@ -4,7 +4,7 @@ use omega::models::{Gpt2Body, LanguageModel, Lora};
 use super::*;
 
 /// The losses of five steps, with no dropout.
-fn tune(model: &mut impl LanguageModel) -> Vec<f32> {
+pub(super) fn tune(model: &mut impl LanguageModel) -> Vec<f32> {
     const X: u32 = IGNORE;
     let targets = Ids::from_vec(vec![X, X, X, 9, 4, 4, X, X, 23, 5, 8, 0, X, X], &[2, 7]).unwrap();
     let mut optimizer = AdamW::new(1e-2);

@@ -5,7 +5,7 @@ use tempfile::TempDir;
 use super::*;
 
 /// A copy of a stored model whose `config.json` has `old` replaced.
-fn edited(name: &str, old: &str, new: &str) -> TempDir {
+pub(super) fn edited(name: &str, old: &str, new: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     copy(name, folder.path());
     let path = folder.path().join("config.json");
@@ -27,7 +27,7 @@ fn renamed(name: &str, rename: impl Fn(&str) -> Option<String>, more: &[(&str, D
     folder
 }
 
-fn open<M: Architecture>(folder: impl AsRef<Path>) -> omega::Result<M> {
+pub(super) fn open<M: Architecture>(folder: impl AsRef<Path>) -> omega::Result<M> {
     Pretrained::open(folder.as_ref())?.load(Device::CPU)
 }
 

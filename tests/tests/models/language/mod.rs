@@ -9,6 +9,7 @@ mod instructions;
 mod loading;
 mod resuming;
 mod settings;
+mod sizes;
 #[cfg(feature = "hub")]
 mod with_hub;
 #[cfg(feature = "tokenizers")]
