@@ -15,6 +15,7 @@ mod cpu;
 mod cuda;
 mod device;
 mod error;
+mod items;
 mod mapped;
 pub mod notes;
 pub mod ops;

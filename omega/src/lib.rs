@@ -70,6 +70,7 @@ pub mod report;
 #[cfg(feature = "rl")]
 pub mod rl;
 pub mod shape;
+mod sort;
 mod step_graph;
 pub mod tape;
 mod tensor;

@@ -1,5 +1,6 @@
 //! Where each element of an array lies in its storage.
 
+use crate::items::{MapItems, from_fn};
 use smallvec::SmallVec;
 
 /// One number per axis.
@@ -14,7 +15,7 @@ fn dims_of(values: &[usize]) -> Dims {
     if values.len() > INLINE_AXES {
         return Dims::from_slice(values);
     }
-    Dims::from_buf_and_len(std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(0)), values.len())
+    Dims::from_buf_and_len(from_fn(|axis| values.get(axis).copied().unwrap_or(0)), values.len())
 }
 
 /// Sizes, and strides and an offset counted in elements.
@@ -86,9 +87,17 @@ impl Layout {
     /// The axes from outermost to innermost. A broadcast view has no order of its own and gets the usual one.
     pub fn memory_order(&self) -> Dims {
         let mut order = dims_of(&self.dims);
-        order.iter_mut().enumerate().for_each(|(axis, slot)| *slot = axis);
+        for (axis, slot) in order.iter_mut().enumerate() {
+            *slot = axis;
+        }
         if !self.is_contiguous() && !self.is_broadcast() {
-            order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis]));
+            // An insertion sort, since there are few axes and the library's sort is slow to compile.
+            for end in 1..order.len() {
+                let stride = self.strides[end];
+                let place = order[..end].partition_point(|&axis| self.strides[axis] >= stride);
+                order.copy_within(place..end, place + 1);
+                order[place] = end;
+            }
         }
         order
     }
@@ -136,28 +145,32 @@ impl<const N: usize> Walk<N> {
     /// `None` stands for a scalar, whose strides are 0.
     pub fn new(layouts: [Option<&Layout>; N]) -> Self {
         let lead = layouts[0].expect("the first operand is an array");
-        let mut walk = Self { dims: Dims::new(), strides: std::array::from_fn(|_| Dims::new()) };
+        let mut walk = Self { dims: Dims::new(), strides: from_fn(|_| Dims::new()) };
         for axis in lead.memory_order().into_iter().filter(|&axis| lead.dims[axis] != 1) {
             let dim = lead.dims[axis];
-            let steps = layouts.map(|layout| layout.map_or(0, |layout| layout.strides[axis]));
+            let steps = layouts.map_items(|layout| layout.map_or(0, |layout| layout.strides[axis]));
             let merges =
                 walk.strides.iter().zip(steps).all(|(outer, step)| outer.last() == Some(&(step * dim)));
             let outer = if merges { walk.pop() } else { 1 };
             walk.push(outer * dim, steps);
         }
         if walk.dims.is_empty() {
-            walk.push(1, layouts.map(|layout| usize::from(layout.is_some())));
+            walk.push(1, layouts.map_items(|layout| usize::from(layout.is_some())));
         }
         walk
     }
 
     fn push(&mut self, dim: usize, steps: [usize; N]) {
         self.dims.push(dim);
-        self.strides.iter_mut().zip(steps).for_each(|(strides, step)| strides.push(step));
+        for (strides, step) in self.strides.iter_mut().zip(steps) {
+            strides.push(step);
+        }
     }
 
     fn pop(&mut self) -> usize {
-        self.strides.iter_mut().for_each(|strides| _ = strides.pop());
+        for strides in &mut self.strides {
+            strides.pop();
+        }
         self.dims.pop().unwrap_or(1)
     }
 }

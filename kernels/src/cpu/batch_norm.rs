@@ -4,6 +4,7 @@ use super::layer_norm::inverse_deviation;
 use super::simd::{Simd, for_lanes, with_simd};
 use super::sums::{ColumnSums, add_to, column_sums, rows_to_join};
 use super::{Buffer, Cpu, threads};
+use crate::items::MapItems;
 use crate::ops::batch_norm::{BatchNorm, Kernels, Running, Saved};
 use crate::ops::layer_norm::NormGrads;
 use crate::{Array, Result};
@@ -68,7 +69,7 @@ impl<const K: usize> Table<K> {
 fn affine_table(rows: Rows, stats: &[f32], norm: BatchNorm<'_>) -> Result<Table<3>> {
     let (weight, bias) = (norm.weight.map(Array::host::<f32>), norm.bias.map(Array::host::<f32>));
     rows.table(|channel| {
-        let [centre, correction, inverse] = [0, 1, 2].map(|i| stats[i * rows.channels + channel]);
+        let [centre, correction, inverse] = [0, 1, 2].map_items(|i| stats[i * rows.channels + channel]);
         let scale = inverse * weight.map_or(1.0, |weight| weight[channel]);
         [centre, scale, bias.map_or(0.0, |bias| bias[channel]) - correction * scale]
     })
@@ -137,14 +138,14 @@ impl Kernels for Cpu {
         })?;
 
         let mut sums = rows.per_channel(&sums);
-        let [corrections, inverses] = [1, 2].map(|i| &stats[i * rows.channels..]);
+        let [corrections, inverses] = [1, 2].map_items(|i| &stats[i * rows.channels..]);
         for (channel, [dbias, dweight]) in sums.iter_mut().enumerate() {
             *dweight = (*dweight - f64::from(corrections[channel]) * *dbias) * f64::from(inverses[channel]);
         }
         grads.set_parameters(sums.iter().map(|sums| sums[1]), sums.iter().map(|sums| sums[0]));
         // dx = (dy + (x - centre) * slope + offset) * scale
         let through_stats = rows.table(|channel| {
-            let [dbias, dweight] = sums[channel].map(|sum| sum / rows.pixels as f64);
+            let [dbias, dweight] = sums[channel].map_items(|sum| sum / rows.pixels as f64);
             let slope = -dweight * f64::from(inverses[channel]);
             [slope as f32, (-dbias - slope * f64::from(corrections[channel])) as f32]
         })?;
@@ -176,7 +177,7 @@ fn moments(x: &[f32], rows: Rows) -> Result<Vec<[f64; 2]>> {
         }
     })?;
     let moments = rows.per_channel(&sums).into_iter().zip(x).map(|(sums, &origin)| {
-        let [distance, square] = sums.map(|sum| sum / rows.pixels as f64);
+        let [distance, square] = sums.map_items(|sum| sum / rows.pixels as f64);
         [f64::from(origin) + distance, (square - distance * distance).clamp(0.0, f64::INFINITY)]
     });
     Ok(moments.collect())

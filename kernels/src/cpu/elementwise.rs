@@ -187,7 +187,9 @@ impl Kernels for Cpu {
 
 fn each<T: Number>(out: &mut Array, x: &Array, cost: usize, function: impl Fn(T) -> T + Sync) -> Result<()> {
     map(out, [x.into()], cost, Repeats::InFull, &|out, _, [x]| {
-        out.iter_mut().zip(x).for_each(|(out, &x)| *out = function(x))
+        for (out, &x) in out.iter_mut().zip(x) {
+            *out = function(x);
+        }
     })
 }
 
@@ -199,7 +201,9 @@ fn each_pair<T: Number, Out: bytemuck::Pod + Send>(
     function: impl Fn(T, T) -> Out + Sync,
 ) -> Result<()> {
     map(out, [a, b], cost, Repeats::InFull, &|out, _, [a, b]| {
-        out.iter_mut().zip(a.iter().zip(b)).for_each(|(out, (&a, &b))| *out = function(a, b));
+        for (out, (&a, &b)) in out.iter_mut().zip(a.iter().zip(b)) {
+            *out = function(a, b);
+        }
     })
 }
 

@@ -5,6 +5,7 @@ use super::moves::add_run;
 use super::strided::read_run;
 use super::threads::{self, Shared};
 use super::types::{Number, by_number, by_size};
+use crate::items::from_fn;
 use crate::ops::index::{Kernels, out_of_range};
 use crate::{Array, Result};
 
@@ -34,9 +35,8 @@ struct Index<'a> {
 
 impl<'a> Index<'a> {
     fn checked(index: &'a Array, len: usize) -> Result<Self> {
-        let [outer, count, inner] = std::array::from_fn(|axis| index.dims()[axis]);
-        let strides =
-            std::array::from_fn(|axis| if index.dims()[axis] == 1 { 0 } else { index.strides()[axis] });
+        let [outer, count, inner] = from_fn(|axis| index.dims()[axis]);
+        let strides = from_fn(|axis| if index.dims()[axis] == 1 { 0 } else { index.strides()[axis] });
         let this = Self { positions: index.host(), strides, outer, count, inner, len };
         let distinct = |axis: usize| 0..if strides[axis] == 0 { 1 } else { index.dims()[axis] };
         for o in distinct(0) {
@@ -70,7 +70,9 @@ fn gather<T: Copy + Send + Sync>(picked: &mut [T], table: &[T], index: &Index<'_
             if index.picks_whole_rows() {
                 read_run(row, &table[index.at(o, j, 0) * inner..], 1);
             } else {
-                row.iter_mut().enumerate().for_each(|(i, out)| *out = table[index.at(o, j, i) * inner + i]);
+                for (i, out) in row.iter_mut().enumerate() {
+                    *out = table[index.at(o, j, i) * inner + i];
+                }
             }
             (o, j) = if j + 1 == count { (o + 1, 0) } else { (o, j + 1) };
         }

@@ -9,6 +9,7 @@ use super::gemm::{
 };
 use super::simd::{Math, Simd, for_lanes, with_simd};
 use super::threads::{self, Shared};
+use crate::items::{MapItems, from_fn};
 use crate::ops::lstm::{Kernels, Lstm};
 use crate::{Array, Precision, Result};
 use std::ops::Range;
@@ -185,24 +186,24 @@ impl Kernels for Cpu {
         let is_brief = steps == 1 && suits_dots(hidden_rows, sequence.weights(0, 0, false));
         let packed = (!is_brief).then(|| sequence.pack(false)).transpose()?;
         let gates = Target::packed(gates.host_mut(), projected.dims());
-        let stacks = [hidden, cell].map(Shared::new);
+        let stacks = [hidden, cell].map_items(Shared::new);
         sequence.for_bands(|band| {
             let (dims, mut rounded) = ([band.len(), units], sequence.rounding_room(band.len() * units)?);
             for turn in 0..steps {
                 let [step, from, to] = sequence.step(turn);
-                let [hidden, cell] = stacks.map(|stack| {
+                let [hidden, cell] = stacks.map_items(|stack| {
                     // SAFETY: each band has its own rows, and the slots differ.
-                    let [old, new] =
-                        [from, to].map(|slot| unsafe { stack.slice(sequence.elements(band, slot, units)) });
+                    let [old, new] = [from, to]
+                        .map_items(|slot| unsafe { stack.slice(sequence.elements(band, slot, units)) });
                     (&*old, Target::packed(new, dims))
                 });
                 let [factors, old_hidden, old_cell] =
                     [as_factors(lstm.precision, hidden.0, &mut rounded), hidden.0, cell.0]
-                        .map(|values| Matrix::by_rows(values, dims, units));
+                        .map_items(|values| Matrix::by_rows(values, dims, units));
                 sequence.for_cells(band, |cells| {
                     let (rows, left) =
                         (cells.rows_in(step, batch), factors.block(cells.rows.clone(), 0..units));
-                    let mut own_gates = std::array::from_fn(|gate| {
+                    let mut own_gates = from_fn(|gate| {
                         let columns = cells.gate_columns(gate, units);
                         let finish = Finish {
                             residual: Some(projected.block(rows.clone(), columns.clone())),
@@ -219,11 +220,11 @@ impl Kernels for Cpu {
                         }
                         sums
                     });
-                    let old =
-                        [old_hidden, old_cell].map(|old| old.block(cells.rows.clone(), cells.units.clone()));
+                    let old = [old_hidden, old_cell]
+                        .map_items(|old| old.block(cells.rows.clone(), cells.units.clone()));
                     // SAFETY: each task has its own cells.
                     let mut new = [&hidden.1, &cell.1]
-                        .map(|new| unsafe { new.claim(cells.rows.clone(), cells.units.clone()) });
+                        .map_items(|new| unsafe { new.claim(cells.rows.clone(), cells.units.clone()) });
                     for (index, row) in cells.rows_in(0, batch).enumerate() {
                         let (gates, new) = (rows_mut(&mut own_gates, index), rows_mut(&mut new, index));
                         if sequence.skips(row, step) {
@@ -252,7 +253,7 @@ impl Kernels for Cpu {
     ) -> Result<()> {
         let sequence = Sequence::new(gates, lstm);
         let Sequence { steps, batch, units, .. } = sequence;
-        let [dstates, states, gates] = [dstates, states, gates].map(Sequence::rows_of);
+        let [dstates, states, gates] = [dstates, states, gates].map_items(Sequence::rows_of);
         let (packed, dgates, width) = (sequence.pack(true)?, Shared::new(dgates.host_mut()), GATES * units);
         // It carries the state's gradient from step to step.
         let mut carried = Target::packed(dinitial.host_mut(), [2 * batch, units]);
@@ -265,17 +266,20 @@ impl Kernels for Cpu {
                 let later = (round < steps).then(|| sequence.step(round)[0]);
                 let current = round.checked_sub(1).map(|turn| sequence.step(turn));
                 let slot = current.map_or(sequence.step(0)[1], |[.., to]| to);
-                let [later_dgates, current_dgates] = [later, current.map(|[step, ..]| step)].map(|step| {
-                    // SAFETY: each band has its own rows, and the steps differ.
-                    unsafe { dgates.slice(step.map_or(0..0, |step| sequence.elements(band, step, width))) }
-                });
+                let [later_dgates, current_dgates] =
+                    [later, current.map(|[step, ..]| step)].map_items(|step| {
+                        // SAFETY: each band has its own rows, and the steps differ.
+                        unsafe {
+                            dgates.slice(step.map_or(0..0, |step| sequence.elements(band, step, width)))
+                        }
+                    });
                 let later_dgates = as_factors(lstm.precision, later_dgates, &mut rounded);
                 let later = later.map(|_| Matrix::by_rows(later_dgates, dims, width));
                 let current = current.map(|step| (step, Target::packed(current_dgates, dims)));
                 sequence.for_cells(band, |cells| {
                     let stacked = |part: usize, slot: usize| cells.rows_in(part * (steps + 1) + slot, batch);
                     // SAFETY: each task has its own cells.
-                    let mut own = [0, 1].map(|part| unsafe {
+                    let mut own = [0, 1].map_items(|part| unsafe {
                         carried.claim(cells.rows_in(part, batch), cells.units.clone())
                     });
                     for (gate, later) in (0..GATES).filter_map(|gate| Some((gate, later?))) {
@@ -291,13 +295,15 @@ impl Kernels for Cpu {
                         Finish { residual, ..Finish::default() }.apply(own, None);
                     }
                     let Some(([step, from, to], dgates)) = &current else { return };
-                    let columns: [_; GATES] = std::array::from_fn(|gate| cells.gate_columns(gate, units));
-                    let gates =
-                        columns.clone().map(|columns| gates.block(cells.rows_in(*step, batch), columns));
+                    let columns: [_; GATES] = from_fn(|gate| cells.gate_columns(gate, units));
+                    let gates = columns
+                        .clone()
+                        .map_items(|columns| gates.block(cells.rows_in(*step, batch), columns));
                     // SAFETY: each task has its own cells, and each gate its own columns.
                     let mut dgates =
                         columns.map(|columns| unsafe { dgates.claim(cells.rows.clone(), columns) });
-                    let cell = [from, to].map(|&slot| states.block(stacked(1, slot), cells.units.clone()));
+                    let cell =
+                        [from, to].map_items(|&slot| states.block(stacked(1, slot), cells.units.clone()));
                     for (index, row) in cells.rows_in(0, batch).enumerate() {
                         let (dgates, carried) = (rows_mut(&mut dgates, index), rows_mut(&mut own, index));
                         if sequence.skips(row, *step) {
@@ -316,7 +322,7 @@ impl Kernels for Cpu {
 }
 
 fn rows_mut<'a, const N: usize>(targets: &'a mut [Target<'_>; N], row: usize) -> [&'a mut [f32]; N] {
-    targets.each_mut().map(|target| target.row(row))
+    targets.each_mut().map_items(|target| target.row(row))
 }
 
 /// Activates the gates, and makes the new state.

@@ -68,9 +68,21 @@ fn copy_bytes(out: &mut [u8], source: &[u8]) {
 #[inline]
 pub(super) fn add_run<T: Number>(out: &mut [T], source: &[T], step: usize) {
     match step {
-        0 => out.iter_mut().for_each(|out| *out = out.plus(source[0])),
-        1 => out.iter_mut().zip(source).for_each(|(out, &value)| *out = out.plus(value)),
-        _ => out.iter_mut().enumerate().for_each(|(i, out)| *out = out.plus(source[i * step])),
+        0 => {
+            for out in out.iter_mut() {
+                *out = out.plus(source[0]);
+            }
+        }
+        1 => {
+            for (out, &value) in out.iter_mut().zip(source) {
+                *out = out.plus(value);
+            }
+        }
+        _ => {
+            for (i, out) in out.iter_mut().enumerate() {
+                *out = out.plus(source[i * step]);
+            }
+        }
     }
 }
 
@@ -89,7 +101,9 @@ fn update_runs<T: Pod + Send + Sync>(
             if out_step == 1 {
                 update(own(to, len), &source[from..], step);
             } else {
-                (0..len).for_each(|i| update(own(to + i * out_step, 1), &source[from + i * step..], 0));
+                for i in 0..len {
+                    update(own(to + i * out_step, 1), &source[from + i * step..], 0);
+                }
             }
         });
     });

@@ -5,6 +5,7 @@ use super::gemm::share;
 use super::simd::{Simd, for_lanes, with_simd};
 use super::sums::row_sums;
 use super::threads::{self, LINE, Shared};
+use crate::items::MapItems;
 use crate::ops::optimizer::{Adam, Kernels, Momentum, Slot};
 use crate::{Array, Result};
 use std::ops::Range;
@@ -77,7 +78,7 @@ fn update<const STATES: usize>(
     let slots: Vec<_> = slots
         .iter_mut()
         .map(|Slot { param, grad, state }| {
-            let state = state.each_mut().map(|state| Shared::new(state.host_mut()));
+            let state = state.each_mut().map_items(|state| Shared::new(state.host_mut()));
             (Shared::new(param.host_mut()), grad.host::<f32>(), state)
         })
         .collect();
@@ -85,7 +86,7 @@ fn update<const STATES: usize>(
         let (param, grad, state) = slots[slot];
         // SAFETY: no two tasks have an element in common.
         let (param, state) =
-            unsafe { (param.slice(range.clone()), state.map(|state| state.slice(range.clone()))) };
+            unsafe { (param.slice(range.clone()), state.map_items(|state| state.slice(range.clone()))) };
         kernel(param, &grad[range], state);
     });
 }

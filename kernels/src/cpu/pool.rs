@@ -3,6 +3,7 @@
 use super::simd::{Simd, for_lanes, with_simd};
 use super::sums::{RUN_LEN, add_to, row_sums};
 use super::{Cpu, threads};
+use crate::items::MapItems;
 use crate::ops::pool::{Kernels, Pool, Taps};
 use crate::{Array, Result};
 use std::ops::Range;
@@ -20,7 +21,7 @@ struct Axis {
 impl Axis {
     /// The height and the width.
     fn both(x: &Array, y: &Array, pool: Pool) -> [Self; 2] {
-        [0, 1].map(|i| Self {
+        [0, 1].map_items(|i| Self {
             inputs: x.dims()[2 + i],
             outputs: y.dims()[2 + i],
             kernel: pool.kernel[i],

@@ -2,6 +2,7 @@
 
 use super::simd::{Math, Simd, for_lanes, with_simd};
 use super::{Cpu, threads};
+use crate::items::MapItems;
 use crate::ops::random::{Kernels, Key, PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS};
 use crate::{Array, Result};
 
@@ -73,13 +74,13 @@ fn draw_units(units: &mut [f32; BATCH], key: Key, first_block: u64) {
             (a[i], b[i], c[i], d[i]) =
                 (second >> 32 ^ b[i] ^ keys[0], second, first >> 32 ^ d[i] ^ keys[1], first);
         }
-        keys = [0, 1].map(|i| keys[i].wrapping_add(PHILOX_KEY_STEPS[i].into()));
+        keys = [0, 1].map_items(|i| keys[i].wrapping_add(PHILOX_KEY_STEPS[i].into()));
     }
     let mut pairs = [[0u64; 2]; BLOCKS];
     for i in 0..BLOCKS {
         pairs[i] = [a[i] & LOW | b[i] << 32, c[i] & LOW | d[i] << 32];
     }
     for (units, &pair) in units.as_chunks_mut().0.iter_mut().zip(pairs.as_flattened()) {
-        *units = [pair as u32, (pair >> 32) as u32].map(|word| (word >> 8) as f32 / (1 << 24) as f32);
+        *units = [pair as u32, (pair >> 32) as u32].map_items(|word| (word >> 8) as f32 / (1 << 24) as f32);
     }
 }

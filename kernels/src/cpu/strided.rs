@@ -3,6 +3,7 @@
 use super::threads::{self, LINE};
 use super::types::scalar_bits;
 use crate::array::Walk;
+use crate::items::{MapItems, from_fn};
 use crate::ops::elementwise::Operand;
 use crate::{Array, Dims, Result};
 use bytemuck::Pod;
@@ -22,7 +23,7 @@ impl<const N: usize> Walk<N> {
     }
 
     pub(super) fn inner_strides(&self) -> [usize; N] {
-        std::array::from_fn(|i| self.strides[i][self.dims.len() - 1])
+        from_fn(|i| self.strides[i][self.dims.len() - 1])
     }
 
     /// The outer axis along which an operand is packed, if the innermost one jumps through its memory.
@@ -45,27 +46,34 @@ impl<const N: usize> Walk<N> {
     #[inline]
     pub(super) fn for_runs(&self, range: Range<usize>, mut visit: impl FnMut([usize; N], usize)) {
         let (&inner, dims) = self.dims.split_last().expect("a walk has an axis");
-        let (steps, strides) = (self.inner_strides(), self.strides.each_ref().map(|strides| &strides[..]));
+        let (steps, strides) =
+            (self.inner_strides(), self.strides.each_ref().map_items(|strides| &strides[..]));
         let mut position = Dims::from_elem(0, dims.len());
         let position = &mut position[..];
         let (mut row, mut skipped, mut left) = (range.start / inner, range.start % inner, range.len());
         let mut starts = [0; N];
         for axis in (0..dims.len()).rev() {
             (row, position[axis]) = (row / dims[axis], row % dims[axis]);
-            (0..N).for_each(|i| starts[i] += position[axis] * strides[i][axis]);
+            for i in 0..N {
+                starts[i] += position[axis] * strides[i][axis];
+            }
         }
         while left > 0 {
             let len = left.min(inner - skipped);
-            visit(std::array::from_fn(|i| starts[i] + skipped * steps[i]), len);
+            visit(from_fn(|i| starts[i] + skipped * steps[i]), len);
             (skipped, left) = (0, left - len);
             for axis in (0..dims.len()).rev() {
                 position[axis] += 1;
                 if position[axis] < dims[axis] {
-                    (0..N).for_each(|i| starts[i] += strides[i][axis]);
+                    for i in 0..N {
+                        starts[i] += strides[i][axis];
+                    }
                     break;
                 }
                 position[axis] = 0;
-                (0..N).for_each(|i| starts[i] -= (dims[axis] - 1) * strides[i][axis]);
+                for i in 0..N {
+                    starts[i] -= (dims[axis] - 1) * strides[i][axis];
+                }
             }
         }
     }
@@ -75,10 +83,18 @@ impl<const N: usize> Walk<N> {
 #[inline]
 pub(super) fn read_run<T: Copy>(out: &mut [T], source: &[T], step: usize) {
     match step {
-        _ if out.len() <= 4 => (0..4).zip(out).for_each(|(i, out)| *out = source[i * step]),
+        _ if out.len() <= 4 => {
+            for (i, out) in (0..4).zip(out) {
+                *out = source[i * step];
+            }
+        }
         0 => out.fill(source[0]),
         1 => out.copy_from_slice(&source[..out.len()]),
-        _ => out.iter_mut().enumerate().for_each(|(i, out)| *out = source[i * step]),
+        _ => {
+            for (i, out) in out.iter_mut().enumerate() {
+                *out = source[i * step];
+            }
+        }
     }
 }
 
@@ -177,7 +193,7 @@ pub(super) fn map<Out: Pod + Send, T: Pod + Sync, const N: usize>(
     kernel: &SliceKernel<'_, Out, T, N>,
 ) -> Result<()> {
     let dtype = operands.iter().find_map(|operand| operand.array()).map_or(out.dtype, Array::dtype);
-    let mut inputs = [(); N].map(|()| Input::Constant(T::zeroed()));
+    let mut inputs = [(); N].map_items(|()| Input::Constant(T::zeroed()));
     let (mut tile, mut row, mut long_row) = (usize::MAX, usize::MAX, TILE / 4);
     for (input, operand) in inputs.iter_mut().zip(operands) {
         *input = Input::new(operand, out, dtype)?;
@@ -198,11 +214,11 @@ pub(super) fn map<Out: Pod + Send, T: Pod + Sync, const N: usize>(
     }
     threads::for_elements(out.host_mut::<Out>(), LINE, cost, |range, out| {
         let mut readers =
-            inputs.each_ref().map(|input| Reader { input, repeats, gathered: Vec::new(), phase: 0 });
+            inputs.each_ref().map_items(|input| Reader { input, repeats, gathered: Vec::new(), phase: 0 });
         let mut start = range.start;
         while start < range.end {
             let len = tile.min(range.end - start).min(row - start % row);
-            let values = readers.each_mut().map(|reader| reader.read(start..start + len));
+            let values = readers.each_mut().map_items(|reader| reader.read(start..start + len));
             kernel(&mut out[start - range.start..][..len], start..start + len, values);
             start += len;
         }

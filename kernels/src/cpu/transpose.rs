@@ -3,6 +3,7 @@
 use super::simd::{MAX_LANES, Simd, with_simd};
 use super::threads::{self, Shared};
 use crate::array::Walk;
+use crate::items::MapItems;
 use bytemuck::Pod;
 
 /// A block is narrow across the side whose lines lie further apart, and long along those lines. So it follows
@@ -93,7 +94,7 @@ impl Block {
         for outer in 0..if by_rows { down } else { across } {
             for inner in 0..if by_rows { across } else { down } {
                 let [row, column] =
-                    if by_rows { [outer, inner] } else { [inner, outer] }.map(|i| i * S::LANES);
+                    if by_rows { [outer, inner] } else { [inner, outer] }.map_items(|i| i * S::LANES);
                 let (height, width) = (S::LANES.min(self.rows - row), S::LANES.min(self.columns - column));
                 if height == S::LANES && width == S::LANES {
                     self.copy_square(s, &out_row, source, [row, column], [S::LANES; 2]);

@@ -45,6 +45,9 @@ pub(super) trait Number: Element + Pod {
     /// Integers wrap around.
     fn plus(self, other: Self) -> Self;
 
+    /// An integer in the order of the numbers, with the two zeros equal and every NaN last.
+    fn sort_key(self) -> u64;
+
     #[inline]
     fn is_nan(self) -> bool {
         self.partial_cmp(&self).is_none()
@@ -56,6 +59,11 @@ impl Number for f32 {
     fn plus(self, other: Self) -> Self {
         self + other
     }
+
+    #[inline]
+    fn sort_key(self) -> u64 {
+        f64::from(self).sort_key()
+    }
 }
 
 impl Number for f64 {
@@ -63,11 +71,25 @@ impl Number for f64 {
     fn plus(self, other: Self) -> Self {
         self + other
     }
+
+    #[inline]
+    fn sort_key(self) -> u64 {
+        match self {
+            _ if self.is_nan() => u64::MAX,
+            ..0.0 => !self.to_bits(),
+            _ => self.to_bits() | (1 << 63),
+        }
+    }
 }
 
 impl Number for i64 {
     #[inline]
     fn plus(self, other: Self) -> Self {
         self.wrapping_add(other)
+    }
+
+    #[inline]
+    fn sort_key(self) -> u64 {
+        self.cast_unsigned() ^ (1 << 63)
     }
 }

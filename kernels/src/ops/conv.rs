@@ -5,6 +5,7 @@ use super::moves::channels_last_order;
 use super::{alike, holds, ranked, shaped};
 use crate::array::Layout;
 use crate::device::on;
+use crate::items::MapItems;
 use crate::{Array, DType, Precision, Result, Scalar, ensure};
 
 /// Every array is `f32` and channels-last: images are `[batch, height, width, channels]` in memory, and
@@ -53,13 +54,13 @@ impl Window {
             "the kernel {kernel:?}, stride {stride:?} and dilation {dilation:?} must be at least 1, and they and \
              the padding {padding:?} at most {limit}"
         );
-        let reach = [0, 1].map(|i| dilation[i] * (kernel[i] - 1) + 1);
-        let padded = [0, 1].map(|i| input[i] + 2 * padding[i]);
+        let reach = [0, 1].map_items(|i| dilation[i] * (kernel[i] - 1) + 1);
+        let padded = [0, 1].map_items(|i| input[i] + 2 * padding[i]);
         ensure!(
             reach[0] <= padded[0] && reach[1] <= padded[1],
             "a window that spans {reach:?} does not fit in {input:?} with padding {padding:?}"
         );
-        Ok([0, 1].map(|i| (padded[i] - reach[i]) / stride[i] + 1))
+        Ok([0, 1].map_items(|i| (padded[i] - reach[i]) / stride[i] + 1))
     }
 }
 

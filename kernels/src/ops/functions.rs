@@ -2,6 +2,7 @@
 //!
 //! The CPU runs the definition wherever it has no SIMD form of a function. A NaN goes through every function but `sign` and the comparisons.
 
+use crate::items::from_fn;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 macro_rules! functions {
@@ -32,7 +33,7 @@ macro_rules! functions {
             /// The settings in the order of their declaration, then zeros.
             pub fn settings(self) -> [f64; 2] {
                 let own: &[f64] = match self { $(Self::$variant $({ $($setting),+ })? => &[$($($setting),+)?],)+ };
-                std::array::from_fn(|i| own.get(i).copied().unwrap_or(0.0))
+                from_fn(|i| own.get(i).copied().unwrap_or(0.0))
             }
 
             /// The function's definition.
@@ -65,7 +66,7 @@ functions! {
         Sinh "sinh" => x.sinh(), "sinh(x)";
         Cosh "cosh" => x.cosh(), "cosh(x)";
         Tanh "tanh" => x.tanh(), "tanh(x)";
-        Erf "erf" => libm::erf(x), "erf(x)";
+        Erf "erf" => erf(x), "erf(x)";
         Floor "floor" => x.floor(), "floor(x)";
         Ceil "ceil" => x.ceil(), "ceil(x)";
         /// Halves go to the even neighbour.
@@ -128,6 +129,12 @@ pub const SQRT_2_OVER_PI: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 /// The weight of the cube in GELU's tanh form.
 pub const GELU_CUBIC: f64 = 0.044715;
 
+// SAFETY: these are C99's, from the library that `f64::exp` calls too, and take any number.
+unsafe extern "C" {
+    safe fn erf(x: f64) -> f64;
+    safe fn erfc(x: f64) -> f64;
+}
+
 fn minimum(a: f64, b: f64) -> f64 {
     if a < b || a.is_nan() { a } else { b }
 }
@@ -141,7 +148,7 @@ fn sigmoid(x: f64) -> f64 {
 }
 
 fn normal_cdf(x: f64) -> f64 {
-    0.5 * libm::erfc(-x * FRAC_1_SQRT_2)
+    0.5 * erfc(-x * FRAC_1_SQRT_2)
 }
 
 /// `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which keeps its digits in the negative tail. This is `2u`.

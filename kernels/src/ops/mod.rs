@@ -22,6 +22,7 @@ pub mod reduce;
 pub mod softmax;
 
 use crate::array::Layout;
+use crate::items::from_fn;
 use crate::{Array, DType, Dims, Result, ensure};
 
 fn same_device(a: &Array, b: &Array) -> Result<()> {
@@ -53,7 +54,7 @@ fn shaped(array: &Array, dims: &[usize], role: &str) -> Result<()> {
 
 fn ranked<const RANK: usize>(array: &Array, role: &str) -> Result<[usize; RANK]> {
     ensure!(array.rank() == RANK, "the {role} must have {RANK} axes, but has the shape {:?}", array.dims());
-    Ok(std::array::from_fn(|axis| array.dims()[axis]))
+    Ok(from_fn(|axis| array.dims()[axis]))
 }
 
 /// Checks an `f32` companion of `main`, and packs it.

@@ -6,6 +6,7 @@
 use super::holds;
 use crate::array::Layout;
 use crate::device::on;
+use crate::items::MapItems;
 use crate::{Array, DType, Device, Result, ensure};
 
 /// Arrays are contiguous `f32`. Below, `unit(word)` is `(word >> 8) / 2^24`.
@@ -52,7 +53,7 @@ impl Key {
             let [low0, high0] = halves(u64::from(PHILOX_MULTIPLIERS[0]) * u64::from(words[0]));
             let [low1, high1] = halves(u64::from(PHILOX_MULTIPLIERS[1]) * u64::from(words[2]));
             words = [high1 ^ words[1] ^ key[0], low1, high0 ^ words[3] ^ key[1], low0];
-            key = [0, 1].map(|i| key[i].wrapping_add(PHILOX_KEY_STEPS[i]));
+            key = [0, 1].map_items(|i| key[i].wrapping_add(PHILOX_KEY_STEPS[i]));
         }
         words
     }

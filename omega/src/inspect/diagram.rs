@@ -4,6 +4,7 @@ use super::trace::{GraphNode, Kind, spelled};
 use super::tree::Tree;
 use crate::report::svg::{Font, INK, MUTED, Svg, fitted, text_width, through};
 use crate::report::text::grouped;
+use crate::sort::DynSort;
 
 const MARGIN: f64 = 24.0;
 const TOP: f64 = 72.0;
@@ -86,7 +87,7 @@ fn draw_arrows(svg: &mut Svg, steps: &[GraphNode], boxes: &[Rows], left: f64, ed
         }
         shortcuts.extend(takers.last().map(|&last| ([from, last], takers.clone())));
     }
-    shortcuts.sort_by_key(|([from, last], _)| last - from);
+    shortcuts.dyn_sort_by_key(|([from, last], _)| last - from);
     let mut lanes: Vec<Vec<[usize; 2]>> = Vec::new();
     for ([from, last], takers) in shortcuts {
         let is_free = |lane: &Vec<[usize; 2]>| lane.iter().all(|&[start, end]| end <= from || last <= start);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::tree::Tree;
 use crate::debug::partial_debug;
 use crate::report::text::{self, bytes, grouped};
+use crate::sort::DynSort;
 
 /// The time and memory of an op or a layer, summed over its calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,7 +72,7 @@ impl Profile {
             layer.parent.into_iter().for_each(|parent| own[parent].include(cost));
         }
         let mut ops: Vec<_> = ops.into_iter().collect();
-        ops.sort_by_key(|(_, cost)| std::cmp::Reverse(cost.time()));
+        ops.dyn_sort_by_key(|(_, cost)| std::cmp::Reverse(cost.time()));
         Self { tree, ops, layers: own, outside, peak_bytes, depth: usize::MAX }
     }
 

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-
-use tempfile::NamedTempFile;
 
 use crate::{Error, Result};
 
@@ -23,6 +22,16 @@ pub fn write_file(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<
 ///
 /// The new file gets the old one's permissions, so that a private file stays private.
 pub(crate) fn replace<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<T>) -> Result<T> {
+    let (mut write, mut written) = (Some(write), None);
+    replace_with(path, &mut |file| {
+        written = write.take().map(|write| write(file)).transpose()?;
+        Ok(())
+    })?;
+    Ok(written.expect("the file was written"))
+}
+
+/// Not generic, so that it is compiled once.
+fn replace_with(path: &Path, write: &mut dyn FnMut(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
     let failed = |cause| Error::io(path, cause);
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let old = fs::metadata(path).ok();
@@ -30,43 +39,62 @@ pub(crate) fn replace<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) 
         // A rename would put a plain file in the place of a pipe or a device.
         let file = File::options().write(true).open(path).map_err(failed)?;
         let mut writer = BufWriter::new(&file);
-        return write(&mut writer).and_then(|written| writer.flush().map(|()| written).map_err(failed));
+        return write(&mut writer).and_then(|()| writer.flush().map_err(failed));
     }
-    let temporary = temporary_in(folder).map_err(failed)?;
+    let temporary = Temporary::new_in(folder).map_err(failed)?;
     if let Some(old) = old.filter(|old| cfg!(unix) && old.is_file()) {
         // Some file systems have no permissions to set.
-        let _ = temporary.as_file().set_permissions(old.permissions());
+        let _ = temporary.file.set_permissions(old.permissions());
     }
-    let mut writer = BufWriter::new(temporary.as_file());
-    let written = write(&mut writer)?;
+    let mut writer = BufWriter::new(&temporary.file);
+    write(&mut writer)?;
     writer.into_inner().map_err(|error| failed(error.into_error()))?;
-    commit(temporary, folder, path).map_err(failed)?;
-    Ok(written)
+    temporary.commit(folder, path).map_err(failed)
 }
 
-/// A new file, locked for as long as its writer lives.
-fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
-    fs::create_dir_all(folder)?;
-    sweep_once(folder);
-    loop {
-        // `create_new` gives the usual permissions, where a plain temporary file would be private.
-        let file = tempfile::Builder::new()
-            .prefix(PREFIX)
-            .suffix(SUFFIX)
-            .make_in(folder, |at| File::create_new(at))?;
-        // Where a file system has no locks, nothing is swept either. Another process may have swept before the lock.
-        let _ = file.as_file().lock();
-        if file.path().exists() {
-            return Ok(file);
+/// A new file, locked for as long as its writer lives, and removed unless it is committed.
+///
+/// The `tempfile` crate would add a twentieth to the core's build time.
+struct Temporary {
+    file: File,
+    path: Option<PathBuf>,
+}
+
+impl Temporary {
+    fn new_in(folder: &Path) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        sweep_once(folder);
+        // The working folder may change before the commit.
+        let folder = std::path::absolute(folder)?;
+        loop {
+            let path = folder.join(format!("{PREFIX}{:016x}{SUFFIX}", RandomState::new().hash_one(())));
+            let file = match File::create_new(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
+                created => created?,
+            };
+            // Where a file system has no locks, nothing is swept either. Another process may have swept before the lock.
+            let _ = file.lock();
+            if path.exists() {
+                return Ok(Self { file, path: Some(path) });
+            }
         }
     }
+
+    fn commit(mut self, folder: &Path, path: &Path) -> io::Result<()> {
+        self.file.sync_all()?;
+        fs::rename(self.path.as_ref().expect("only this takes the path"), path)?;
+        self.path = None;
+        // The rename itself lasts only once the folder is synced, which Windows does not offer.
+        if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    }
 }
 
-fn commit(temporary: NamedTempFile, folder: &Path, path: &Path) -> io::Result<()> {
-    temporary.as_file().sync_all()?;
-    temporary.persist(path)?;
-    // The rename itself lasts only once the folder is synced, which Windows does not offer.
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        if let Some(path) = &self.path {
+            let _ = fs::remove_file(path);
+        }
+    }
 }
 
 /// Removes the temporary files of killed writers, which are those that nobody has locked.

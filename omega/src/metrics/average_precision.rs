@@ -8,6 +8,7 @@ use super::scores::numbers;
 use crate::DynTensor;
 use crate::data::image::{BoundingBox, Detection, Ignored, Object};
 use crate::error::OrPanic;
+use crate::sort::DynSort;
 
 /// How many detections of one class count in one image.
 const MOST_DETECTIONS: usize = 100;
@@ -47,7 +48,7 @@ impl Class {
         ignored: &[Ignored],
         thresholds: &[f64],
     ) {
-        detections.sort_by(|a, b| b.score.total_cmp(&a.score));
+        detections.dyn_sort_by(|a, b| b.score.total_cmp(&a.score));
         let mut taken = vec![0u16; objects.len()];
         for &Detection { bounds, score, .. } in detections.into_iter().take(MOST_DETECTIONS) {
             let overlaps: Vec<_> = objects.iter().map(|object| bounds.iou(&object.bounds)).collect();

@@ -11,6 +11,7 @@ use super::limits::Limits;
 use super::refusal;
 use crate::error::panic_text;
 use crate::shape::Size;
+use crate::sort::DynSort;
 use crate::tape::OpKind;
 use crate::tape::program::{Entry, Trace};
 use crate::{DType, DynTensor, Result};
@@ -126,7 +127,7 @@ impl Probes {
         }
         prober.avoid_ones();
         prober.axes = prober.axes.iter().flat_map(|axis| prober.independent_parts(axis)).collect();
-        prober.axes.sort_by_key(|axis| axis.places[0]);
+        prober.axes.dyn_sort_by_key(|axis| axis.places[0]);
         let usual =
             |turn| prober.trace(&[], turn).map_err(|panic| refusal(format!("the model panics: {panic}")));
         let (mut traces, mut axes, mut joint) = (vec![usual(0)?, usual(1)?], Vec::new(), Vec::new());

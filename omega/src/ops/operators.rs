@@ -1,6 +1,8 @@
 //! `+ - * /`, their assigning forms and negation, on owned or borrowed tensors and on numbers.
 //!
 //! An assignment gives the left tensor a new value. Its clones, and whatever the tape saved, keep the old one.
+//!
+//! The untyped operators are never inlined, since each would bring the drops of its operands into every formula.
 
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
@@ -18,6 +20,7 @@ macro_rules! between_tensors {
         impl $operator<$($right)? DynTensor> for $($left)? DynTensor {
             type Output = DynTensor;
 
+            #[inline(never)]
             #[track_caller]
             fn $method(self, other: $($right)? DynTensor) -> DynTensor {
                 let (a, b): (&DynTensor, &DynTensor) = (&self, &other);
@@ -48,6 +51,7 @@ macro_rules! with_numbers {
         impl<T: Into<Scalar>> $operator<T> for $($borrow)? DynTensor {
             type Output = DynTensor;
 
+            #[inline(never)]
             #[track_caller]
             fn $method(self, number: T) -> DynTensor {
                 let tensor: &DynTensor = &self;
@@ -58,6 +62,7 @@ macro_rules! with_numbers {
         impl $operator<$($borrow)? DynTensor> for f64 {
             type Output = DynTensor;
 
+            #[inline(never)]
             #[track_caller]
             fn $method(self, tensor: $($borrow)? DynTensor) -> DynTensor {
                 let tensor: &DynTensor = &tensor;

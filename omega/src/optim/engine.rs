@@ -9,6 +9,7 @@ use super::checked;
 use super::group::{Filter, Group};
 use crate::error::OrPanic;
 use crate::module::{DynModule, DynParam};
+use crate::sort::DynSort;
 use crate::tape::watch::{Span, Work};
 use crate::tape::{KernelResult, LeafId};
 use crate::{DType, Device, DynTensor, Error, Gradients, Result};
@@ -270,7 +271,7 @@ impl Engine {
                 "the state holds `{name}`, which this optimizer and model do not have"
             )));
         }
-        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        entries.dyn_sort_by(|a, b| a.name.cmp(&b.name));
         self.entries = entries;
         Ok(())
     }

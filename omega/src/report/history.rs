@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-#[cfg(feature = "plots")]
 use super::Plot;
 use crate::io::atomic;
 use crate::io::text::printable;
+#[cfg(feature = "plots")]
+use crate::sort::DynSort;
 use crate::{DType, DynTensor, Error, Result};
 
 const STEPS: &str = "steps.";
@@ -110,7 +111,7 @@ impl History {
         let mut rows = BTreeMap::new();
         for (column, points) in self.series.values().enumerate() {
             let mut points = points.clone();
-            points.sort_by_key(|&(step, _)| step);
+            points.dyn_sort_by_key(|&(step, _)| step);
             for repeats in points.chunk_by(|a, b| a.0 == b.0) {
                 for (repeat, &(step, value)) in repeats.iter().enumerate() {
                     rows.entry((step, repeat)).or_insert_with(|| vec![None; self.series.len()])[column] =

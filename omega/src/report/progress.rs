@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use console::Term;
 
 use crate::debug::partial_debug;
 
+const BAR_CELLS: usize = 20;
 const BETWEEN_BARS: Duration = Duration::from_millis(100);
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
 
@@ -26,17 +27,38 @@ pub struct Progress {
 partial_debug!(Progress { done, total });
 
 enum Output {
-    Bar(ProgressBar),
+    Bar(Bar),
     Lines,
     Hidden,
+}
+
+/// What the terminal's last line shows.
+struct Bar(String);
+
+impl Bar {
+    fn draw(&self) {
+        let terminal = Term::stderr();
+        // A line that wrapped could not be cleared.
+        let fitted: String = self.0.chars().take(usize::from(terminal.size().1).saturating_sub(1)).collect();
+        let _ = terminal.clear_line().and_then(|()| terminal.write_str(&fitted));
+    }
+
+    fn clear(&self) {
+        let _ = Term::stderr().clear_line();
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.clear();
+    }
 }
 
 impl Progress {
     /// Progress through this many steps.
     pub fn new(total_steps: u64) -> Self {
-        let style = ProgressStyle::with_template("{bar:20} {wide_msg}").expect("a valid template");
-        let bar = ProgressBar::new(total_steps).with_style(style).with_finish(ProgressFinish::AndClear);
-        Self::with(if bar.is_hidden() { Output::Lines } else { Output::Bar(bar) }, total_steps)
+        let has_bar = Term::stderr().is_term() && !console::is_dumb();
+        Self::with(if has_bar { Output::Bar(Bar(String::new())) } else { Output::Lines }, total_steps)
     }
 
     /// Progress that shows nothing, not even its [lines](Self::line).
@@ -68,7 +90,11 @@ impl Progress {
         // A closed pipe is no reason to end a run.
         let print = || drop(writeln!(io::stderr(), "{text}"));
         match &self.output {
-            Output::Bar(bar) => bar.suspend(print),
+            Output::Bar(bar) => {
+                bar.clear();
+                print();
+                bar.draw();
+            }
             Output::Lines => print(),
             Output::Hidden => {}
         }
@@ -85,10 +111,12 @@ impl Progress {
     fn draw(&mut self, status: &str) {
         self.drawn = Instant::now();
         let text = self.describe(status, self.drawn - self.started);
-        match &self.output {
+        match &mut self.output {
             Output::Bar(bar) => {
-                bar.set_position(self.done);
-                bar.set_message(text);
+                let share = if self.done < self.total { self.done as f64 / self.total as f64 } else { 1.0 };
+                let full = "█".repeat((share * BAR_CELLS as f64) as usize);
+                bar.0 = format!("{full:░<BAR_CELLS$} {text}");
+                bar.draw();
             }
             _ => self.line(&text),
         }

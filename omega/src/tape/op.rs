@@ -56,6 +56,7 @@ pub(crate) fn apply(op: impl Op, inputs: &[Option<&DynTensor>]) -> DynTensor {
 }
 
 /// [`apply`] for an op that also updates `state` in place, such as running averages.
+#[inline(never)]
 #[track_caller]
 pub(crate) fn apply_with_state<'a>(
     op: impl Op,

@@ -7,6 +7,7 @@ use std::{fs, io};
 use super::Checkpoint;
 use super::lock::FolderLock;
 use crate::notes::note;
+use crate::sort::DynSort;
 use crate::{Error, Result};
 
 /// Where a run's checkpoints go, how often, and whether it resumes from them.
@@ -148,7 +149,7 @@ impl Checkpoints {
             Some((step.ok()?, entry.path()))
         };
         let mut files: Vec<_> = entries.iter().filter_map(numbered).collect();
-        files.sort();
+        files.dyn_sort_by(Ord::cmp);
         Ok(files)
     }
 

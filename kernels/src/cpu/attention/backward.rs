@@ -6,6 +6,7 @@ use crate::cpu::bf16::{PackedRight, PairUnit, round_in_place};
 use crate::cpu::finite::FiniteCheck;
 use crate::cpu::gemm::{Matrix, PanelLayout, Scratch, Target, Tiling, Update, share, threads_for, try_run};
 use crate::cpu::simd::{Math, Simd, for_lanes, with_simd};
+use crate::items::MapItems;
 use crate::{Array, Result};
 use std::ops::Range;
 
@@ -122,8 +123,9 @@ impl Backward<'_> {
         let key_panels =
             unit.for_queries.then(|| PackedRight::pack(pair_unit, &mut workspace.keys, key_rows));
         // SAFETY: the caller's promise.
-        let mut key_grads =
-            unit.for_keys.then(|| [1, 2].map(|i| unsafe { key_head.claim(&self.grads[i], keys.clone()) }));
+        let mut key_grads = unit
+            .for_keys
+            .then(|| [1, 2].map_items(|i| unsafe { key_head.claim(&self.grads[i], keys.clone()) }));
         key_grads.iter_mut().flatten().for_each(|grad| grad.fill(0.0));
 
         for head in self.query_heads(key_head) {
@@ -153,7 +155,7 @@ impl Backward<'_> {
                 let [weights, dscores] = workspace
                     .blocks
                     .each_ref()
-                    .map(|block| Matrix::by_rows(block, [dims[0], visible], pitch));
+                    .map_items(|block| Matrix::by_rows(block, [dims[0], visible], pitch));
                 if let Some((mut grad, panels)) = query_grad {
                     panels.multiply(&mut grad, dscores, &Update::accumulating(keys.start > 0));
                 }
@@ -207,7 +209,8 @@ impl Backward<'_> {
             grad.fill(0.0);
             grad
         };
-        let mut key_grads = unit.for_keys.then(|| [1, 2].map(|which| cleared(key_head, which, &unit.keys)));
+        let mut key_grads =
+            unit.for_keys.then(|| [1, 2].map_items(|which| cleared(key_head, which, &unit.keys)));
         for head in self.query_heads(key_head) {
             let mut query_grad = unit.for_queries.then(|| cleared(head, 0, &unit.queries));
             for query in unit.queries.clone() {
@@ -247,7 +250,7 @@ impl Backward<'_> {
         let (out, dout) = (head.of(self.out, queries.clone()), head.of(self.dout, queries.clone()));
         let log_sums =
             &self.log_sums[(head.item * problem.heads + head.index) * problem.queries..][queries.clone()];
-        let [weights, grads] = blocks.each_mut().map(|block| &mut block[..]);
+        let [weights, grads] = blocks.each_mut().map_items(|block| &mut block[..]);
         with_simd!(|s| for (row, &log_sum) in log_sums.iter().enumerate() {
             let (weights, grads) =
                 (&mut weights[row * pitch..][..columns], &mut grads[row * pitch..][..columns]);

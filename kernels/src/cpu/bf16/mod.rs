@@ -15,6 +15,7 @@ use super::gemm::{Finish, Left, Matrix, Product, Target, products};
 use super::matmul::matrix;
 use super::simd::with_simd;
 use super::strided::{Repeats, map};
+use crate::items::MapItems;
 use crate::ops::matmul::{Epilogue, Kernels};
 use crate::{Array, Precision, Result};
 use std::ops::Range;
@@ -79,7 +80,7 @@ pub(super) fn matmul(out: &mut Array, a: &Array, b: &Array, epilogue: Epilogue<'
     let (count, rows, columns) = (a.dims()[0], a.dims()[1], b.dims()[2]);
     let Some(unit) = PairUnit::for_product(Precision::Bf16).filter(|_| rows.min(columns) >= LEAST_LINES)
     else {
-        let [a, b] = [a, b].map(|side| side.clone().into_factor(Precision::Bf16));
+        let [a, b] = [a, b].map_items(|side| side.clone().into_factor(Precision::Bf16));
         return Cpu.matmul(out, &a?, &b?, epilogue, Precision::F32);
     };
     let dims = [count * rows, columns];

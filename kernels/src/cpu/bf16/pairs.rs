@@ -4,6 +4,7 @@ use super::rounded_bits;
 use super::tile::{LANES, PairUnit, ROWS, VECTORS};
 use crate::cpu::gemm::{Matrix, Scratch, Target, Update, blocks, copy};
 use crate::cpu::simd::with_simd;
+use crate::items::from_fn;
 use std::ops::Range;
 
 /// The columns of a full panel.
@@ -87,7 +88,7 @@ impl<'a> Pairs<'a> {
         let [rows, pairs] = left.dims();
         with_simd!(|_s| for first in (0..rows).step_by(ROWS) {
             // A short strip repeats its last row.
-            let strip = std::array::from_fn(|i| left.row((first + i).min(rows - 1)));
+            let strip = from_fn(|i| left.row((first + i).min(rows - 1)));
             for (panel, own) in panel_columns(self.dims[1]).enumerate() {
                 let panel = &self.data[panel * self.panel_step..][..pairs * self.row_step];
                 let sums = self.unit.multiply(strip, panel, self.row_step / LANES, own.len().div_ceil(LANES));

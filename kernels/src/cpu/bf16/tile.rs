@@ -4,6 +4,7 @@
 
 use crate::Precision;
 use crate::cpu::simd::Level;
+use crate::items::from_fn;
 
 pub(super) const LANES: usize = 16;
 pub(super) const ROWS: usize = 6;
@@ -80,7 +81,7 @@ fn tile_with_avx512<const WIDTH: usize>(rows: [&[f32]; ROWS], panel: Panel<'_>) 
 fn add_pairs(sums: Vector, a: Vector, b: Vector) -> Vector {
     let upper = |pair: f32| f32::from_bits(pair.to_bits() & 0xFFFF_0000);
     let lower = |pair: f32| f32::from_bits(pair.to_bits() << 16);
-    std::array::from_fn(|i| sums[i] + upper(a[i]) * upper(b[i]) + lower(a[i]) * lower(b[i]))
+    from_fn(|i| sums[i] + upper(a[i]) * upper(b[i]) + lower(a[i]) * lower(b[i]))
 }
 
 #[inline(always)]

@@ -4,6 +4,7 @@ use crate::Result;
 use crate::cpu::gemm::{Finish, Matrix, Scratch, Target, copy, sum_parts};
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
 use crate::cpu::threads;
+use crate::items::MapItems;
 use crate::ops::conv::ConvShape;
 use std::ops::Range;
 
@@ -22,7 +23,7 @@ impl<'a> Links<'a> {
         [own, other]: [[usize; 2]; 2],
         link: fn(&ConvShape, usize, usize, usize) -> Option<usize>,
     ) -> Self {
-        let axes = [0, 1].map(|axis| {
+        let axes = [0, 1].map_items(|axis| {
             let taps =
                 |at| (0..shape.kernel[axis]).filter_map(move |tap| Some([tap, link(shape, axis, at, tap)?]));
             (0..own[axis]).map(|at| taps(at).collect()).collect()
@@ -56,7 +57,7 @@ impl<'a> Links<'a> {
                     for &[tap_x, other_x] in across {
                         let pixel = (image * self.other[0] + other_y) * self.other[1] + other_x;
                         starts[count] =
-                            [tap_y * shape.kernel[1] + tap_x, pixel].map(|at| at * shape.in_channels);
+                            [tap_y * shape.kernel[1] + tap_x, pixel].map_items(|at| at * shape.in_channels);
                         count += 1;
                     }
                 }

@@ -1,6 +1,7 @@
 //! How a product is divided among threads.
 
 use super::{TILE_ROWS, Tiling, share, threads_for};
+use crate::items::MapItems;
 use std::ops::Range;
 
 /// The number of parts along each axis. Threads share nothing, so each packs its own part of the right side.
@@ -52,7 +53,7 @@ impl Split {
 
     /// The rows, columns and depth of the first part.
     pub fn largest_part(&self) -> [usize; 3] {
-        self.part(0).map(|range| range.len())
+        self.part(0).map_items(|range| range.len())
     }
 
     fn part(&self, index: usize) -> [Range<usize>; 3] {

@@ -3,6 +3,7 @@
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
 use crate::cpu::sums::{RUN_LEN, row_sum, rows_to_join};
 use crate::cpu::types::Number;
+use crate::items::MapItems;
 use crate::{DType, Scalar};
 use bytemuck::Pod;
 
@@ -51,7 +52,9 @@ pub(super) fn step_along<F: Fold>(fold: &F, values: &[F::In], first: usize) -> F
 
 fn step_down<F: Fold>(fold: &F, states: &mut [F::State], slab: Slab<'_, F::In>) {
     for (row, position) in slab.values.chunks(slab.stride).zip(slab.first_row..) {
-        states.iter_mut().zip(row).for_each(|(state, &value)| *state = fold.step(*state, value, position));
+        for (state, &value) in states.iter_mut().zip(row) {
+            *state = fold.step(*state, value, position);
+        }
     }
 }
 
@@ -81,7 +84,7 @@ fn join_down<S: Simd, F: Fold<In = f32>>(
         let mut rest = run.get(stride..).unwrap_or_default();
         // Four rows at once, so that the partial results pass through memory less often.
         while rest.len() >= 3 * stride + width {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|row| &rest[row * stride..][..partial.len()]);
+            let [a, b, c, d] = [0, 1, 2, 3].map_items(|row| &rest[row * stride..][..partial.len()]);
             for_lanes!(s, partial.len(), |at, n| {
                 let four =
                     join(join(s.get(a, at, n), s.get(b, at, n)), join(s.get(c, at, n), s.get(d, at, n)));

@@ -91,9 +91,13 @@ fn reduce<F: Fold>(out: &mut Array, x: &Array, fold: &F) {
         return threads::for_elements(out, 1, len + 8, |rows, out| {
             let rows = out.iter_mut().zip(x[rows.start * len..].chunks_exact(len));
             if len < FEW {
-                rows.for_each(|(out, row)| *out = fold.finish(step_along(fold, row, 0)));
+                for (out, row) in rows {
+                    *out = fold.finish(step_along(fold, row, 0));
+                }
             } else {
-                rows.for_each(|(out, row)| *out = fold.finish(fold.row(row, 0)));
+                for (out, row) in rows {
+                    *out = fold.finish(fold.row(row, 0));
+                }
             }
         });
     }
@@ -121,9 +125,13 @@ fn reduce<F: Fold>(out: &mut Array, x: &Array, fold: &F) {
     });
     let (merged, later) = states.split_at_mut(columns);
     for later in later.chunks_exact(columns) {
-        merged.iter_mut().zip(later).for_each(|(state, &later)| *state = fold.merge(*state, later));
+        for (state, &later) in merged.iter_mut().zip(later) {
+            *state = fold.merge(*state, later);
+        }
     }
-    out.iter_mut().zip(merged).for_each(|(out, state)| *out = fold.finish(*state));
+    for (out, state) in out.iter_mut().zip(merged) {
+        *out = fold.finish(*state);
+    }
 }
 
 fn scan<F: Fold>(out: &mut Array, x: &Array, fold: &F) {
@@ -153,13 +161,20 @@ fn scan<F: Fold>(out: &mut Array, x: &Array, fold: &F) {
 }
 
 fn argsort<T: Number>(out: &mut [u32], x: &[T], len: usize, descending: bool) {
-    let ascending = |a: T, b: T| a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
+    let flip = if descending { u64::MAX } else { 0 };
     threads::for_rows([out], x.len() / len, 64 * len, |rows, [out]| {
         let mut entries = Vec::with_capacity(len);
         for (out, row) in out.chunks_exact_mut(len).zip(x[rows.start * len..].chunks_exact(len)) {
-            entries.extend(row.iter().copied().zip(0u32..=u32::MAX));
-            entries.sort_by(|a, b| if descending { ascending(b.0, a.0) } else { ascending(a.0, b.0) });
-            out.iter_mut().zip(entries.drain(..)).for_each(|(out, (_, position))| *out = position);
+            entries.extend(row.iter().map(|value| value.sort_key() ^ flip).zip(0..=u32::MAX));
+            write_order(out, &mut entries);
         }
     });
+}
+
+/// Empties `entries`, and writes their positions in the order of their keys. One sort thus serves every type.
+fn write_order(out: &mut [u32], entries: &mut Vec<(u64, u32)>) {
+    entries.sort_by_key(|&(key, _)| key);
+    for (out, (_, position)) in out.iter_mut().zip(entries.drain(..)) {
+        *out = position;
+    }
 }

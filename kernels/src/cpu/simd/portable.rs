@@ -1,6 +1,7 @@
 //! Plain arrays, which the compiler vectorises as far as the target allows.
 
 use super::Simd;
+use crate::items::from_fn;
 use std::ops::{Add, Div, Mul, Sub};
 
 /// The feature gives this level the geometry of AVX-512, so that every machine can test that. It is no default,
@@ -21,7 +22,7 @@ macro_rules! lanewise {
     ($(fn $name:ident($($argument:ident),+) $body:block)+) => {$(
         #[inline]
         fn $name(self, $($argument: Vector),+) -> Vector {
-            Vector(std::array::from_fn(|i| {
+            Vector(from_fn(|i| {
                 $(let $argument = $argument.0[i];)+
                 $body
             }))
@@ -35,7 +36,7 @@ macro_rules! lanewise_operators {
             type Output = Self;
             #[inline]
             fn $method(self, other: Self) -> Self {
-                Self(std::array::from_fn(|i| self.0[i].$method(other.0[i])))
+                Self(from_fn(|i| self.0[i].$method(other.0[i])))
             }
         }
     )+};

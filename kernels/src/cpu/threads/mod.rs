@@ -8,6 +8,7 @@ mod team;
 #[cfg(test)]
 mod width;
 
+use crate::items::MapItems;
 use denormals::Flushed;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -23,7 +24,7 @@ pub(crate) const LINE: usize = 64;
 
 /// How many threads share a kernel, the caller included.
 pub(crate) fn count() -> usize {
-    rayon::current_num_threads()
+    rayon_core::current_num_threads()
 }
 
 /// How many threads share each CPU kernel that this thread calls. Results are bit-identical only for the same count.
@@ -82,11 +83,11 @@ pub(crate) fn for_rows<T: Send, const N: usize>(
     cost: usize,
     task: impl Fn(Range<usize>, [&mut [T]; N]) + Sync,
 ) {
-    let outputs = outputs.map(|output| (output.len() / rows.max(1), Shared::new(output)));
+    let outputs = outputs.map_items(|output| (output.len() / rows.max(1), Shared::new(output)));
     for_ranges(rows, cost, |rows| {
         // SAFETY: no two tasks have a row in common.
-        let own =
-            outputs.map(|(width, output)| unsafe { output.slice(rows.start * width..rows.end * width) });
+        let own = outputs
+            .map_items(|(width, output)| unsafe { output.slice(rows.start * width..rows.end * width) });
         task(rows, own);
     });
 }

@@ -89,7 +89,7 @@ impl Team {
             if !worker.occupied.load(SeqCst) {
                 worker.occupied.store(true, Relaxed);
                 let team = Arc::clone(self);
-                rayon::spawn(move || team.help(index));
+                rayon_core::spawn(move || team.help(index));
             }
         }
         self.work(&job, 0);

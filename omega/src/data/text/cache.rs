@@ -16,6 +16,7 @@ use twox_hash::XxHash64;
 use super::corpus::Store;
 use super::{Corpus, Texts, Tokenizer};
 use crate::io::atomic::replace;
+use crate::sort::DynSort;
 use crate::{Error, Result};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"OMEGAIDS");
@@ -119,7 +120,7 @@ impl TokenCache {
         };
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let mut files: Vec<_> = entries.filter_map(|entry| own(entry.path())).collect();
-        files.sort_unstable();
+        files.dyn_sort_by(Ord::cmp);
         files.into_iter().map(|(_, path, size)| (path, size)).collect()
     }
 }

@@ -3,6 +3,7 @@
 use super::marks::{Frame, Mark, Regions};
 use super::{Plot, Series};
 use crate::report::svg::{FAINT, Font, MUTED, Svg, colour, fitted, text_width, through};
+use crate::sort::DynSort;
 
 const WIDE: [f64; 2] = [640.0, 360.0];
 /// Classes lie in a plane whose directions are alike.
@@ -36,7 +37,7 @@ pub(super) fn draw(plot: &Plot) -> String {
     }
     let mut marks: Vec<_> =
         entries.iter().flat_map(|entry| entry.marks.iter().map(move |mark| (mark, &entry.colour))).collect();
-    marks.sort_by_key(|(mark, _)| mark.rank());
+    marks.dyn_sort_by_key(|(mark, _)| mark.rank());
     for (mark, colour) in marks {
         mark.draw(&mut svg, &frame, colour, plot.window);
     }

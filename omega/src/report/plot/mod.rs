@@ -14,6 +14,7 @@ use crate::error::OrPanic;
 use crate::io::write_file;
 use crate::shape::Extent;
 use crate::shape::sealed::Seal;
+use crate::sort::DynSort;
 use crate::{Batch, Const, DynTensor, Result, Tensor};
 
 /// A number that can be plotted.
@@ -213,7 +214,7 @@ impl Plot {
         assert!(rows == count, "classes: there are {rows} points, but {count} labels");
         let (points, labels) = (points.to_vec::<f32>(), labels.to_vec::<u32>());
         let mut dots: Vec<_> = labels.into_iter().zip(points.as_chunks::<2>().0).collect();
-        dots.sort_by_key(|&(label, _)| label);
+        dots.dyn_sort_by_key(|&(label, _)| label);
         for class in dots.chunk_by(|a, b| a.0 == b.0) {
             let places = class.iter().map(|(_, point)| point.place()).collect();
             self.marks.push((Series::Class(class[0].0), Mark::Dots(places)));

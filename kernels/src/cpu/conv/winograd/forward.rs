@@ -17,6 +17,7 @@ use crate::cpu::gemm::{
     try_run,
 };
 use crate::cpu::threads;
+use crate::items::{MapItems, from_fn};
 use crate::ops::conv::ConvShape;
 use crate::{Array, Result};
 use std::ops::Range;
@@ -37,7 +38,7 @@ pub(crate) fn forward(
 ) -> Result<()> {
     let padding = shape.window.padding.map(|padding| padding as isize);
     let images = Images { values: x, size: shape.input, channels: shape.in_channels, padding };
-    let taps = std::array::from_fn(|tap| tap_weights(weight.host(), tap, shape).transposed());
+    let taps = from_fn(|tap| tap_weights(weight.host(), tap, shape).transposed());
     let pass = Pass::new(y, shape.batch, shape.output, images, taps, *finish);
     pass.run(Some(weight))?;
     if pass.outputs.non_finite.was_met() {
@@ -50,7 +51,7 @@ pub(crate) fn forward(
 pub(crate) fn input_grad(dx: &mut [f32], dy: &[f32], weight: &[f32], shape: &ConvShape) -> Result<()> {
     let padding = shape.window.padding.map(|padding| 2 - padding as isize);
     let images = Images { values: dy, size: shape.output, channels: shape.out_channels, padding };
-    let taps = std::array::from_fn(|tap| tap_weights(weight, 8 - tap, shape));
+    let taps = from_fn(|tap| tap_weights(weight, 8 - tap, shape));
     let pass = Pass::new(dx, shape.batch, shape.input, images, taps, Finish::default());
     pass.run(None)?;
     if pass.outputs.non_finite.was_met() { direct::input_grad(dx, dy, weight, shape) } else { Ok(()) }
@@ -149,7 +150,7 @@ impl<'a> Pass<'a> {
     fn block(&self, channels: Range<usize>, chunk: usize) -> (Planes, [Matrix<'a>; 9]) {
         let terms = chunk * KERNEL_BLOCK[0]..self.taps[0].dims()[0].min((chunk + 1) * KERNEL_BLOCK[0]);
         let planes = Planes::panelled([terms.len(), channels.len()]);
-        (planes, self.taps.map(|tap| tap.block(terms.clone(), channels.clone())))
+        (planes, self.taps.map_items(|tap| tap.block(terms.clone(), channels.clone())))
     }
 
     /// Each task takes its own tiles through all three steps.

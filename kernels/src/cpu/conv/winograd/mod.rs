@@ -15,6 +15,7 @@ mod weight_grad;
 pub(super) use forward::{forward, input_grad};
 pub(super) use weight_grad::weight_grad;
 
+use crate::items::MapItems;
 use crate::ops::conv::ConvShape;
 
 /// The outputs along each side of a tile.
@@ -55,7 +56,7 @@ struct Tiles {
 
 impl Tiles {
     fn covering(batch: usize, size: [usize; 2]) -> Self {
-        Self { batch, grid: size.map(|len| len.div_ceil(TILE)) }
+        Self { batch, grid: size.map_items(|len| len.div_ceil(TILE)) }
     }
 
     fn count(&self) -> usize {

@@ -8,6 +8,7 @@ use crate::cpu::finite::{FiniteCheck, NonFinite};
 use crate::cpu::gemm::{Finish, LINE, Matrix, Scratch, Target, copy, prefetch, try_run};
 use crate::cpu::simd::{Simd, for_lanes, with_simd};
 use crate::cpu::threads::{self, Shared};
+use crate::items::{MapItems, from_fn};
 use std::hint::black_box;
 use std::ops::Range;
 
@@ -216,13 +217,12 @@ unsafe fn transform_taps(
     let (next, shape) = match next {
         Next::Rows(taps) => {
             let [rows, columns] = taps[0].dims();
-            let next = taps.map(|tap| tap.address(rows, chunk * planes.chunk));
+            let next = taps.map_items(|tap| tap.address(rows, chunk * planes.chunk));
             (next, taps[0].block(0..rows, planes.columns_of(chunk, columns)))
         }
-        Next::Gathered => (
-            std::array::from_fn(|tap| from.wrapping_add((9 + tap) * step)),
-            Matrix::by_rows(taps, [1, len], len),
-        ),
+        Next::Gathered => {
+            (from_fn(|tap| from.wrapping_add((9 + tap) * step)), Matrix::by_rows(taps, [1, len], len))
+        }
     };
     let mut lines = shape.line_offsets();
     with_simd!(|s| for at in (0..len).step_by(s.lanes()) {

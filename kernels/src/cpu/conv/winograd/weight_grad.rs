@@ -10,6 +10,7 @@ use crate::cpu::gemm::{
     Finish, Scratch, Target, Tiling, Update, blocks, multiply, share, sum_parts, threads_for, try_run,
 };
 use crate::cpu::threads::Shared;
+use crate::items::MapItems;
 use crate::ops::conv::ConvShape;
 use std::ops::Range;
 
@@ -20,7 +21,7 @@ const ROUND: usize = 128;
 const BLOCK_COLUMNS: usize = 64;
 
 pub(crate) fn weight_grad(dweight: &mut [f32], x: &[f32], dy: &[f32], shape: &ConvShape) -> Result<()> {
-    let padding = shape.window.padding.map(|padding| padding as isize);
+    let padding = shape.window.padding.map_items(|padding| padding as isize);
     let x = Images { values: x, size: shape.input, channels: shape.in_channels, padding };
     let dy = Images { values: dy, size: shape.output, channels: shape.out_channels, padding: [0; 2] };
     let (tiles, len) = (Tiles::covering(shape.batch, shape.output), dweight.len());

@@ -10,6 +10,7 @@ use super::{Encode, Missing, Preprocessing, Preprocessor, Task};
 use crate::Result;
 use crate::data::table::words::{counted, folded, shown};
 use crate::data::table::{Column, Kind, Table};
+use crate::sort::DynSort;
 
 /// A target of whole numbers with more different values than this is a quantity.
 const MOST_CLASSES: usize = 20;
@@ -268,12 +269,12 @@ impl Fitter<'_> {
         let mut all: Vec<_> = found.into_values().collect();
         if column.kind() != Kind::Text {
             let value = |category: &Category| column.cell(category.first_row).float().unwrap_or(0.0);
-            all.sort_by(|a, b| value(a).total_cmp(&value(b)).then_with(|| a.label.cmp(&b.label)));
+            all.dyn_sort_by(|a, b| value(a).total_cmp(&value(b)).then_with(|| a.label.cmp(&b.label)));
             return Ok(all);
         }
         if self.options.merges_spellings != Some(false) {
             // The commonest spelling comes first, and names the rest.
-            all.sort_by_key(|category| (std::cmp::Reverse(category.count), category.first_row));
+            all.dyn_sort_by_key(|category| (std::cmp::Reverse(category.count), category.first_row));
             let (mut usual, mut clash) = (BTreeMap::new(), None);
             for index in 0..all.len() {
                 let first = *usual.entry(folded(&all[index].label)).or_insert(index);
@@ -297,7 +298,7 @@ impl Fitter<'_> {
             }
             all.retain(|category| category.count > 0);
         }
-        all.sort_by(|a, b| a.label.cmp(&b.label));
+        all.dyn_sort_by(|a, b| a.label.cmp(&b.label));
         Ok(all)
     }
 }
