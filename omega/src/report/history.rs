@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+#[cfg(feature = "plots")]
 use super::Plot;
 use crate::io::atomic;
 use crate::io::text::printable;
-#[cfg(feature = "plots")]
 use crate::sort::DynSort;
 use crate::{DType, DynTensor, Error, Result};
 
