@@ -121,9 +121,9 @@ def sampling() -> Values:
 def main() -> None:
     torch.manual_seed(0)
     common: dict[str, Any] = {"vocab_size": VOCAB, "bos_token_id": 1, "eos_token_id": 2}
-    gpt2 = common | {"n_positions": CONTEXT, "n_embd": 8, "n_head": 2, "n_layer": 2}
+    gpt2: dict[str, Any] = common | {"n_positions": CONTEXT, "n_embd": 8, "n_head": 2, "n_layer": 2}
     gpt2_options = {"tie_word_embeddings": False, "activation_function": "relu", "layer_norm_epsilon": 0.01}
-    llama = common | {
+    llama: dict[str, Any] = common | {
         "max_position_embeddings": CONTEXT,
         "hidden_size": 16,
         "intermediate_size": 10,
@@ -166,9 +166,10 @@ def main() -> None:
     values |= lora() | bert("bert", 8, 12, 2, 2, 2) | sampling()
 
     # Sizes that follow no usual ratio. Llama's heads are twice as wide together as the model.
-    gpt2_odd = hf.GPT2Config(**gpt2 | {"n_embd": 9, "n_head": 3, "n_layer": 3, "n_inner": 5})
-    llama_sizes = {"hidden_size": 12, "intermediate_size": 7, "num_hidden_layers": 3}
-    llama_heads = {"num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 4}
+    gpt2_sizes: dict[str, Any] = {"n_embd": 9, "n_head": 3, "n_layer": 3, "n_inner": 5}
+    gpt2_odd = hf.GPT2Config(**gpt2 | gpt2_sizes)
+    llama_sizes: dict[str, Any] = {"hidden_size": 12, "intermediate_size": 7, "num_hidden_layers": 3}
+    llama_heads: dict[str, Any] = {"num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 4}
     llama_odd = hf.LlamaConfig(**llama | llama_sizes | llama_heads, attention_bias=True)
     values |= causal("gpt2_odd", stored("gpt2_odd", hf.GPT2LMHeadModel(gpt2_odd), torch.float16))
     values |= causal("llama_odd", stored("llama_odd", hf.LlamaForCausalLM(llama_odd), torch.bfloat16))
