@@ -140,11 +140,11 @@ pub(crate) fn refuse(error: Error) -> ! {
         panic!("{error}");
     }
     let caller = Location::caller();
+    // Only a line of the user's helps. A function that was passed as a value is called from the standard library.
+    let is_library =
+        ["/rustc/", file!().trim_end_matches("error.rs")].iter().any(|root| caller.file().starts_with(root));
     let error = match error {
-        // A function that was passed as a value is called from the standard library.
-        Error::Invalid(text) if !caller.file().starts_with("/rustc/") => {
-            Error::Invalid(format!("{text}, at {caller}"))
-        }
+        Error::Invalid(text) if !is_library => Error::Invalid(format!("{text}, at {caller}")),
         other => other,
     };
     // Unlike a panic, this prints nothing.

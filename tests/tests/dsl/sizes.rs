@@ -26,7 +26,7 @@ network! {
 #[track_caller]
 fn assert_refused<M: Module>(mut init: Init, problem: &str) {
     let message = init.build::<M>().map(drop).unwrap_err().to_string();
-    assert!(message.contains(problem), "{message}");
+    assert!(message.contains(problem) && !message.contains("omega/src"), "{message}");
 }
 
 #[test]
