@@ -35,7 +35,7 @@ pub trait Annotation: Clone + Send + Sync + 'static {
         None
     }
 
-    /// Adds the labels to `into`. See [`Dataset::fingerprint`].
+    /// Adds the labels to `into`. See [`Dataset::fingerprint`](crate::data::Dataset::fingerprint).
     fn fingerprint(&self, into: &mut Fingerprint) {
         let _ = into;
     }
