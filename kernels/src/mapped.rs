@@ -6,8 +6,7 @@ use std::ops::{Deref, Range};
 
 /// The bytes of a file, which the system loads as they are read and may drop again.
 ///
-/// omega replaces its files by renaming, which leaves an open map as it was. Another program must not cut or
-/// overwrite the file in place while it is mapped, so what stays mapped for long should be a nameless copy.
+/// The file must not be cut or overwritten while it is mapped, so omega maps only nameless copies.
 #[derive(Debug)]
 pub struct Mapped(memmap2::Mmap);
 

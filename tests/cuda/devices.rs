@@ -3,6 +3,7 @@
 mod generators;
 mod locators;
 mod replicas;
+mod storage_forms;
 
 use omega::prelude::*;
 use omega::{Key, Precision, StepGraph};

@@ -170,7 +170,8 @@ impl Task for Job<'_> {
             files.save(&model, out)?;
         }
         let trained = model.named_params().into_iter().filter(|(_, param)| !param.is_frozen());
-        report["trained_params"] = trained.map(|(_, param)| param.value().len()).sum::<usize>().into();
+        report["trained_params"] =
+            trained.map(|(_, param)| param.dims().iter().product::<usize>()).sum::<usize>().into();
         report["losses"] = history.series("loss").iter().map(|&(_, loss)| loss).collect();
         report["val_loss"] = history.last("val_loss").into();
 

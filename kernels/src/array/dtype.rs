@@ -1,6 +1,6 @@
 //! Element types, as values and as Rust types.
 
-use super::bf16;
+use super::{bf16, f16};
 use crate::{Error, Result};
 use std::fmt;
 
@@ -22,6 +22,8 @@ pub enum DType {
     U8,
     /// One byte that is 0 or 1.
     Bool,
+    /// IEEE 754's half precision, in which files may hold weights. `cast` it to read its values.
+    F16,
 }
 
 impl DType {
@@ -30,7 +32,7 @@ impl DType {
         match self {
             Self::F64 | Self::I64 => 8,
             Self::F32 | Self::U32 => 4,
-            Self::Bf16 => 2,
+            Self::Bf16 | Self::F16 => 2,
             Self::U8 | Self::Bool => 1,
         }
     }
@@ -41,6 +43,7 @@ impl DType {
             Self::F32 => "f32",
             Self::F64 => "f64",
             Self::Bf16 => "bf16",
+            Self::F16 => "f16",
             Self::U32 => "u32",
             Self::I64 => "i64",
             Self::U8 => "u8",
@@ -50,7 +53,12 @@ impl DType {
 
     /// Whether values of this type can have gradients.
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64 | Self::Bf16)
+        matches!(self, Self::F32 | Self::F64) || self.is_half()
+    }
+
+    /// Whether it is a float of 16 bits, whose arithmetic runs in `f32`.
+    pub const fn is_half(self) -> bool {
+        matches!(self, Self::Bf16 | Self::F16)
     }
 
     /// Whether `value`, less its fraction, is in the range of an integer type. Any other type takes all values.
@@ -90,7 +98,7 @@ impl DType {
     /// The type that arithmetic on this one runs in. Back ends compute in these three only.
     pub(crate) const fn widened(self) -> Self {
         match self {
-            Self::F32 | Self::Bf16 => Self::F32,
+            Self::F32 | Self::Bf16 | Self::F16 => Self::F32,
             Self::F64 => Self::F64,
             Self::U32 | Self::I64 | Self::U8 | Self::Bool => Self::I64,
         }
@@ -195,3 +203,4 @@ element!(bool as u8, Bool, Int, |byte| byte != 0, |x| x != 0.0, |n| n != 0);
 element!(bf16 as u16, Bf16, Float, bf16::from_bits, |x| bf16::from_f32(x as f32), |n| bf16::from_f32(
     n as f32
 ));
+element!(f16 as u16, F16, Float, f16::from_bits, |x| f16::from_f32(x as f32), |n| f16::from_f32(n as f32));

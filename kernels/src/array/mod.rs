@@ -1,12 +1,12 @@
 //! A strided view of shared storage.
 
-mod bfloat;
 mod dtype;
+mod half;
 mod layout;
 mod views;
 
-pub use bfloat::bf16;
 pub use dtype::{DType, Element, Scalar};
+pub use half::{bf16, f16};
 pub use layout::Dims;
 pub(crate) use layout::{Layout, Walk};
 

@@ -4,7 +4,7 @@
 use super::Cpu;
 use super::bf16::{PackedRight, PairUnit, as_factors};
 use super::gemm::{
-    Blocks, Finish, Matrix, PanelLayout, Scratch, TILE_ROWS, Target, Tiling, Update, blocks,
+    Blocks, Finish, Matrix, PanelLayout, Right, Scratch, TILE_ROWS, Target, Tiling, Update, blocks,
     multiply_by_dots, prefetch, share, suits_dots, threads_for, try_run,
 };
 use super::simd::{Math, Simd, for_lanes, with_simd};
@@ -183,7 +183,7 @@ impl Kernels for Cpu {
 
         // A single step of a few rows, as in sampling, would not pay for packing.
         let hidden_rows = Matrix::by_rows(initial, [batch, units], units);
-        let is_brief = steps == 1 && suits_dots(hidden_rows, sequence.weights(0, 0, false));
+        let is_brief = steps == 1 && suits_dots(hidden_rows, Right::F32(sequence.weights(0, 0, false)));
         let packed = (!is_brief).then(|| sequence.pack(false)).transpose()?;
         let gates = Target::packed(gates.host_mut(), projected.dims());
         let stacks = [hidden, cell].map_items(Shared::new);
@@ -215,7 +215,11 @@ impl Kernels for Cpu {
                             let update = Update { finish, ..Update::default() };
                             sequence.panels(packed, &cells, gate).multiply(&mut sums, left, &update);
                         } else {
-                            multiply_by_dots(&mut sums, left, sequence.weights(cells.block, gate, false));
+                            multiply_by_dots(
+                                &mut sums,
+                                left,
+                                Right::F32(sequence.weights(cells.block, gate, false)),
+                            );
                             finish.apply(&mut sums, None);
                         }
                         sums

@@ -1,6 +1,8 @@
 //! Matrix products of arrays.
 
-use super::gemm::{Finish, Matrix, Product, Target, blocks, multiply_streamed, products, suits_streaming};
+use super::gemm::{
+    Finish, Matrix, Product, Right, Target, blocks, multiply_streamed, products, suits_streaming,
+};
 use super::simd::with_simd;
 use super::{Cpu, threads};
 use crate::ops::matmul::{Epilogue, Kernels};
@@ -24,11 +26,14 @@ impl Kernels for Cpu {
         }
         let (count, rows) = (a.dims()[0], a.dims()[1]);
         let dims = [count * rows, b.dims()[2]];
-        let product =
-            |index| Product { left: matrix(a, index), right: matrix(b, index), corner: [index * rows, 0] };
+        let product = |index| Product {
+            left: Matrix::of(a, index),
+            right: Right::of(b, index),
+            corner: [index * rows, 0],
+        };
         let (mut target, finish) = (Target::packed(out.host_mut(), dims), Finish::new(epilogue, dims));
-        if count == 1 && suits_streaming(matrix(a, 0), matrix(b, 0)) {
-            multiply_streamed(&mut target, matrix(a, 0), (matrix(b, 0), b), &finish);
+        if count == 1 && suits_streaming(Matrix::of(a, 0), Right::of(b, 0)) {
+            multiply_streamed(&mut target, Matrix::of(a, 0), Right::of(b, 0), &finish);
             return Ok(());
         }
         // SAFETY: each product has its own rows.
@@ -44,11 +49,6 @@ impl Kernels for Cpu {
         });
         Ok(())
     }
-}
-
-pub(super) fn matrix(batch: &Array, index: usize) -> Matrix<'_> {
-    let (dims, strides) = (batch.dims(), batch.strides());
-    Matrix::new(&batch.host()[index * strides[0]..], [dims[1], dims[2]], [strides[1], strides[2]])
 }
 
 /// A plain loop over blocks of `b`, which the compiler vectorises.

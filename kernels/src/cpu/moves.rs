@@ -1,12 +1,13 @@
 //! Copies, conversions, fills and sums in place.
 
+use super::simd::{Stored, widen, with_simd};
 use super::strided::read_run;
 use super::threads::{self, LINE, Shared};
 use super::types::{Number, by_number, by_size, by_type, scalar_bits};
 use super::{Cpu, transpose};
 use crate::array::Walk;
 use crate::ops::moves::Kernels;
-use crate::{Array, DType, Element, Result, Scalar};
+use crate::{Array, DType, Element, Result, Scalar, bf16, f16};
 use bytemuck::Pod;
 use std::borrow::Cow;
 
@@ -120,7 +121,8 @@ fn convert(out: &mut Array, source: &Array) -> Result<()> {
         Cow::Owned(source.packed_in(&order)?)
     };
     let kernel: fn(&mut [u8], &[u8]) = match (source.dtype, out.dtype) {
-        (DType::Bf16, DType::F32) => widen_bf16,
+        (DType::Bf16, DType::F32) => widen_bytes::<bf16>,
+        (DType::F16, DType::F32) => widen_bytes::<f16>,
         (from, to) => by_type!(from, |From| by_type!(to, |To| convert_slice::<From, To>)),
     };
     let (from_size, to_size, bytes) = (source.dtype.size(), out.dtype.size(), source.host_bytes());
@@ -149,7 +151,7 @@ fn convert_slice<From: Element, To: Element>(out: &mut [u8], source: &[u8]) {
 }
 
 /// The general way, through `f64`, would branch on every element.
-fn widen_bf16(out: &mut [u8], source: &[u8]) {
-    let (out, source) = (bytemuck::cast_slice_mut::<u8, u32>(out), bytemuck::cast_slice::<u8, u16>(source));
-    out.iter_mut().zip(source).for_each(|(out, &bits)| *out = u32::from(bits) << 16);
+fn widen_bytes<T: Stored>(out: &mut [u8], source: &[u8]) {
+    let (out, source) = (bytemuck::cast_slice_mut(out), bytemuck::cast_slice::<u8, T>(source));
+    with_simd!(|s| widen(s, out, source));
 }

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 /// Evaluates `body` with `T` as the Rust type of `dtype`.
 macro_rules! by_type {
     ($dtype:expr, |$T:ident| $body:expr) => {
-        $crate::cpu::types::by_type!($dtype, $T, $body, F32 => f32, F64 => f64, Bf16 => $crate::bf16, U32 => u32, I64 => i64, U8 => u8, Bool => bool)
+        $crate::cpu::types::by_type!($dtype, $T, $body, F32 => f32, F64 => f64, Bf16 => $crate::bf16, F16 => $crate::f16, U32 => u32, I64 => i64, U8 => u8, Bool => bool)
     };
     ($dtype:expr, $T:ident, $body:expr, $($($variant:ident)|+ => $type:ty),+) => {
         match $dtype {
@@ -22,7 +22,7 @@ pub(super) use by_type;
 /// Evaluates `body` with `T` as an integer of the size of `dtype`, for code that only moves elements.
 macro_rules! by_size {
     ($dtype:expr, |$T:ident| $body:expr) => {
-        $crate::cpu::types::by_type!($dtype, $T, $body, F64 | I64 => u64, F32 | U32 => u32, Bf16 => u16, U8 | Bool => u8)
+        $crate::cpu::types::by_type!($dtype, $T, $body, F64 | I64 => u64, F32 | U32 => u32, Bf16 | F16 => u16, U8 | Bool => u8)
     };
 }
 pub(super) use by_size;
@@ -30,7 +30,7 @@ pub(super) use by_size;
 /// Evaluates `body` with `T` as the [`Number`] that `dtype` is computed in.
 macro_rules! by_number {
     ($dtype:expr, |$T:ident| $body:expr) => {
-        $crate::cpu::types::by_type!($dtype, $T, $body, F32 | Bf16 => f32, F64 => f64, I64 | U32 | U8 | Bool => i64)
+        $crate::cpu::types::by_type!($dtype, $T, $body, F32 | Bf16 | F16 => f32, F64 => f64, I64 | U32 | U8 | Bool => i64)
     };
 }
 pub(super) use by_number;

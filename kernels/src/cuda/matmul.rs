@@ -1,14 +1,22 @@
 //! Matrix products. Small ones take one kernel of omega's, epilogue and all. Others go to cuBLAS, which adds
-//! a bias and a residual on the way out.
+//! a bias and a residual in its epilogue. A weight of 16 bits is read as it is for a few rows, and widened to a
+//! temporary for more.
 
 use super::reduce::folded_dims;
-use super::{Argument, Gemm, Gpu, Grid, Kernel, Matrices, Plain, Ptr, Source, source, width};
+use super::{Argument, Define, Gemm, Gpu, Grid, Kernel, Matrices, Plain, Ptr, Source, source, width};
 use crate::ops::matmul::{Epilogue, Kernels};
 use crate::{Array, DType, Precision, Result};
 
 static SOURCE: Source = source!("matmul.cu");
 static FINISH: Kernel = Kernel::new(&SOURCE, "finish");
 static SMALL_PRODUCT: Kernel = Kernel::new(&SOURCE, "small_product");
+
+static WEIGHTS: Source = source!("weights.cu", "half.cuh");
+static ROWS_BY_WEIGHT: Kernel = Kernel::new(&WEIGHTS, "rows_by_weight");
+
+/// As in `weights.cu`.
+const MOST_ROWS: usize = 4;
+const WARP: usize = 32;
 
 const TILE: usize = 16;
 
@@ -63,6 +71,12 @@ impl Kernels for Gpu {
         precision: Precision,
     ) -> Result<()> {
         let ([batch, m, n], k) = (folded_dims(out), a.dims()[2]);
+        if b.dtype.is_half() {
+            if batch == 1 && m <= MOST_ROWS && a.strides()[2] == 1 && b.strides()[1] == 1 {
+                return self.rows_by_weight(out, a, b, epilogue);
+            }
+            return self.matmul(out, a, &b.cast(DType::F32)?, epilogue, precision);
+        }
         let tiles = batch * m.div_ceil(TILE) * n.div_ceil(TILE);
         let is_small = k <= SMALL_TERMS && tiles <= SMALL_TILES_PER_MULTIPROCESSOR * self.multiprocessors;
         if is_small && out.dtype == DType::F32 {
@@ -84,6 +98,24 @@ impl Kernels for Gpu {
 }
 
 impl Gpu {
+    /// The rows of `a` and the columns of `weight` are packed.
+    fn rows_by_weight(
+        &self,
+        out: &mut Array,
+        a: &Array,
+        weight: &Array,
+        epilogue: Epilogue<'_>,
+    ) -> Result<()> {
+        let ([_, rows, columns], terms) = (folded_dims(out), a.dims()[2]);
+        let (a_pitch, pitch) = (a.strides()[1], weight.strides()[2]);
+        let is_wide = [terms, a_pitch, pitch].iter().all(|len| len.is_multiple_of(8))
+            && [a, weight].iter().all(|side| side.ptr().is_aligned(16));
+        let defines = [Define::element(weight.dtype), Define::Number("WIDTH", if is_wide { 8 } else { 1 })];
+        let arguments = (&*out, a, a_pitch, weight, pitch, rows as u32, columns, terms);
+        self.launch_with(&ROWS_BY_WEIGHT, &defines, Grid::covering(columns * WARP), arguments)?;
+        if epilogue.is_empty() { Ok(()) } else { self.finish(out, &out.clone(), columns, epilogue) }
+    }
+
     /// `product` fills all of packed `out`.
     pub(super) fn gemm_with_epilogue(
         &self,

@@ -12,7 +12,7 @@ static COPY: Kernel = Kernel::new(&MOVES, "copy");
 static TRANSPOSE: Kernel = Kernel::new(&MOVES, "transpose");
 pub(super) static CHOOSE: Kernel = Kernel::new(&MOVES, "choose");
 
-static CONVERSIONS: Source = source!("convert.cu", "walk.cuh");
+static CONVERSIONS: Source = source!("convert.cu", "half.cuh", "walk.cuh");
 static CONVERT: Kernel = Kernel::new(&CONVERSIONS, "convert");
 
 const TILE: usize = 32;

@@ -3,7 +3,7 @@
 use super::{Define, Grid, Plain, Ptr};
 use crate::array::Walk as Axes;
 use crate::ops::elementwise::Operand as Given;
-use crate::{Array, DType, Element, Result, Scalar, bf16};
+use crate::{Array, DType, Element, Result, Scalar, bf16, f16};
 
 const MOST_AXES: usize = 6;
 
@@ -166,6 +166,7 @@ fn bits(value: Scalar, dtype: DType) -> u64 {
         DType::F32 => f32::from_scalar(value).to_bits().into(),
         DType::F64 => f64::from_scalar(value).to_bits(),
         DType::Bf16 => bf16::from_scalar(value).to_bits().into(),
+        DType::F16 => f16::from_scalar(value).to_bits().into(),
         DType::U32 => u32::from_scalar(value).into(),
         DType::I64 => i64::from_scalar(value) as u64,
         DType::U8 => u8::from_scalar(value).into(),

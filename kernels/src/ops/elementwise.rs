@@ -103,7 +103,7 @@ fn typed_operand<'a>(a: Operand<'a>, b: Operand<'a>) -> Result<&'a Array> {
 /// Applies `function` to each element.
 pub fn unary(function: Unary, x: &Array) -> Result<Array> {
     ensure!(x.dtype.is_float(), "the input must hold a float type, not {}", x.dtype);
-    let wide = if x.dtype == DType::Bf16 { Cow::Owned(x.cast(DType::F32)?) } else { Cow::Borrowed(x) };
+    let wide = if x.dtype.is_half() { Cow::Owned(x.cast(DType::F32)?) } else { Cow::Borrowed(x) };
     let mut out = wide.allocate_alike()?;
     if !out.is_empty() {
         on!(x.device()).unary(&mut out, function, &wide)?;

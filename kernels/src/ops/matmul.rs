@@ -1,7 +1,7 @@
-//! Matrix products, and the work that a product can do on its way out.
+//! Matrix products, and their fused epilogue.
 
 use super::elementwise::broadcast_dims;
-use super::{alike, holds, optional_companion, twin};
+use super::{alike, holds, optional_companion, same_device, twin};
 use crate::array::Layout;
 use crate::device::on;
 use crate::{Array, DType, Dims, Precision, Result, Scalar, ensure};
@@ -11,6 +11,8 @@ use crate::{Array, DType, Dims, Precision, Result, Scalar, ensure};
 pub(crate) trait Kernels {
     /// `a` is `[batch, m, k]`, `b` is `[batch, k, n]` and `out` contiguous `[batch, m, n]`, of `f32` or,
     /// with no epilogue, `f64`. Each operand has a [`matrix_form`], and any batch stride, 0 included.
+    ///
+    /// If `a` is `f32`, `b` may be a weight of 16 bits. The sums stay `f32`.
     fn matmul(
         &self,
         out: &mut Array,
@@ -109,9 +111,27 @@ fn as_matrices(array: &Array, dims: [usize; 3]) -> Result<Array> {
 pub fn matmul(a: &Array, b: &Array, epilogue: Epilogue<'_>, precision: Precision) -> Result<Array> {
     alike(a, b)?;
     ensure!(a.dtype.is_float(), "the input must hold a float type, not {}", a.dtype);
-    if a.dtype == DType::Bf16 {
-        return matmul(&a.cast(DType::F32)?, &b.cast(DType::F32)?, epilogue, precision)?.cast(a.dtype);
+    if a.dtype.is_half() {
+        return product(&a.cast(DType::F32)?, b, epilogue, precision)?.cast(a.dtype);
     }
+    product(a, b, epilogue, precision)
+}
+
+/// [`matmul`] by a weight as it is stored. One of 16 bits gives the result of its `f32` value, with no lasting copy.
+pub fn matmul_by_weight(
+    a: &Array,
+    weight: &Array,
+    epilogue: Epilogue<'_>,
+    precision: Precision,
+) -> Result<Array> {
+    if a.dtype != DType::F32 || !weight.dtype.is_half() {
+        return matmul(a, weight, epilogue, precision);
+    }
+    same_device(a, weight)?;
+    product(a, weight, epilogue, precision)
+}
+
+fn product(a: &Array, b: &Array, epilogue: Epilogue<'_>, precision: Precision) -> Result<Array> {
     let refuse = |rule: &str| {
         crate::Error::Invalid(format!("cannot multiply {:?} by {:?}: {rule}", a.dims(), b.dims()))
     };

@@ -94,6 +94,19 @@ impl Array {
         Self::uploaded(bytes, Layout::contiguous(dims), stored, device)?.cast(dtype)
     }
 
+    /// An array on the CPU whose bytes `fill` writes in place, in the machine's byte order.
+    pub fn from_fill<E: From<crate::Error>>(
+        dims: &[usize],
+        dtype: DType,
+        fill: &mut dyn FnMut(&mut [u8]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Self, E> {
+        checked_len(dims)?;
+        let stored = if dtype == DType::Bool { DType::U8 } else { dtype };
+        let mut out = Self::allocate(Layout::contiguous(dims), stored, Device::CPU)?;
+        fill(out.host_mut())?;
+        Ok(out.cast(dtype)?)
+    }
+
     fn uploaded(bytes: &[u8], layout: Layout, dtype: DType, device: Device) -> Result<Self> {
         let mut out = Self::allocate(layout, dtype, device)?;
         if !bytes.is_empty() {

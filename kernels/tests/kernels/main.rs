@@ -17,7 +17,6 @@ mod gpu_paths;
 #[cfg(feature = "cuda")]
 mod gpu_setup;
 mod index;
-mod kept;
 mod large;
 mod layer_norm;
 mod levels;
@@ -31,3 +30,4 @@ mod random;
 mod reduce;
 mod softmax;
 mod support;
+mod weights;

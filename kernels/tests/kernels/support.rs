@@ -4,8 +4,8 @@ use omega_kernels::{Array, DType, Device, Element, Result, Scalar, bf16};
 use std::fmt::Debug;
 use std::sync::LazyLock;
 
-pub const ALL_TYPES: [DType; 7] =
-    [DType::F32, DType::F64, DType::Bf16, DType::U32, DType::I64, DType::U8, DType::Bool];
+pub const ALL_TYPES: [DType; 8] =
+    [DType::F32, DType::F64, DType::Bf16, DType::U32, DType::I64, DType::U8, DType::Bool, DType::F16];
 
 pub fn device() -> Device {
     static DEVICE: LazyLock<Result<Device>> =
@@ -161,6 +161,7 @@ pub fn stored_as(dtype: DType, value: f64) -> f64 {
     match dtype {
         DType::F32 => (value as f32).into(),
         DType::Bf16 => bf16::from_f32(value as f32).into(),
+        DType::F16 => omega_kernels::f16::from_f32(value as f32).into(),
         DType::U32 => (value as u32).into(),
         DType::I64 => value as i64 as f64,
         DType::U8 => (value as u8).into(),
@@ -175,6 +176,7 @@ macro_rules! with_type {
             DType::F32 => $function::<f32>($argument),
             DType::F64 => $function::<f64>($argument),
             DType::Bf16 => $function::<bf16>($argument),
+            DType::F16 => $function::<omega_kernels::f16>($argument),
             DType::U32 => $function::<u32>($argument),
             DType::I64 => $function::<i64>($argument),
             DType::U8 => $function::<u8>($argument),

@@ -83,7 +83,7 @@ impl Tree {
             Some(tied) => tied.names.push((name, owner)),
             None => self.tensors.push(Held {
                 names: vec![(name, owner)],
-                value: state.value(),
+                value: state.stored(),
                 is_param: matches!(state, State::Param(_)),
                 is_trainable: matches!(state, State::Param(param) if !param.is_frozen()),
                 identity: state.identity(),

@@ -3,22 +3,22 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::fs;
 use std::io::Write;
 use std::path::Path;
 
-use omega_kernels::Array;
-use safetensors::tensor::{Metadata, TensorInfo, TensorView};
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use omega_kernels::{Array, f16};
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::atomic;
-use super::half::{small_float, widen};
+use super::source::Source;
 use crate::{DType, Device, DynTensor, Element, Error, Result};
 
-const TYPES: [(DType, Dtype); 7] = [
+const TYPES: [(DType, Dtype); 8] = [
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
     (DType::Bf16, Dtype::BF16),
+    (DType::F16, Dtype::F16),
     (DType::U32, Dtype::U32),
     (DType::I64, Dtype::I64),
     (DType::U8, Dtype::U8),
@@ -85,107 +85,92 @@ pub(crate) fn encode(
 
 /// Reads every tensor of a safetensors file onto the CPU.
 ///
-/// A type that omega lacks is widened exactly: smaller floats to `f32`, `u16` to `u32` and other integers to `i64`.
+/// Some types are widened exactly: `f16` and smaller floats to `f32`, `u16` to `u32` and other integers to `i64`.
 /// A complex tensor gets a last axis of two `f32`.
 pub fn load_tensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynTensor>> {
-    load(path.as_ref())
+    collect(Source::open(path.as_ref())?, &|tensor| match tensor.dtype() {
+        DType::F16 => tensor.cast(DType::F32),
+        _ => tensor,
+    })
 }
 
-fn load(path: &Path) -> Result<BTreeMap<String, DynTensor>> {
-    decode_all(path, &fs::read(path).map_err(|cause| Error::io(path, cause))?)
-}
-
-/// The tensors in `bytes`, which errors will say are from `path`.
+/// The tensors in `bytes`, which errors will say are from `path`. Unlike [`load_tensors`], it keeps `f16`.
 pub(crate) fn decode_all(path: &Path, bytes: &[u8]) -> Result<BTreeMap<String, DynTensor>> {
-    let file =
-        SafeTensors::deserialize(bytes).map_err(|error| Error::format(path, explain(&error, bytes)))?;
-    let named = |(name, view): (&str, TensorView<'_>)| match decode(&view) {
-        Ok(tensor) => Ok((name.to_owned(), tensor)),
-        Err(error) => Err(Error::format(path, format!("`{name}`: {error}"))),
-    };
-    file.iter().map(named).collect()
+    collect(Source::from_bytes(path, bytes)?, &|tensor| tensor)
 }
 
-pub(crate) fn decode(view: &TensorView<'_>) -> Result<DynTensor> {
-    fn each<const N: usize, E: Element>(view: &TensorView<'_>, value: fn([u8; N]) -> E) -> Result<DynTensor> {
-        DynTensor::from_vec(
-            view.data().as_chunks().0.iter().map(|&bytes| value(bytes)).collect(),
-            view.shape(),
-        )
+fn collect(source: Source, convert: &dyn Fn(DynTensor) -> DynTensor) -> Result<BTreeMap<String, DynTensor>> {
+    source.entries.into_iter().map(|entry| Ok((entry.names[0].clone(), convert(entry.read()?)))).collect()
+}
+
+/// The element type that omega has for a file's, if it has the very same.
+pub(super) fn same_type(stored: Dtype) -> Option<DType> {
+    TYPES.iter().find(|(_, other)| *other == stored).map(|&(dtype, _)| dtype)
+}
+
+/// A tensor from a file's bytes. A type that omega lacks is widened exactly.
+pub(super) fn decode(stored: Dtype, dims: &[usize], data: &[u8]) -> Result<DynTensor> {
+    fn each<const N: usize, E: Element>(
+        data: &[u8],
+        dims: &[usize],
+        value: fn([u8; N]) -> E,
+    ) -> Result<DynTensor> {
+        DynTensor::from_vec(data.as_chunks().0.iter().map(|&bytes| value(bytes)).collect(), dims)
     }
-    let (data, dims) = (view.data(), view.shape());
     let as_is =
         |dims: &[usize], dtype| Ok(DynTensor::from_array(Array::from_bytes(data, dims, dtype, Device::CPU)?));
-    match view.dtype() {
-        Dtype::F16 => each(view, widen),
-        Dtype::F8_E5M2 => each(view, |[code]| widen([0, code])),
+    let floats = |value: fn([u8; 1]) -> f32| each(data, dims, value);
+    match stored {
+        Dtype::F8_E5M2 => floats(|[code]| f16::from_bits(u16::from(code) << 8).to_f32()),
         Dtype::F8_E4M3 => {
-            each(view, |[code]| if code & 0x7F == 0x7F { f32::NAN } else { small_float(code, 8, 3, 7) })
+            floats(|[code]| if code & 0x7F == 0x7F { f32::NAN } else { small_float(code, 8, 3, 7) })
         }
         Dtype::F8_E4M3FNUZ => {
-            each(view, |[code]| if code == 0x80 { f32::NAN } else { small_float(code, 8, 3, 8) })
+            floats(|[code]| if code == 0x80 { f32::NAN } else { small_float(code, 8, 3, 8) })
         }
         Dtype::F8_E5M2FNUZ => {
-            each(view, |[code]| if code == 0x80 { f32::NAN } else { small_float(code, 8, 2, 16) })
+            floats(|[code]| if code == 0x80 { f32::NAN } else { small_float(code, 8, 2, 16) })
         }
         Dtype::F8_E8M0 => {
-            each(view, |[code]| if code == 0xFF { f32::NAN } else { 2f64.powi(i32::from(code) - 127) as f32 })
+            floats(|[code]| if code == 0xFF { f32::NAN } else { 2f64.powi(i32::from(code) - 127) as f32 })
         }
         Dtype::F4 => {
             let codes = data.iter().flat_map(|pair| [pair & 0xF, pair >> 4]);
             DynTensor::from_vec(codes.map(|code| small_float(code, 4, 1, 1)).collect(), dims)
         }
         Dtype::C64 => as_is(&[dims, &[2]].concat(), DType::F32),
-        Dtype::I8 => each(view, |bytes| i64::from(i8::from_le_bytes(bytes))),
-        Dtype::I16 => each(view, |bytes| i64::from(i16::from_le_bytes(bytes))),
-        Dtype::I32 => each(view, |bytes| i64::from(i32::from_le_bytes(bytes))),
-        Dtype::U16 => each(view, |bytes| u32::from(u16::from_le_bytes(bytes))),
+        Dtype::I8 => each(data, dims, |bytes| i64::from(i8::from_le_bytes(bytes))),
+        Dtype::I16 => each(data, dims, |bytes| i64::from(i16::from_le_bytes(bytes))),
+        Dtype::I32 => each(data, dims, |bytes| i64::from(i32::from_le_bytes(bytes))),
+        Dtype::U16 => each(data, dims, |bytes| u32::from(u16::from_le_bytes(bytes))),
         Dtype::U64 => match data.as_chunks().0.iter().find(|&&bytes| i64::from_le_bytes(bytes) < 0) {
             Some(&bytes) => {
                 Err(Error::Invalid(format!("{} is too large for an i64", u64::from_le_bytes(bytes))))
             }
             None => as_is(dims, DType::I64),
         },
-        other => match TYPES.iter().find(|(_, stored)| *stored == other) {
-            Some(&(dtype, _)) => as_is(dims, dtype),
+        other => match same_type(other) {
+            Some(dtype) => as_is(dims, dtype),
             None => Err(Error::Invalid(format!("omega has no element type for {other:?}"))),
         },
     }
 }
 
-/// Whether `value` can stand in for a tensor of `dtype`: any float for a float, and integers if each of them fits.
-pub(crate) fn converts(value: &DynTensor, dtype: DType) -> bool {
-    let own = value.dtype();
-    if own == dtype || own.is_float() || dtype.is_float() {
-        return own.is_float() == dtype.is_float();
-    }
-    let range = match dtype {
-        DType::Bool => 0..=1,
-        DType::U8 => 0..=u8::MAX.into(),
-        DType::U32 => 0..=u32::MAX.into(),
-        _ => return true,
-    };
-    value.cast(DType::I64).to_vec::<i64>().iter().all(|number| range.contains(number))
+/// A float of `bits` bits in all, `fraction` of them after the point, read as if every pattern were a number.
+fn small_float(code: u8, bits: u8, fraction: u8, bias: i32) -> f32 {
+    let magnitude = code & ((1 << (bits - 1)) - 1);
+    let (exponent, digits) = (i32::from(magnitude >> fraction), magnitude & ((1 << fraction) - 1));
+    let whole = f32::from(digits | u8::from(exponent > 0) << fraction);
+    let size = whole * 2f32.powi(exponent.max(1) - bias - i32::from(fraction));
+    if code == magnitude { size } else { -size }
 }
 
+/// Whether two tensors differ in their sizes or their values. Floats of two types are compared as `f32`.
 pub(crate) fn differ(one: &DynTensor, other: &DynTensor) -> bool {
-    let content = |tensor: &DynTensor| (tensor.dims().to_vec(), tensor.dtype(), tensor.array.to_bytes().ok());
-    !std::ptr::eq(one, other) && content(one) != content(other)
-}
-
-pub(crate) fn explain(error: &SafeTensorError, bytes: &[u8]) -> String {
-    let size = bytes.len();
-    match error {
-        _ if bytes.starts_with(b"PK\x03\x04") => {
-            "this is a zip archive, as `torch.save` writes; write safetensors with `safetensors.torch.save_file`".into()
-        }
-        _ if bytes.starts_with(b"version https://git-lfs") => "this is a Git LFS pointer; fetch the file with `git lfs pull`".into(),
-        SafeTensorError::HeaderTooSmall | SafeTensorError::HeaderTooLarge | SafeTensorError::InvalidHeaderLength => {
-            format!("the file is cut off or is not safetensors: its {size} bytes cannot hold the header that it claims")
-        }
-        SafeTensorError::MetadataIncompleteBuffer => {
-            format!("the file is cut off or has extra bytes: its tensors do not end at its {size} bytes")
-        }
-        other => format!("not a valid safetensors file: {other}"),
-    }
+    let are_mixed = one.dtype() != other.dtype() && one.dtype().is_float() && other.dtype().is_float();
+    let content = |tensor: &DynTensor| {
+        let dtype = if are_mixed { DType::F32 } else { tensor.dtype() };
+        (tensor.dims().to_vec(), dtype, tensor.array.cast(dtype).and_then(|array| array.to_bytes()).ok())
+    };
+    content(one) != content(other)
 }

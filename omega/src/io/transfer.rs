@@ -1,38 +1,44 @@
-//! Copying parameters into a model whose names or shapes need not all agree.
+//! The weight loader. It matches a source's named tensors with a model's, converts them, and reports what was left
+//! over. `load`, checkpoints and pretrained models all go through it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::Path;
 
-use super::load_tensors;
-use super::tensors::{converts, differ};
+use omega_kernels::ops::moves::concat;
+
+use super::Names;
+use super::names::Piece;
+use super::source::{Entry, Source};
+use super::tensors::differ;
 use super::text::printable;
 use super::weights::{Held, Walk, inventory};
 use crate::debug::partial_debug;
-use crate::{DType, DynTensor, Error, Module, Result, module};
+use crate::{DType, Device, DynTensor, Error, Module, Result, module};
 
-/// PyTorch's batch norms save this count, which omega's do not need.
-const OPTIONAL: &str = "num_batches_tracked";
-
-/// Parameters and buffers on their way into a model, from another model, a file or a map of tensors.
+/// Parameters and buffers on their way into a model, from another model, safetensors or a map of tensors.
 ///
 /// Unless it is [`lenient`](Self::lenient), the names and shapes must all agree. Floats, and integers that fit,
-/// are converted to the model's type and moved to its device. On an error the model is as it was.
+/// are converted to the model's type and moved to its device, but a matrix of 16 bits keeps its
+/// [form](crate::module::StorageForm). On an error the model is as it was.
 ///
 /// A `prefix` stands for whole parts of a dotted name: `h.1` covers `h.1.weight`, but not `h.10.weight`.
 #[derive(Clone)]
 #[must_use]
 pub struct Transfer {
-    file: Option<PathBuf>,
-    /// Each tensor with its names, of which a tied one has several.
-    tensors: Vec<(Vec<String>, DynTensor)>,
+    source: Source,
+    names: Names,
     skipped: Vec<String>,
     is_lenient: bool,
     /// Prefixes to rename that no name had, which are surely misspelt.
     idle: Vec<String>,
 }
 
-partial_debug!(Transfer { file });
+partial_debug!(Transfer { skipped, is_lenient });
+
+/// The source's tensors that make up one of the model's, in the order of its rows.
+type Parts = Vec<(Entry, Piece)>;
 
 /// What a [`Transfer`] did. It prints as a count, and a line for each tensor that was skipped.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,7 +54,7 @@ pub struct Transferred {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Skipped {
-    /// [`Transfer::skip`] asked for it.
+    /// [`Transfer::skip`] or [`Names::ignore`] asked for it.
     Asked,
     /// Only the model has this name.
     Missing,
@@ -78,32 +84,51 @@ impl Transfer {
         Self::from_walk(&|visitor| model.visit(&module::Path::ROOT, visitor))
     }
 
-    /// From a safetensors file.
+    /// From a safetensors file as it is now.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self::from_tensors(load_tensors(&path)?).read_from(path.as_ref()))
+        Ok(Self::new(Source::open(path.as_ref())?.in_memory()?))
+    }
+
+    /// From the bytes of a safetensors file, such as those of `include_bytes!`.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Ok(Self::new(Source::from_bytes("<bytes>".as_ref(), bytes)?))
+    }
+
+    /// From safetensors in any reader, such as a download. It reads up to the end of the last tensor.
+    pub fn from_reader(mut reader: impl Read) -> Result<Self> {
+        Ok(Self::new(Source::from_reader("<reader>".as_ref(), &mut reader, None)?))
     }
 
     /// From tensors with their dotted names.
     pub fn from_tensors(tensors: impl IntoIterator<Item = (String, DynTensor)>) -> Self {
-        Self::new(tensors.into_iter().map(|(name, value)| (vec![name], value)).collect())
+        Self::new(Source::from_tensors(tensors.into_iter().map(|(name, value)| (vec![name], value))))
     }
 
     fn from_walk(walk: &Walk<'_>) -> Self {
-        Self::new(inventory(walk).into_iter().map(|held| (held.names, held.value)).collect())
+        Self::new(Source::from_tensors(inventory(walk).into_iter().map(|held| (held.names, held.stored))))
     }
 
-    fn new(tensors: Vec<(Vec<String>, DynTensor)>) -> Self {
-        Self { file: None, tensors, skipped: Vec::new(), is_lenient: false, idle: Vec::new() }
+    pub(crate) fn new(source: Source) -> Self {
+        Self { source, names: Names::new(), skipped: Vec::new(), is_lenient: false, idle: Vec::new() }
     }
 
-    /// Makes errors name this file.
-    pub(crate) fn read_from(self, path: &Path) -> Self {
-        Self { file: Some(path.into()), ..self }
+    /// Adds the tensors of another source, such as the next shard. Errors still name this one.
+    pub fn and(mut self, other: Self) -> Self {
+        self.source.entries.extend(other.source.entries);
+        self.skipped.extend(other.skipped);
+        self.idle.extend(other.idle);
+        self
+    }
+
+    /// Finds the model's tensors in the source by these rules, which can also split and transpose. They see the
+    /// source's names after all renamings.
+    pub fn names(self, names: Names) -> Self {
+        Self { names, ..self }
     }
 
     /// Replaces the prefix `from` of the source's names with `to`. Either may be empty. Renamings apply in order.
     pub fn rename(mut self, from: &str, to: &str) -> Self {
-        if !self.names().any(|name| after(from, name).is_some()) {
+        if !self.source_names().any(|name| after(from, name).is_some()) {
             self.idle.push(from.into());
         }
         self.rename_with(|name| match after(from, name) {
@@ -115,7 +140,11 @@ impl Transfer {
 
     /// Gives each of the source's tensors the name that `rename` makes of its old one.
     pub fn rename_with(mut self, mut rename: impl FnMut(&str) -> String) -> Self {
-        self.tensors.iter_mut().flat_map(|(names, _)| names).for_each(|name| *name = rename(name));
+        self.source
+            .entries
+            .iter_mut()
+            .flat_map(|entry| &mut entry.names)
+            .for_each(|name| *name = rename(name));
         self
     }
 
@@ -143,55 +172,53 @@ impl Transfer {
     }
 
     pub(crate) fn write(self, walk: &Walk<'_>) -> Result<Transferred> {
-        let (report, matched) = self.plan(walk)?;
+        let (report, mut matched) = self.plan(walk)?;
+        // So that each of the source's tensors is freed as soon as it has been converted.
         drop(self);
-        // Everything is on its device and in its layout before the first write, so running out of memory changes nothing.
-        let mut staged = BTreeMap::new();
-        for (mut held, value) in matched {
-            held.value
-                .array
-                .assign(&value.array.cast(held.value.dtype())?.to_device(held.value.device())?)?;
-            staged.insert(held.identity, held.value);
-        }
-        let mut outcome = Ok(());
+        // Everything is on its device and in its layout before the first write, so a failure changes nothing.
+        let mut staged = Ok(BTreeMap::new());
         walk(&mut |_, state| {
-            if let (Ok(()), Some(value)) = (&outcome, staged.remove(&state.identity())) {
-                outcome = state.set(&value);
+            if let (Ok(all), Some(parts)) = (&mut staged, matched.remove(&state.identity())) {
+                match join(&parts).and_then(|value| state.to_stored(&value)) {
+                    Ok(stored) => _ = all.insert(state.identity(), stored),
+                    Err(error) => staged = Err(error),
+                }
             }
         });
-        outcome.map(|()| report)
+        let mut staged = staged?;
+        walk(&mut |_, state| {
+            if let Some(stored) = staged.remove(&state.identity()) {
+                state.store(stored);
+            }
+        });
+        Ok(report)
     }
 
-    fn names(&self) -> impl Iterator<Item = &String> {
-        self.tensors.iter().flat_map(|(names, _)| names)
+    fn source_names(&self) -> impl Iterator<Item = &String> {
+        self.source.entries.iter().flat_map(|entry| &entry.names)
     }
 
     fn is_skipped(&self, name: &str) -> bool {
         self.skipped.iter().any(|prefix| after(prefix, name).is_some())
     }
 
-    /// The report, and the new value of each tensor that it says is copied.
-    fn plan(&self, walk: &Walk<'_>) -> Result<(Transferred, Vec<(Held, DynTensor)>)> {
+    /// The report, and the parts of each tensor that it says is copied, by that tensor's identity.
+    fn plan(&self, walk: &Walk<'_>) -> Result<(Transferred, BTreeMap<usize, Parts>)> {
         let model = inventory(walk);
-        let known: BTreeSet<_> = model.iter().flat_map(|held| held.names.clone()).collect();
-        self.check_prefixes(&known)?;
-        let source = self.by_name()?;
-        let (mut report, mut matched) = (Transferred::default(), Vec::new());
-        for held in model {
-            match self.value_for(&held, &source) {
-                Ok((name, value)) => {
-                    report.copied.push(name.clone());
-                    let value = value.clone();
-                    matched.push((held, value));
-                }
-                Err(skipped) => report.skipped.push(skipped),
+        self.check_prefixes(&model)?;
+        let source = self.by_key()?;
+        let (mut report, mut matched) = (Transferred::default(), BTreeMap::new());
+        for held in &model {
+            if let Some((name, parts)) = self.parts_for(held, &source, &mut report.skipped)? {
+                report.copied.push(name.clone());
+                matched.insert(held.identity, parts);
             }
         }
-        for (names, _) in
-            self.tensors.iter().filter(|(names, _)| !names.iter().any(|name| known.contains(name)))
-        {
-            if names[0].rsplit('.').next() != Some(OPTIONAL) {
-                let is_asked = names.iter().any(|name| self.is_skipped(name));
+        let wanted = self.names.keys_of(&model);
+        for Entry { names, .. } in &self.source.entries {
+            let keys: Vec<_> = names.iter().map(|name| self.names.key(name)).collect();
+            if !keys.iter().any(|key| wanted.contains(key) || self.names.is_derived(key)) {
+                let is_asked = names.iter().any(|name| self.is_skipped(name)) || self.names.ignores(&keys[0]);
                 report
                     .skipped
                     .push((names[0].clone(), if is_asked { Skipped::Asked } else { Skipped::Unknown }));
@@ -201,9 +228,9 @@ impl Transfer {
         Ok((report, matched))
     }
 
-    fn check_prefixes(&self, known: &BTreeSet<String>) -> Result<()> {
-        let covers_none =
-            |prefix: &&String| !self.names().chain(known).any(|name| after(prefix, name).is_some());
+    fn check_prefixes(&self, model: &[Held]) -> Result<()> {
+        let all = || self.source_names().chain(model.iter().flat_map(|held| &held.names));
+        let covers_none = |prefix: &&String| !all().any(|name| after(prefix, name).is_some());
         let idle = self.idle.first().map(|prefix| ("rename", prefix));
         match idle.or(self.skipped.iter().find(covers_none).map(|prefix| ("skip", prefix))) {
             Some((verb, prefix)) => Err(self.refuse(format!("has nothing named `{prefix}` to {verb}"))),
@@ -211,11 +238,14 @@ impl Transfer {
         }
     }
 
-    fn by_name(&self) -> Result<BTreeMap<&String, &DynTensor>> {
+    /// The source's tensors that are not skipped, each with the source's own spelling of its name.
+    fn by_key(&self) -> Result<BTreeMap<String, (&String, &Entry)>> {
         let mut source = BTreeMap::new();
-        for (names, value) in &self.tensors {
-            for name in names.iter().filter(|name| !self.is_skipped(name)) {
-                if source.insert(name, value).is_some_and(|other| differ(other, value)) {
+        for entry in &self.source.entries {
+            for name in entry.names.iter().filter(|name| !self.is_skipped(name)) {
+                if let Some((_, other)) = source.insert(self.names.key(name), (name, entry))
+                    && !other.equals(entry)?
+                {
                     return Err(self.refuse(format!("would have two tensors named `{name}`")));
                 }
             }
@@ -223,39 +253,54 @@ impl Transfer {
         Ok(source)
     }
 
-    /// What the source has for `held`, or why it has nothing. Either comes with the name that decided it.
-    fn value_for<'a>(
+    /// What the source has for `held`, with the model's name that found it. Otherwise `skipped` gets the reasons.
+    fn parts_for<'a>(
         &self,
         held: &'a Held,
-        source: &BTreeMap<&String, &'a DynTensor>,
-    ) -> Result<(&'a String, &'a DynTensor), (String, Skipped)> {
-        let found: Vec<_> = held.names.iter().filter_map(|name| Some((name, *source.get(name)?))).collect();
-        let (dims, dtype) = (held.value.dims(), held.value.dtype());
-        for &(name, value) in &found {
-            if value.dims() != dims {
-                return Err((
-                    name.clone(),
-                    Skipped::Shape { source: value.dims().into(), model: dims.into() },
-                ));
+        source: &BTreeMap<String, (&String, &Entry)>,
+        skipped: &mut Vec<(String, Skipped)>,
+    ) -> Result<Option<(&'a String, Parts)>> {
+        let (mut found, mut missing, mut problems) = (Vec::new(), None, Vec::new());
+        for name in held.names.iter().filter(|name| !self.is_skipped(name)) {
+            let (mut parts, mut absent) = (Parts::new(), Vec::new());
+            for piece in self.names.pieces(name, held.stored.dims()) {
+                match source.get(&self.names.key(&piece.name)) {
+                    Some(&(spelling, entry)) => {
+                        problems
+                            .extend(misfit(entry, &piece, held.dtype)?.map(|why| (spelling.clone(), why)));
+                        parts.push((entry.clone(), Piece { name: spelling.clone(), ..piece }));
+                    }
+                    None => absent.push((piece.name, Skipped::Missing)),
+                }
             }
-            if !converts(value, dtype) {
-                return Err((name.clone(), Skipped::Element { source: value.dtype(), model: dtype }));
+            // A tied tensor needs only one of its names, but all the pieces of that one.
+            if parts.is_empty() {
+                missing.get_or_insert(absent);
+            } else {
+                problems.extend(absent);
+                found.push((name, parts));
             }
         }
-        let Some((&(name, value), others)) = found.split_first() else {
-            return Err(match held.names.iter().find(|name| self.is_skipped(name)) {
-                Some(name) => (name.clone(), Skipped::Asked),
-                None => (held.names[0].clone(), Skipped::Missing),
-            });
+        let mut found = found.into_iter();
+        let Some((name, parts)) = found.next() else {
+            match held.names.iter().find(|name| self.is_skipped(name)) {
+                Some(name) => skipped.push((name.clone(), Skipped::Asked)),
+                None => skipped.extend(missing.unwrap_or_default()),
+            }
+            return Ok(None);
         };
-        match others.iter().find(|(_, other)| differ(other, value)) {
-            Some(&(other, _)) => Err((name.clone(), Skipped::Tied(other.clone()))),
-            None => Ok((name, value)),
+        for (_, other) in found {
+            if problems.is_empty() && !are_equal(&parts, &other)? {
+                problems.push((parts[0].1.name.clone(), Skipped::Tied(other[0].1.name.clone())));
+            }
         }
+        let fits = problems.is_empty();
+        skipped.extend(problems);
+        Ok(fits.then_some((name, parts)))
     }
 
     fn judge(&self, report: &Transferred) -> Result<()> {
-        let source = if self.file.is_some() { "file" } else { "source" };
+        let source = if self.source.path.is_some() { "file" } else { "source" };
         let unasked = report.skipped.iter().filter(|(_, why)| *why != Skipped::Asked);
         let problems: Vec<_> = unasked.map(|(name, why)| why.sentence(name, source)).collect();
         if problems.is_empty() || (self.is_lenient && !report.copied.is_empty()) {
@@ -266,10 +311,51 @@ impl Transfer {
     }
 
     fn refuse(&self, problem: String) -> Error {
-        match &self.file {
+        match &self.source.path {
             Some(path) => Error::format(path, problem),
             None => Error::Invalid(format!("the source {problem}")),
         }
+    }
+}
+
+/// Why `entry` cannot be `piece` of a tensor of `dtype`. Any float can stand for a float, and integers if each fits.
+fn misfit(entry: &Entry, piece: &Piece, dtype: DType) -> Result<Option<Skipped>> {
+    if entry.dims() != piece.dims {
+        return Ok(Some(Skipped::Shape { source: entry.dims().into(), model: piece.dims.clone() }));
+    }
+    let own = entry.dtype();
+    let converts = match dtype {
+        _ if own == dtype || own.is_float() || dtype.is_float() => own.is_float() == dtype.is_float(),
+        DType::Bool => entry.read()?.cast(DType::I64).to_vec::<i64>().iter().all(|n| (0..=1).contains(n)),
+        _ => entry.read()?.to(Device::CPU).array.cast(dtype).is_ok(),
+    };
+    Ok((!converts).then_some(Skipped::Element { source: own, model: dtype }))
+}
+
+/// Reads the parts as one tensor in the model's layout.
+fn join(parts: &Parts) -> Result<DynTensor> {
+    let first = parts[0].0.dtype();
+    let is_mixed = parts.iter().any(|(entry, _)| entry.dtype() != first);
+    let common = if !is_mixed {
+        first
+    } else if first.is_float() {
+        DType::F64
+    } else {
+        DType::I64
+    };
+    let mut arrays = Vec::new();
+    for (entry, piece) in parts {
+        let array = entry.read()?.array.cast(common)?;
+        arrays.push(if piece.is_transposed { array.transpose(0, 1)? } else { array });
+    }
+    let whole = if arrays.len() == 1 { arrays.remove(0) } else { concat(&Vec::from_iter(&arrays), 0)? };
+    Ok(DynTensor::from_array(whole))
+}
+
+fn are_equal(one: &Parts, other: &Parts) -> Result<bool> {
+    match (&one[..], &other[..]) {
+        ([(one, piece)], [(other, twin)]) if piece.is_transposed == twin.is_transposed => one.equals(other),
+        _ => Ok(!differ(&join(one)?, &join(other)?)),
     }
 }
 

@@ -1,18 +1,20 @@
 //! Saving and loading a model.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
 
-use super::{Transfer, load_tensors, save_tensors};
+use super::source::Source;
+use super::{Transfer, save_tensors};
 use crate::module::{self, Visitor};
-use crate::{DynTensor, Error, Module, Result};
+use crate::{DType, DynTensor, Error, Module, Result};
 
 /// Saving and loading, for every [`Module`].
 ///
 /// A file is plain safetensors with each parameter and buffer under its dotted name, so PyTorch reads it,
 /// and a `state_dict` that PyTorch saved that way loads as it is.
 pub trait Weights: Module {
-    /// Writes the parameters and buffers. A tied one is written once, under its first name.
+    /// Writes the parameters and buffers, each in its [storage form](module::StorageForm). A tied one is written once, under its first name.
     ///
     /// Missing folders are made, and an old file stays whole until the new one is.
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
@@ -22,9 +24,20 @@ pub trait Weights: Module {
     /// Reads the parameters and buffers onto the devices where they are. The file must hold exactly the
     /// model's, a tied one under any of its names, in any float type. On an error the model is as it was.
     ///
-    /// A [`Transfer`] loads a part, or renames.
+    /// A matrix of 16 bits keeps that [form](module::StorageForm) until it is first written. The model does not
+    /// depend on the file afterwards. A [`Transfer`] loads a part, or renames.
     fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        restore(path.as_ref(), load_tensors(&path)?, &|visitor| self.visit(&module::Path::ROOT, visitor))
+        Transfer::new(Source::open(path.as_ref())?).apply(self).map(drop)
+    }
+
+    /// [`load`](Self::load) from the bytes of such a file, such as those of `include_bytes!`.
+    fn load_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        Transfer::from_bytes(bytes)?.apply(self).map(drop)
+    }
+
+    /// [`load`](Self::load) from any reader, such as a download. It reads up to the end of the last tensor.
+    fn load_reader(&mut self, reader: impl Read) -> Result<()> {
+        Transfer::from_reader(reader)?.apply(self).map(drop)
     }
 }
 
@@ -37,7 +50,9 @@ pub(crate) type Walk<'a> = dyn Fn(&mut Visitor<'_>) + 'a;
 pub(crate) struct Held {
     pub identity: usize,
     pub names: Vec<String>,
-    pub value: DynTensor,
+    pub stored: DynTensor,
+    /// The element type that readers get.
+    pub dtype: DType,
 }
 
 pub(crate) fn inventory(walk: &Walk<'_>) -> Vec<Held> {
@@ -45,7 +60,12 @@ pub(crate) fn inventory(walk: &Walk<'_>) -> Vec<Held> {
     walk(&mut |path, state| {
         let at = *positions.entry(state.identity()).or_insert(all.len());
         if at == all.len() {
-            all.push(Held { identity: state.identity(), names: Vec::new(), value: state.value() });
+            all.push(Held {
+                identity: state.identity(),
+                names: Vec::new(),
+                stored: state.stored(),
+                dtype: state.dtype(),
+            });
         }
         all[at].names.push(path.to_string());
     });
@@ -54,12 +74,13 @@ pub(crate) fn inventory(walk: &Walk<'_>) -> Vec<Held> {
 
 /// What [`Weights::save`] writes. Nothing is copied until the model changes.
 pub(crate) fn state_of(walk: &Walk<'_>) -> BTreeMap<String, DynTensor> {
-    inventory(walk).into_iter().map(|mut held| (held.names.swap_remove(0), held.value)).collect()
+    inventory(walk).into_iter().map(|mut held| (held.names.swap_remove(0), held.stored)).collect()
 }
 
 /// [`Weights::load`] from tensors that errors will say are from `path`.
 pub(crate) fn restore(path: &Path, file: BTreeMap<String, DynTensor>, walk: &Walk<'_>) -> Result<()> {
-    Transfer::from_tensors(file).read_from(path).write(walk).map(drop)
+    let source = Source::from_tensors(file.into_iter().map(|(name, tensor)| (vec![name], tensor)));
+    Transfer::new(Source { path: Some(path.into()), ..source }).write(walk).map(drop)
 }
 
 /// The error for a file whose tensors differ from a model's in these ways.

@@ -56,7 +56,7 @@ impl Items {
         // A count in bf16 would be off.
         let dtype = self.values.dtype();
         let count = self.shares.as_ref().unwrap_or(&self.values);
-        let count = if dtype == DType::Bf16 { count.cast(DType::F32).sum_all() } else { count.sum_all() };
+        let count = if dtype.is_half() { count.cast(DType::F32).sum_all() } else { count.sum_all() };
         let loss = self.values.sum_all() / count.masked_fill(&count.eq(0.0), 1.0).cast(dtype);
         watch::tell(Event::Other(&Reduced::Mean { loss: loss.clone(), count, caller: Location::caller() }));
         loss

@@ -8,7 +8,7 @@ use safetensors::SafeTensors;
 
 use crate::io::tensors;
 use crate::io::weights::{listed, misfit};
-use crate::module::{self, Adapter, DynParam};
+use crate::module::{self, Adapter, DynParam, State};
 use crate::notes::note;
 use crate::{Ctx, DType, Device, DynTensor, Error, Module, Random, Result};
 
@@ -101,7 +101,7 @@ impl Lora {
         let mut random = Random::new(seed);
         let chosen = matrices().filter(|(name, _)| targets.iter().any(|target| has(name, target)));
         let adapter = |(name, param): &'a (String, DynParam)| {
-            let [outputs, inputs] = param.value().ranked("attach");
+            let [outputs, inputs] = State::Param(param).stored().ranked("attach");
             if rank > outputs.min(inputs) {
                 return Err(Error::Invalid(format!(
                     "the rank {rank} is above that of `{name}`, {:?}",

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::slot::Slot;
-use super::{Copies, Ctx, DynParam};
+use super::{Copies, DynParam, ParamOptions};
 use crate::DynTensor;
-use crate::ops::Fused;
 
 /// Makes a weight `W` act as `W + scale * up · down`.
 pub(crate) struct Adapter {
@@ -22,7 +21,7 @@ impl Adapter {
 
     /// The factors must be packed.
     pub fn new([down, up]: [DynTensor; 2], scale: f32) -> Self {
-        let [down, up] = [down, up].map(|factor| DynParam(Slot::new(factor, false, false)));
+        let [down, up] = [down, up].map(|factor| DynParam(Slot::param(factor, ParamOptions::default())));
         Self { down, up, scale }
     }
 
@@ -30,34 +29,14 @@ impl Adapter {
         let [down, up] = [&self.down, &self.up].map(|factor| DynParam(copies.of(&factor.0)));
         Self { down, up, scale: self.scale }
     }
-
-    pub(super) fn added_to(&self, weight: DynTensor, cx: &Ctx) -> DynTensor {
-        (self.up.get(cx) * self.scale).matmul(&self.down.get(cx)) + weight
-    }
 }
 
 impl DynParam {
     pub(crate) fn adapter(&self) -> Option<Arc<Adapter>> {
-        self.0.adapter()
+        self.0.storage().adapter().cloned()
     }
 
     pub(crate) fn set_adapter(&self, adapter: Option<Adapter>) {
         self.0.set_adapter(adapter);
-    }
-
-    /// A linear layer with this weight. An adapter runs beside it, so the weight is neither copied nor derived.
-    #[track_caller]
-    pub(crate) fn linear(
-        &self,
-        x: &DynTensor,
-        bias: Option<&DynTensor>,
-        fused: Fused<'_>,
-        cx: &Ctx,
-    ) -> DynTensor {
-        let weight = self.unadapted(cx);
-        let Some(adapter) = self.adapter() else { return x.linear(&weight, bias, fused) };
-        let narrow = x.linear(&adapter.down.get(cx), None, Fused::NONE) * adapter.scale;
-        let change = narrow.linear(&adapter.up.get(cx), None, Fused { relu: false, ..fused });
-        x.linear(&weight, bias, Fused { residual: Some(&change), ..fused })
     }
 }

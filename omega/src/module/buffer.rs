@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, RwLockWriteGuard};
 
 use omega_kernels::Element;
 
-use super::slot::{Slot, bare};
+use super::slot::{Slot, Writing, bare};
 use super::{Copies, Ctx, Init, Module, ParamOptions, Path, State, Visitor, is_finite};
 use crate::shape::Shape;
 use crate::{Device, DynTensor, Result, Tensor};
@@ -23,14 +23,14 @@ pub struct DynBuffer(pub(super) Arc<Slot>);
 impl DynBuffer {
     fn new(value: DynTensor, options: ParamOptions) -> Self {
         let starts_infinite = !is_finite(&value.to(Device::CPU));
-        let slot = Slot::new(value, options.is_channels_last, options.is_frozen);
+        let slot = Slot::buffer(value, options);
         slot.starts_infinite.store(starts_infinite, Relaxed);
         Self(slot)
     }
 
     /// The tensor as it is now.
     pub fn value(&self) -> DynTensor {
-        self.0.value()
+        self.0.watched()
     }
 
     /// Overwrites the numbers, which stay on this buffer's device. Panics if the sizes differ.
@@ -40,7 +40,7 @@ impl DynBuffer {
     }
 
     /// Locks the value for a change in place, which must keep its sizes and memory order.
-    pub(crate) fn write(&self) -> RwLockWriteGuard<'_, DynTensor> {
+    pub(crate) fn write(&self) -> Writing<'_> {
         self.0.is_updated.store(true, Relaxed);
         self.0.write()
     }
@@ -119,7 +119,7 @@ impl<S: Shape, E: Element> Clone for Buffer<S, E> {
 
 impl fmt::Debug for DynBuffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer{:?}", self.0.read().dims())
+        write!(f, "Buffer{:?}", self.0.storage().tensor().dims())
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Init {
     keys_taken: u64,
     device: Device,
     sizes: Vec<(&'static str, usize)>,
-    /// Whether parameters get sizes but no room, since a file is about to replace them all.
+    /// Whether parameters get sizes but no memory, since a file is about to replace them all.
     is_blank: bool,
     /// Why the device took no more. What is built afterwards is thrown away.
     failure: Option<Error>,

@@ -21,8 +21,10 @@ mod pullback;
 pub(crate) mod run;
 mod slot;
 mod snapshot;
+mod storage;
 mod tuples;
 pub mod untyped;
+mod weight;
 
 pub(crate) use adapter::Adapter;
 pub use buffer::{Buffer, DynBuffer};
@@ -38,6 +40,7 @@ pub use path::{Path, State, Visitor};
 pub use slot::Copies;
 pub use snapshot::BufferSnapshot;
 pub(crate) use snapshot::is_finite;
+pub use storage::StorageForm;
 pub use tuples::Chain;
 
 use self::check::{ShapeRule, problem_between_layers};

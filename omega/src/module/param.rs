@@ -2,14 +2,14 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, RwLockWriteGuard};
 
-use super::slot::{Slot, bare};
-use super::{Adapter, Copies, Ctx, Init, Initializer, Module, Path, State, Visitor};
+use super::slot::{Slot, Writing, bare};
+use super::{Adapter, Copies, Ctx, Init, Initializer, Module, Path, State, StorageForm, Visitor};
 use crate::shape::Shape;
 use crate::tape::{Cut, GradientOf, Leaf};
-use crate::{Device, DynTensor, Gradients, Result, Tensor};
+use crate::{DType, Device, DynTensor, Gradients, Result, Tensor};
 
 /// A trainable tensor of shape `S`. As a field it starts at zero, unless [`ParamOptions`] say otherwise.
 ///
@@ -22,16 +22,15 @@ pub struct DynParam(pub(super) Arc<Slot>);
 impl DynParam {
     /// The value for use in a pass: gradients flow back to this parameter if `cx` records them.
     ///
-    /// It includes the change that a LoRA adapter makes.
+    /// It is `f32`, and includes the change that a LoRA adapter makes. So it is a copy unless the weight is plain
+    /// `f32`, which [`linear`](Self::linear) and [`embedding`](Self::embedding) avoid.
     pub fn get(&self, cx: &Ctx) -> DynTensor {
-        match self.adapter() {
-            Some(adapter) => adapter.added_to(self.unadapted(cx), cx),
-            None => self.unadapted(cx),
-        }
+        self.dense(None, cx)
     }
 
-    pub(super) fn unadapted(&self, cx: &Ctx) -> DynTensor {
-        let value = cx.stamp(self.value());
+    /// The stored tensor in a pass, without any adapter. Its gradient is `f32` even if it has 16 bits.
+    pub(super) fn stored_in(&self, cx: &Ctx) -> DynTensor {
+        let value = cx.stamp(self.0.watched());
         if !cx.tracks_params() || self.is_frozen() {
             return value;
         }
@@ -39,30 +38,39 @@ impl DynParam {
         value.tracked_as(&self.0.leaf)
     }
 
-    /// The value, through which no gradient flows.
+    /// The value as `f32`, through which no gradient flows.
     pub fn value(&self) -> DynTensor {
-        self.0.value()
+        self.0.watched().widened()
+    }
+
+    /// The form in which the values are held.
+    pub fn storage_form(&self) -> StorageForm {
+        self.0.storage().form()
     }
 
     /// The size of each axis.
     pub fn dims(&self) -> Vec<usize> {
-        self.0.read().dims().to_vec()
+        self.0.storage().tensor().dims().to_vec()
     }
 
     /// Where the value lives.
     pub fn device(&self) -> Device {
-        self.0.read().device()
+        self.0.storage().tensor().device()
     }
 
-    /// Overwrites the numbers, which stay on this parameter's device. Panics if the sizes differ.
+    /// Overwrites the numbers, which stay on this parameter's device and become `f32`. Panics if the sizes differ.
     #[track_caller]
     pub fn set(&self, value: &DynTensor) -> Result<()> {
         self.0.set(value)
     }
 
-    /// Locks the value for a change in place, which must keep its sizes and memory order.
-    pub(crate) fn write(&self) -> RwLockWriteGuard<'_, DynTensor> {
-        self.0.write()
+    /// Locks the value for a change in place, which must keep its sizes and memory order. It is `f32` from now on.
+    pub(crate) fn write(&self) -> omega_kernels::Result<Writing<'_>> {
+        let mut value = self.0.write();
+        if value.dtype().is_half() {
+            *value = DynTensor::from_array(value.array.cast(DType::F32)?);
+        }
+        Ok(value)
     }
 
     /// A number that each write raises.
@@ -101,7 +109,7 @@ impl<S: Shape> Param<S> {
     #[track_caller]
     pub(crate) fn with_dims(init: &mut Init, dims: &[usize], options: ParamOptions) -> Self {
         let value = init.draw_sized(dims, &options);
-        Self(DynParam(Slot::new(value, options.is_channels_last, options.is_frozen)), PhantomData)
+        Self(DynParam(Slot::param(value, options)), PhantomData)
     }
 
     /// The value for use in a pass: gradients flow back to this parameter if `cx` records them.
@@ -109,12 +117,17 @@ impl<S: Shape> Param<S> {
         Tensor::wrap(self.0.get(cx))
     }
 
-    /// The value, through which no gradient flows.
+    /// The value as `f32`, through which no gradient flows.
     pub fn value(&self) -> Tensor<S> {
         Tensor::wrap(self.0.value())
     }
 
-    /// Overwrites the numbers, which stay on this parameter's device. Panics if a named size differs.
+    /// The form in which the values are held.
+    pub fn storage_form(&self) -> StorageForm {
+        self.0.storage_form()
+    }
+
+    /// Overwrites the numbers, which stay on this parameter's device and become `f32`. Panics if a named size differs.
     #[track_caller]
     pub fn set(&self, value: &Tensor<S>) -> Result<()> {
         self.0.set(value.as_dyn())
@@ -138,7 +151,7 @@ impl<S: Shape> Param<S> {
 
 impl<S: Shape> From<Tensor<S>> for Param<S> {
     fn from(value: Tensor<S>) -> Self {
-        Self(DynParam(Slot::new(bare(value.as_dyn()), false, false)), PhantomData)
+        Self(DynParam(Slot::param(bare(value.as_dyn()), ParamOptions::default())), PhantomData)
     }
 }
 

@@ -1,22 +1,27 @@
 //! The shared, lockable tensor behind a parameter or a buffer.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread::{self, ThreadId};
 
-use super::{Adapter, Ctx, State};
+use super::storage::Storage;
+use super::{Adapter, Ctx, ParamOptions, State};
 use crate::debug::partial_debug;
+use crate::error::OrPanic;
 use crate::tape::watch::{self, Needs, Ran, Rerun};
 use crate::tape::{Leaf, OpKind};
-use crate::{Device, DynTensor, Result};
+use crate::{DType, Device, DynTensor, Result};
 
 /// Versions come from one counter, so a cache also notices when one slot has taken another's place.
 static NEXT_VERSION: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) struct Slot {
-    value: RwLock<DynTensor>,
+    storage: RwLock<Storage>,
+    /// The element type that readers get. A parameter may be stored in a smaller one.
+    dtype: DType,
     version: AtomicU64,
     /// The thread that has the [`Turn`].
     replacer: Mutex<Option<ThreadId>>,
@@ -24,7 +29,6 @@ pub(crate) struct Slot {
     is_channels_last: bool,
     /// Set in a private copy for a replay, which must see its buffers change as the first run did.
     changes_in_replay: bool,
-    adapter: RwLock<Option<Arc<Adapter>>>,
     pub(super) leaf: Leaf,
     pub(super) is_frozen: AtomicBool,
     /// Whether it is frozen only for as long as the model has adapters.
@@ -44,22 +48,50 @@ impl Drop for Turn<'_> {
     }
 }
 
+/// A slot's stored tensor, locked for writing.
+pub(crate) struct Writing<'a>(RwLockWriteGuard<'a, Storage>);
+
+impl Deref for Writing<'_> {
+    type Target = DynTensor;
+
+    fn deref(&self) -> &DynTensor {
+        self.0.tensor()
+    }
+}
+
+impl DerefMut for Writing<'_> {
+    fn deref_mut(&mut self) -> &mut DynTensor {
+        self.0.tensor_mut()
+    }
+}
+
 impl Slot {
-    /// `value` must already be laid out as `is_channels_last` says.
-    pub(super) fn new(value: DynTensor, is_channels_last: bool, is_frozen: bool) -> Arc<Self> {
-        Arc::new(Self::unshared(value, is_channels_last, is_frozen))
+    /// `value` must already be laid out as the options say.
+    pub(super) fn param(value: DynTensor, options: ParamOptions) -> Arc<Self> {
+        Arc::new(Self::unshared(
+            Storage::Dense(value),
+            DType::F32,
+            options.is_channels_last,
+            options.is_frozen,
+        ))
     }
 
-    fn unshared(value: DynTensor, is_channels_last: bool, is_frozen: bool) -> Self {
+    /// As [`param`](Self::param), of any element type.
+    pub(super) fn buffer(value: DynTensor, options: ParamOptions) -> Arc<Self> {
+        let dtype = value.dtype();
+        Arc::new(Self::unshared(Storage::Dense(value), dtype, options.is_channels_last, options.is_frozen))
+    }
+
+    fn unshared(storage: Storage, dtype: DType, is_channels_last: bool, is_frozen: bool) -> Self {
         let version = NEXT_VERSION.fetch_add(1, Relaxed).into();
         Self {
-            value: value.into(),
+            storage: storage.into(),
+            dtype,
             version,
             replacer: Mutex::default(),
             turn_ended: Condvar::new(),
             is_channels_last,
             changes_in_replay: false,
-            adapter: RwLock::default(),
             leaf: Leaf::new(),
             is_frozen: is_frozen.into(),
             is_held: false.into(),
@@ -74,14 +106,27 @@ impl Slot {
     }
 
     // A panic under the lock leaves a whole tensor behind, so poisoning means nothing here.
-    pub(super) fn read(&self) -> RwLockReadGuard<'_, DynTensor> {
-        self.value.read().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn storage(&self) -> RwLockReadGuard<'_, Storage> {
+        self.storage.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn write(&self) -> RwLockWriteGuard<'_, DynTensor> {
-        let value = self.value.write().unwrap_or_else(PoisonError::into_inner);
+    fn stored(&self) -> DynTensor {
+        self.storage().tensor().clone()
+    }
+
+    /// `stored` in the type that readers get. No watcher sees this.
+    #[track_caller]
+    fn widened(&self, stored: DynTensor) -> DynTensor {
+        if stored.dtype() == self.dtype {
+            return stored;
+        }
+        DynTensor::from_array(stored.array.cast(self.dtype).or_panic("value"))
+    }
+
+    pub(super) fn write(&self) -> Writing<'_> {
+        let storage = self.storage.write().unwrap_or_else(PoisonError::into_inner);
         self.version.store(NEXT_VERSION.fetch_add(1, Relaxed), Relaxed);
-        value
+        Writing(storage)
     }
 
     #[track_caller]
@@ -97,23 +142,24 @@ impl Slot {
         Turn(self)
     }
 
-    pub(super) fn adapter(&self) -> Option<Arc<Adapter>> {
-        self.adapter.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
     pub(super) fn set_adapter(&self, adapter: Option<Adapter>) {
-        *self.adapter.write().unwrap_or_else(PoisonError::into_inner) = adapter.map(Arc::new);
+        let mut storage = self.storage.write().unwrap_or_else(PoisonError::into_inner);
+        *storage = storage.with_adapter(adapter);
     }
 
-    /// The tensor as it is now. A watcher hears that it is this slot's.
+    /// The stored tensor as it is now. A watcher hears that it is this slot's.
     #[track_caller]
-    pub(super) fn value(self: &Arc<Self>) -> DynTensor {
-        let mut value = self.read().clone();
+    pub(super) fn watched(self: &Arc<Self>) -> DynTensor {
+        let mut value = self.stored();
         if Needs::STATE.are_felt() {
+            // A program must hold for any form that the weight has later.
+            if Needs::PROGRAM.are_felt() {
+                value = self.widened(value);
+            }
             let spec = &|| Some(OpKind::State(Arc::as_ptr(self).addr()).into());
             let rerun = &|| -> Rerun {
                 let slot = Arc::clone(self);
-                Arc::new(move |_| match slot.value() {
+                Arc::new(move |_| match slot.widened(slot.watched()) {
                     value if value.dtype().is_float() => value.tracked_as(&slot.leaf),
                     value => value,
                 })
@@ -135,12 +181,12 @@ impl Slot {
     #[track_caller]
     pub(super) fn set(&self, value: &DynTensor) -> Result<()> {
         let _turn = self.take_turn();
-        let old = self.read().clone();
+        let old = self.stored();
         assert!(
-            value.dims() == old.dims() && value.dtype() == old.dtype(),
+            value.dims() == old.dims() && value.dtype() == self.dtype,
             "set: expected {:?} of {} but found {:?} of {}",
             old.dims(),
-            old.dtype(),
+            self.dtype,
             value.dims(),
             value.dtype()
         );
@@ -151,7 +197,7 @@ impl Slot {
 
     pub(super) fn move_to(&self, device: Device) -> Result<()> {
         let _turn = self.take_turn();
-        let old = self.read().clone();
+        let old = self.stored();
         if old.device() != device {
             let moved = placed(&old, device, self.is_channels_last)?;
             *self.write() = moved;
@@ -180,9 +226,34 @@ impl<'a> State<'a> {
         }
     }
 
-    /// The tensor as it is now.
+    /// The tensor as it is now. A parameter's is `f32`, and so a copy if it is stored in another form.
+    #[track_caller]
     pub fn value(self) -> DynTensor {
-        self.slot().read().clone()
+        self.slot().widened(self.stored())
+    }
+
+    /// The tensor as it is stored, which is never a copy. A parameter's may hold `bf16` or `f16`.
+    pub fn stored(self) -> DynTensor {
+        self.slot().stored()
+    }
+
+    /// The element type of [`value`](Self::value).
+    pub fn dtype(self) -> DType {
+        self.slot().dtype
+    }
+
+    /// `value`, which has the right sizes, as a load stores it: a matrix of 16 bits stays so, and the rest is converted.
+    pub(crate) fn to_stored(self, value: &DynTensor) -> Result<DynTensor> {
+        let keeps_form = matches!(self, State::Param(_)) && value.rank() == 2 && value.dtype().is_half();
+        let value = value.array.cast(if keeps_form { value.dtype() } else { self.dtype() })?;
+        placed(&DynTensor::from_array(value), self.stored().device(), self.slot().is_channels_last)
+    }
+
+    /// Takes what [`to_stored`](Self::to_stored) gave.
+    #[track_caller]
+    pub(crate) fn store(self, stored: DynTensor) {
+        let _turn = self.slot().take_turn();
+        *self.slot().write() = stored;
     }
 
     /// Overwrites the numbers. Panics unless `value` has the same sizes and element type.
@@ -251,13 +322,14 @@ impl Copies {
     pub(super) fn of(&mut self, slot: &Arc<Slot>) -> Arc<Slot> {
         let identity = Arc::as_ptr(slot).addr();
         if !self.made.contains_key(&identity) {
-            // Storage is copied when it is first written to.
+            // The values are copied when they are first written to.
+            let storage = slot.storage().clone();
+            let storage = storage.with_adapter(storage.adapter().map(|adapter| adapter.duplicate(self)));
             let mut copy =
-                Slot::unshared(slot.read().clone(), slot.is_channels_last, slot.is_frozen.load(Relaxed));
+                Slot::unshared(storage, slot.dtype, slot.is_channels_last, slot.is_frozen.load(Relaxed));
             copy.changes_in_replay = self.replayed.as_ref().is_some_and(|cx| slot.changes_in(cx));
             copy.starts_infinite = slot.starts_infinite.load(Relaxed).into();
             copy.is_held = slot.is_held.load(Relaxed).into();
-            copy.set_adapter(slot.adapter().map(|adapter| adapter.duplicate(self)));
             self.made.insert(identity, Arc::new(copy));
         }
         Arc::clone(&self.made[&identity])

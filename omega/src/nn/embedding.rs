@@ -24,7 +24,7 @@ impl<Count: Dim, Width: Dim> UntypedLayer for EmbeddingOf<Count, Width> {
         ShapeRule::maps(ShapePattern::ending(&[]).of(DType::U32), &[Axis::Is(Width::EXPR)]);
 
     fn run(&self, indices: DynTensor, cx: &Ctx) -> DynTensor {
-        indices.embedding(&self.weight.as_dyn().get(cx))
+        self.weight.as_dyn().embedding(&indices, cx)
     }
 
     fn as_epilogue(&self, _: &Ctx) -> Option<EpilogueOp<'_>> {

@@ -23,14 +23,14 @@ pub struct LearnedPositionsOf<Max: Dim, Width: Dim> {
 impl<Max: Dim, Width: Dim> LearnedPositionsOf<Max, Width> {
     #[track_caller]
     fn placed(&self, x: DynTensor, start: usize, cx: &Ctx) -> DynTensor {
-        let (weight, len) = (self.weight.as_dyn().get(cx), x.raw_size(1));
+        let (weight, len) = (self.weight.as_dyn(), x.raw_size(1));
+        let dims = weight.dims();
         crate::error::require!(
-            start.saturating_add(len) <= weight.raw_size(0) && x.raw_size(2) == weight.raw_size(1),
-            "LearnedPositions: the table is {:?}, but the input is {:?} and starts at position {start}",
-            weight.raw_dims(),
+            start.saturating_add(len) <= dims[0] && x.raw_size(2) == dims[1],
+            "LearnedPositions: the table is {dims:?}, but the input is {:?} and starts at position {start}",
             x.raw_dims()
         );
-        x + weight.narrow(0, start, len)
+        x + weight.rows(start..start + len, cx)
     }
 }
 

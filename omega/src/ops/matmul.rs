@@ -1,8 +1,8 @@
 //! Matrix products, and the linear layer with what it can fuse.
 
 use omega_kernels::ops::functions::Binary;
-use omega_kernels::ops::matmul::{Epilogue, matmul};
-use omega_kernels::{Array, DType};
+use omega_kernels::ops::matmul::{Epilogue, matmul, matmul_by_weight};
+use omega_kernels::{Array, DType, Precision};
 
 use super::arithmetic::chain_rule;
 use crate::shape::{MatMul, Shape};
@@ -60,7 +60,10 @@ pub(super) fn before_epilogue(pass: &mut Backward<'_>, grad: DynTensor, relu: bo
 }
 
 #[derive(Debug)]
-struct Product;
+struct Product {
+    /// Whether input 1 is a weight as it is stored, which may have 16 bits. Its gradient is `f32` even so.
+    by_weight: bool,
+}
 
 impl Op for Product {
     fn name(&self) -> &'static str {
@@ -73,11 +76,11 @@ impl Op for Product {
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
         pass.save_factors();
-        matmul(pass.input(0), pass.input(1), Epilogue::default(), pass.precision())
+        kernel(self.by_weight)(pass.input(0), pass.input(1), Epilogue::default(), pass.precision())
     }
 
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
-        pass.give(0, || grad.matmul(&pass.input(1).transpose()).sum_to(pass.dims(0)));
+        pass.give(0, || grad.product(&pass.input(1).transpose(), self.by_weight).sum_to(pass.dims(0)));
         pass.give(1, || match pass.dims(1) {
             // One product over all rows, in place of one per batch and their sum.
             [_, _] => pass.input(0).to_rows().transpose().matmul(&grad.to_rows()),
@@ -91,6 +94,8 @@ impl Op for Product {
 #[derive(Debug)]
 struct Linear {
     relu: bool,
+    /// See [`Product::by_weight`].
+    by_weight: bool,
 }
 
 impl Op for Linear {
@@ -103,7 +108,12 @@ impl Op for Linear {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
-        matmul(pass.input(0), &pass.input(1).transpose(0, 1)?, epilogue(pass, self.relu), pass.precision())
+        kernel(self.by_weight)(
+            pass.input(0),
+            &pass.input(1).transpose(0, 1)?,
+            epilogue(pass, self.relu),
+            pass.precision(),
+        )
     }
 
     fn before_backward(&self, pass: &mut Backward<'_>, grad: DynTensor) -> DynTensor {
@@ -112,25 +122,73 @@ impl Op for Linear {
 
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
         let rows = grad.to_rows();
-        pass.give(0, || rows.matmul(&pass.input(1)).reshape(pass.dims(0)));
+        pass.give(0, || rows.product(&pass.input(1), self.by_weight).reshape(pass.dims(0)));
         pass.give(1, || rows.transpose().matmul(&pass.input(0).to_rows()));
         pass.give(2, || rows.sum(0));
         Ok(())
     }
 }
 
+fn kernel(by_weight: bool) -> fn(&Array, &Array, Epilogue<'_>, Precision) -> KernelResult<Array> {
+    if by_weight { matmul_by_weight } else { matmul }
+}
+
+/// Converts a weight of 16 bits, or a part of one, to `f32`. Unlike a cast, it leaves the gradient `f32`.
+#[derive(Debug)]
+struct Widen;
+
+impl Op for Widen {
+    fn name(&self) -> &'static str {
+        "widen"
+    }
+
+    fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
+        pass.input(0).cast(DType::F32)
+    }
+
+    fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
+        pass.give(0, || grad.clone());
+        Ok(())
+    }
+}
+
 impl DynTensor {
+    /// See [`Widen`].
+    #[track_caller]
+    pub(crate) fn widened(self) -> Self {
+        if self.dtype().is_half() { apply(Widen, &[Some(&self)]) } else { self }
+    }
+
     /// Multiplies `[.., m, k]` by `[.., k, n]`. The leading axes broadcast.
     #[must_use]
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Self {
-        apply(Product, &[Some(self), Some(other)])
+        self.product(other, false)
+    }
+
+    #[track_caller]
+    fn product(&self, other: &Self, by_weight: bool) -> Self {
+        apply(Product { by_weight }, &[Some(self), Some(other)])
     }
 
     /// `self` times the transpose of `weight`, `[out, in]`, plus `bias`.
     #[must_use]
     #[track_caller]
     pub fn linear(&self, weight: &Self, bias: Option<&Self>, fused: Fused<'_>) -> Self {
+        self.linear_with(weight, bias, fused, false)
+    }
+
+    /// [`linear`](Self::linear) with a weight as it is stored.
+    #[track_caller]
+    pub(crate) fn linear_by_weight(&self, weight: &Self, bias: Option<&Self>, fused: Fused<'_>) -> Self {
+        match self.dtype() {
+            DType::F32 => self.linear_with(weight, bias, fused, true),
+            _ => self.linear(&weight.clone().widened(), bias, fused),
+        }
+    }
+
+    #[track_caller]
+    fn linear_with(&self, weight: &Self, bias: Option<&Self>, fused: Fused<'_>, by_weight: bool) -> Self {
         let ([_, features], last) = (weight.ranked("linear"), self.last_axis("linear"));
         assert!(
             self.raw_dims()[last] == features,
@@ -139,7 +197,8 @@ impl DynTensor {
             self.raw_dims()
         );
         if last == 0 {
-            return fused.unfused(self.unsqueeze(0).linear(weight, bias, Fused::NONE).squeeze(0));
+            return fused
+                .unfused(self.unsqueeze(0).linear_with(weight, bias, Fused::NONE, by_weight).squeeze(0));
         }
         if self.dtype() != DType::F32 {
             let mut y = self.matmul(&weight.transpose());
@@ -148,7 +207,7 @@ impl DynTensor {
             }
             return fused.unfused(y);
         }
-        apply(Linear { relu: fused.relu }, &[Some(self), Some(weight), bias, fused.residual])
+        apply(Linear { relu: fused.relu, by_weight }, &[Some(self), Some(weight), bias, fused.residual])
     }
 }
 

@@ -102,7 +102,7 @@ impl DynTensor {
                 let logs = &shifted - shifted.exp().sum_keep(axis).log();
                 if op.log { logs } else { logs.exp() }
             }
-            DType::Bf16 => self.cast(DType::F32).normalised_exp(axis, op).cast(DType::Bf16),
+            half if half.is_half() => self.cast(DType::F32).normalised_exp(axis, op).cast(half),
             _ => apply(op, &[Some(&self.swap_axes(axis, last))]).swap_axes(axis, last),
         }
     }
@@ -112,7 +112,7 @@ impl DynTensor {
     pub(crate) fn row_cross_entropy(&self, labels: &Self, ignore: Option<u32>) -> Self {
         match self.dtype() {
             DType::F64 => self.plain_cross_entropy(labels, ignore),
-            DType::Bf16 => self.cast(DType::F32).row_cross_entropy(labels, ignore).cast(DType::Bf16),
+            half if half.is_half() => self.cast(DType::F32).row_cross_entropy(labels, ignore).cast(half),
             _ => apply(CrossEntropy { ignore }, &[Some(self), Some(labels)]),
         }
     }

@@ -187,7 +187,8 @@ impl Engine {
     }
 
     fn update(&mut self, rule: &dyn UpdateRule, pending: &[PendingUpdate]) -> KernelResult<()> {
-        let mut params: Vec<_> = pending.iter().map(|pending| pending.param.write()).collect();
+        let mut params =
+            pending.iter().map(|pending| pending.param.write()).collect::<KernelResult<Vec<_>>>()?;
         let mut entries: Vec<_> = self.entries.iter_mut().map(Some).collect();
         let mut batches: Vec<((StepSettings, Device), Vec<Update<'_>>)> = Vec::new();
         for (pending, param) in pending.iter().zip(&mut params) {

@@ -3,7 +3,7 @@
 use omega_kernels::ops::moves::concat;
 use omega_kernels::{Array, DType, Device, Dims};
 
-use crate::module::DynParam;
+use crate::module::{DynParam, State};
 use crate::tape::LeafId;
 use crate::{DynTensor, Gradients, Result};
 
@@ -26,7 +26,7 @@ pub(super) struct Place {
 
 impl Place {
     fn new(param: &DynParam) -> Self {
-        let value = param.value().array;
+        let value = State::Param(param).stored().array;
         let order = value.memory_order();
         let dims = order.iter().map(|&axis| value.dims()[axis]).collect();
         Self { leaf: param.leaf().id(), device: value.device(), order, dims }

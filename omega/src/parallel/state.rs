@@ -5,7 +5,7 @@ use omega_kernels::Array;
 use super::Replica;
 use super::group::{Group, Payload};
 use crate::module::{DynModule, State};
-use crate::{Device, DynTensor, Result};
+use crate::{DType, Device, DynTensor, Result};
 
 /// Small tensors travel together, until they make this many bytes.
 const MESSAGE_BYTES: usize = 16 << 20;
@@ -33,14 +33,13 @@ impl Group {
             return Ok(());
         }
         let describe = |(name, state): &(&str, State<'_>)| {
-            let value = state.value();
-            format!("`{name}` {:?} of {}", value.dims(), value.dtype())
+            format!("`{name}` {:?} of {}", state.stored().dims(), state.dtype())
         };
         self.agree_on_model(label, &named.iter().map(describe).collect::<Vec<_>>())?;
         let (mut waiting, mut bytes) = (Vec::new(), 0);
         for (at, &(_, state)) in named.iter().enumerate() {
             waiting.push(state);
-            bytes += byte_len(&state.value());
+            bytes += state.stored().len() * state.dtype().size();
             if bytes >= MESSAGE_BYTES || at + 1 == named.len() {
                 self.broadcast_values(label, &waiting)?;
                 (waiting, bytes) = (Vec::new(), 0);
@@ -49,24 +48,27 @@ impl Group {
         Ok(())
     }
 
+    /// Each tensor travels as replica 0 stores it, after a byte that tells the form.
     fn broadcast_values(&self, label: &str, states: &[State<'_>]) -> Result<()> {
+        let forms = |state: &State<'_>| [state.dtype(), DType::Bf16, DType::F16];
         let bytes = self.bytes_of_first(label, || {
-            let parts = states.iter().map(|state| state.value().array.to_bytes());
-            Ok(parts.collect::<Result<Vec<_>, _>>()?.concat())
+            let mut bytes = Vec::new();
+            for state in states {
+                let stored = state.stored();
+                bytes.extend(forms(state).iter().position(|&form| form == stored.dtype()).map(|at| at as u8));
+                bytes.extend(stored.array.to_bytes()?);
+            }
+            Ok(bytes)
         })?;
         if self.rank == 0 {
             return Ok(());
         }
         let mut rest = &*bytes;
+        let mut take = |len: usize| rest.split_off(..len).expect("the replicas agree on the sizes");
         for state in states {
-            let old = state.value();
-            let own = rest.split_off(..byte_len(&old)).expect("the replicas agree on the sizes");
-            state.set(&DynTensor::from_array(Array::from_bytes(
-                own,
-                old.dims(),
-                old.dtype(),
-                Device::CPU,
-            )?))?;
+            let (old, dtype) = (state.stored(), forms(state)[usize::from(take(1)[0])]);
+            let sent = Array::from_bytes(take(old.len() * dtype.size()), old.dims(), dtype, Device::CPU)?;
+            state.store(state.to_stored(&DynTensor::from_array(sent))?);
         }
         Ok(())
     }
@@ -85,8 +87,4 @@ impl Group {
             "the replicas' models differ: replica 0 has {first} where replica {rank} has {other}"
         )))
     }
-}
-
-fn byte_len(tensor: &DynTensor) -> usize {
-    tensor.len() * tensor.dtype().size()
 }

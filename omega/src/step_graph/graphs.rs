@@ -78,7 +78,7 @@ impl GraphKey {
         let mut seen = Vec::new();
         visit(&mut |_, state| match state {
             State::Param(param) => {
-                let (value, words) = (param.value(), &mut step.parameters);
+                let (value, words) = (state.stored(), &mut step.parameters);
                 describe(words, &value);
                 words.push(Recording::address(&value.array).unwrap_or(0));
                 step.leaves.push(param.leaf().id());
@@ -149,7 +149,7 @@ impl Watcher for StateReads {
 
 fn storages(visit: &Visit<'_>) -> HashSet<usize> {
     let mut storages = HashSet::new();
-    visit(&mut |_, state| _ = storages.insert(state.value().identity()[0]));
+    visit(&mut |_, state| _ = storages.insert(state.stored().identity()[0]));
     storages
 }
 

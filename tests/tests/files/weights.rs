@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use omega::io::{load_tensors, save_tensors};
+use omega::io::{Names, Skipped, Transfer, load_tensors, save_tensors};
 use omega::prelude::*;
 use tempfile::TempDir;
 
@@ -98,6 +98,58 @@ fn half_precision_files_load() {
     let mut layer = Linear::<1, 1>::new();
     layer.load(&path).unwrap();
     assert_eq!(values(&layer), [[1.5], [-2.5]]);
+}
+
+#[test]
+fn bytes_and_readers_load_as_files_do() {
+    let (_folder, path) = saved(&Net::seeded(1));
+    let (bytes, mut copies) = (fs::read(path).unwrap(), [Net::new(), Net::new()]);
+    copies[0].load_bytes(&bytes).unwrap();
+    let stream = [&bytes[..], b"more"].concat();
+    let mut reader = &stream[..];
+    copies[1].load_reader(&mut reader).unwrap();
+    assert_eq!(reader, b"more");
+    assert!(copies.iter().all(|copy| values(copy) == values(&Net::seeded(1))));
+
+    let mut model = Net::new();
+    assert_refused(model.load_bytes(&stream), "<bytes>".as_ref(), &["extra bytes"]);
+    for len in (0..bytes.len()).step_by(7) {
+        assert_refused(model.load_bytes(&bytes[..len]), "<bytes>".as_ref(), &["cut off"]);
+        assert_refused(model.load_reader(&bytes[..len]), "<reader>".as_ref(), &["cut off"]);
+    }
+    let huge = r#"{"w":{"dtype":"F32","shape":[1099511627776],"data_offsets":[0,4398046511104]}}"#;
+    assert_refused(
+        model.load_reader(&by_hand(huge, &[0; 4])[..]),
+        "<reader>".as_ref(),
+        &["cut off after 4 of"],
+    );
+    assert_eq!(values(&model), values(&Net::new()));
+}
+
+#[test]
+fn a_loaded_model_does_not_depend_on_its_file() {
+    let (_folder, path) = saved(&Net::seeded(1));
+    let (mut loaded, mut later, transfer) = (Net::new(), Net::new(), Transfer::from_file(&path).unwrap());
+    loaded.load(&path).unwrap();
+    fs::write(&path, []).unwrap();
+    transfer.apply(&mut later).unwrap();
+    assert_eq!([values(&loaded), values(&later)], [(); 2].map(|()| values(&Net::seeded(1))));
+}
+
+#[test]
+fn rules_join_and_transpose_the_tensors_of_several_sources() {
+    let shard = |name: &str, value: DynTensor| Transfer::from_tensors([(name.to_owned(), value)]);
+    let top = Tensor::from([[1.0f32], [2.0]]).cast::<omega::bf16>().into_dyn();
+    let bottom = Tensor::from([[3.0f32, 5.0], [4.0, 6.0]]).into_dyn();
+    let names =
+        Names::new().split("weight", &[("w.top", 1), ("w.bottom", 2)]).transposed("w.").ignore("head");
+    let first = shard("w.top", top.clone()).and(shard("head", top)).skip("bias").names(names);
+    let mut layer = Linear::<2, 3>::new();
+    let error = first.check(&layer).unwrap_err().to_string();
+    assert!(error.ends_with("`w.bottom` is missing from the source"), "{error}");
+    let done = first.and(shard("w.bottom", bottom)).apply(&mut layer).unwrap();
+    assert_eq!(layer.weight.value().to_vec(), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    assert_eq!(done.skipped, ["bias", "head"].map(|name| (name.to_owned(), Skipped::Asked)));
 }
 
 #[test]

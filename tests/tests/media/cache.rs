@@ -75,6 +75,15 @@ fn other_rows_or_another_tokenizer_are_encoded_anew() -> Result<()> {
 }
 
 #[test]
+fn an_open_corpus_outlives_its_file() -> Result<()> {
+    let folder = tempdir().unwrap();
+    let corpus = tokenizer().encode_cached(&ROWS, &folder)?;
+    fs::write(only_file(folder.path()), []).unwrap();
+    assert_eq!(rows(&corpus), [&[4, 5][..], &[], &[6]]);
+    Ok(())
+}
+
+#[test]
 fn the_file_is_as_documented_and_any_damage_is_mended() -> Result<()> {
     let folder = tempdir().unwrap();
     tokenizer().encode_cached(&ROWS, &folder)?;

@@ -5,7 +5,7 @@ use super::{Head, Problem, pieces};
 use crate::cpu::bf16::{PackedRight, PairUnit, round_in_place};
 use crate::cpu::finite::FiniteCheck;
 use crate::cpu::gemm::{
-    Matrix, PanelLayout, Scratch, Target, Tiling, Update, multiply_by_dots, multiply_by_rows, share,
+    Matrix, PanelLayout, Right, Scratch, Target, Tiling, Update, multiply_by_dots, multiply_by_rows, share,
     suits_dots, threads_for, try_run,
 };
 use crate::cpu::simd::{Math, Simd, for_lanes, with_simd};
@@ -112,7 +112,7 @@ fn attend(
         let (key_columns, values) =
             (key_head.of(inputs.keys, keys.clone()).transposed(), key_head.of(inputs.values, keys.clone()));
         // When decoding, packing would take longer than the products.
-        let is_decoding = suits_dots(all_queries, key_columns);
+        let is_decoding = suits_dots(all_queries, Right::F32(key_columns));
         let key_panels = (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut room.keys, key_columns));
         let value_panels = (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut room.values, values));
         for rows in pieces(0..queries.len(), QUERY_BLOCK) {
@@ -126,7 +126,11 @@ fn attend(
             let mut scores = Target::new(&mut room.scores, [rows.len(), columns], pitch);
             match key_panels {
                 Some(panels) => panels.multiply(&mut scores, own_queries, &Update::default()),
-                None => multiply_by_dots(&mut scores, own_queries, key_columns.block(0..width, 0..columns)),
+                None => multiply_by_dots(
+                    &mut scores,
+                    own_queries,
+                    Right::F32(key_columns.block(0..width, 0..columns)),
+                ),
             }
             with_simd!(|s| for (row, scores) in rows.clone().zip(room.scores.chunks_exact_mut(pitch)) {
                 let scores = &mut scores[..padded];

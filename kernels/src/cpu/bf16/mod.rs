@@ -11,13 +11,11 @@ pub(super) use product::{PackedRight, blocked};
 pub(super) use tile::PairUnit;
 
 use super::Cpu;
-use super::gemm::{Finish, Left, Matrix, Product, Target, products};
-use super::matmul::matrix;
+use super::gemm::{Finish, Left, Matrix, Product, Right, Target, products};
 use super::simd::with_simd;
 use super::strided::{Repeats, map};
-use crate::items::MapItems;
 use crate::ops::matmul::{Epilogue, Kernels};
-use crate::{Array, Precision, Result};
+use crate::{Array, DType, Precision, Result};
 use std::ops::Range;
 
 /// With fewer rows or columns, a product is bound by reading its operands, and its tiles would be mostly empty.
@@ -80,13 +78,14 @@ pub(super) fn matmul(out: &mut Array, a: &Array, b: &Array, epilogue: Epilogue<'
     let (count, rows, columns) = (a.dims()[0], a.dims()[1], b.dims()[2]);
     let Some(unit) = PairUnit::for_product(Precision::Bf16).filter(|_| rows.min(columns) >= LEAST_LINES)
     else {
-        let [a, b] = [a, b].map_items(|side| side.clone().into_factor(Precision::Bf16));
-        return Cpu.matmul(out, &a?, &b?, epilogue, Precision::F32);
+        let rounded = |side: &Array| side.cast(DType::F32)?.into_factor(Precision::Bf16);
+        let b = if b.dtype() == DType::Bf16 { b.clone() } else { rounded(b)? };
+        return Cpu.matmul(out, &rounded(a)?, &b, epilogue, Precision::F32);
     };
     let dims = [count * rows, columns];
     let product = |index| Product {
-        left: InPairs(matrix(a, index), unit),
-        right: matrix(b, index),
+        left: InPairs(Matrix::of(a, index), unit),
+        right: Right::of(b, index),
         corner: [index * rows, 0],
     };
     let mut target = Target::packed(out.host_mut(), dims);

@@ -1,22 +1,22 @@
 //! Host memory, for arrays and for a kernel's scratch.
 
-mod kept;
+mod packed;
 mod recycler;
 
-pub(crate) use kept::Form;
+pub(crate) use packed::Packing;
 pub(crate) use recycler::used_bytes;
 
 use super::simd::Level;
 use crate::array::Storage;
 use crate::{Array, Result};
 use bytemuck::Pod;
-use kept::Kept;
+use packed::PackedWeights;
 use recycler::Block;
 use std::sync::Arc;
 
 /// Gives packed weights and free blocks back to the system. Each thread keeps its scratch, a few megabytes at most.
 pub(crate) fn release_memory() {
-    kept::release_all();
+    packed::release_all();
     recycler::release_all();
 }
 
@@ -24,17 +24,17 @@ pub(crate) fn release_memory() {
 pub(crate) struct Buffer {
     block: Block,
     bytes: usize,
-    kept: Kept,
+    packed: PackedWeights,
 }
 
 impl Buffer {
     /// `bytes` with arbitrary contents.
     pub fn new(bytes: usize) -> Result<Self> {
         Level::chosen()?;
-        Ok(Self { block: recycler::take(bytes)?, bytes, kept: Kept::default() })
+        Ok(Self { block: recycler::take(bytes)?, bytes, packed: PackedWeights::default() })
     }
 
-    /// Room for `len` values, with arbitrary contents.
+    /// Capacity for `len` values, with arbitrary contents.
     pub fn of<T: Pod>(len: usize) -> Result<Self> {
         Self::new(len.saturating_mul(size_of::<T>()))
     }
@@ -70,7 +70,7 @@ impl Array {
         let Some(Storage::Cpu(buffer)) = Arc::get_mut(&mut self.storage) else {
             panic!("not a writable CPU array")
         };
-        buffer.kept.forget();
+        buffer.packed.clear();
         bytemuck::cast_slice_mut(&mut buffer.as_mut_slice::<u8>()[range])
     }
 

@@ -23,7 +23,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(20);
 
 static RECYCLER: Mutex<Recycler> = Mutex::new(Recycler::new());
 
-/// Initialised memory with room to start on a cache line.
+/// Initialised memory with the spare capacity to start on a cache line.
 #[derive(Default)]
 pub(super) struct Block(Box<[UnsafeCell<u8>]>);
 
@@ -155,7 +155,7 @@ impl Recycler {
 
     fn take(&mut self, bytes: usize) -> Option<Block> {
         let (class, capacity) = class_of(bytes)?;
-        // The newest block is the likeliest to be in a cache. One of up to twice the size will do.
+        // The newest block is most likely to be in a cache. One of up to twice the size will do.
         let mut fitting = self.classes.iter_mut().skip(class).take(CLASSES_PER_DOUBLING + 1);
         let block = match fitting.find_map(VecDeque::pop_back) {
             Some((_, block)) => {
@@ -169,7 +169,7 @@ impl Recycler {
         Some(block)
     }
 
-    /// Makes room first, so that used and free blocks together stay within half above the peak.
+    /// Releases free blocks first, so that used and free blocks together stay within half above the peak.
     fn allocate(&mut self, capacity: usize) -> Option<Block> {
         let needed = self.used_bytes.checked_add(capacity)?;
         let peak = self.peak_bytes.max(needed);

@@ -4,8 +4,8 @@ use super::patches::Patches;
 use crate::Result;
 use crate::cpu::bf16::{PackedRight, PairUnit};
 use crate::cpu::gemm::{
-    Finish, Matrix, PanelLayout, Product, Scratch, Target, Tiling, Update, blocks, copy, products, share,
-    threads_for, try_run,
+    Finish, Matrix, PanelLayout, Product, Right, Scratch, Target, Tiling, Update, blocks, copy, products,
+    share, threads_for, try_run,
 };
 use crate::cpu::threads;
 use crate::ops::conv::ConvShape;
@@ -23,7 +23,9 @@ pub(super) fn forward(
     let depth = shape.taps() * inputs;
     let product = |group| Product {
         left: Patches::new(x, shape, group),
-        right: Matrix::by_rows(&weight[group * outputs * depth..], [outputs, depth], depth).transposed(),
+        right: Right::F32(
+            Matrix::by_rows(&weight[group * outputs * depth..], [outputs, depth], depth).transposed(),
+        ),
         corner: [0, group * outputs],
     };
     // SAFETY: each group has its own columns.
@@ -45,7 +47,7 @@ pub(super) fn weight_grad(dweight: &mut [f32], x: &[f32], dy: &[f32], shape: &Co
     let mut transposed = Scratch::new(dweight.len())?;
     let product = |group| Product {
         left: Patches::new(x, shape, group).transposed(),
-        right: Matrix::by_rows(&dy[group * outputs..], [shape.pixels(), outputs], channels),
+        right: Right::F32(Matrix::by_rows(&dy[group * outputs..], [shape.pixels(), outputs], channels)),
         corner: [0, group * outputs],
     };
     let mut target = Target::packed(&mut transposed, [rows, channels]);

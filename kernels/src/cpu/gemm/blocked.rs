@@ -4,7 +4,7 @@
 use super::panels::{Packed, Strips};
 use super::split::Task;
 use super::{
-    Finish, LINE, Left, Matrix, Panels, Scratch, TILE_ROWS, Target, Tiling, Update, blocks, multiply,
+    Finish, LINE, Left, Matrix, Panels, Right, Scratch, TILE_ROWS, Target, Tiling, Update, blocks, multiply,
 };
 use crate::Result;
 use std::ops::Range;
@@ -32,7 +32,7 @@ pub(super) struct Blocking {
 }
 
 impl Blocking {
-    pub fn new(left: Option<Matrix<'_>>, right: Matrix<'_>, rows: usize) -> Self {
+    pub fn new(left: Option<Matrix<'_>>, right: Right<'_>, rows: usize) -> Self {
         let ([depth, columns], tiling) = (right.dims(), Tiling::current());
         // A copy of the right side pays if it is used often, and does not already fit the nearest cache.
         let is_compact = depth.min(DEPTH) * right.steps()[0] <= NEAR || right.steps()[0] <= tiling.width;
@@ -69,7 +69,7 @@ impl Blocking {
     pub fn multiply(
         self,
         target: &mut Target<'_>,
-        (left, right): (&dyn Left, Matrix<'_>),
+        (left, right): (&dyn Left, Right<'_>),
         task: &Task,
         finish: &Finish<'_>,
         packed: &mut Packed,
@@ -81,13 +81,17 @@ impl Blocking {
             (blocks(depth, self.most_depth, 1), blocks(all_columns, self.most_columns, width));
         let row_blocks = blocks(all_rows, if self.is_ready { all_rows } else { LEFT_ROWS }, LEFT_ROWS);
         let left_len = if self.is_ready { 0 } else { (row_blocks.size() + LINE) * (depths.size() + LINE) };
-        let mut left_room = Scratch::new(2 * left_len)?;
-        let (gathered, transposed) = left_room.split_at_mut(left_len);
+        let mut left_scratch = Scratch::new(2 * left_len)?;
+        let (gathered, transposed) = left_scratch.split_at_mut(left_len);
 
         for columns in column_blocks.iter() {
             for terms in depths.iter() {
                 let block = right.block(terms.clone(), columns.clone());
-                let panels = match Panels::in_place(block).filter(|_| self.stays) {
+                let in_place = match block {
+                    Right::F32(block) if self.stays => Panels::in_place(block),
+                    _ => None,
+                };
+                let panels = match in_place {
                     Some(panels) => panels,
                     None => packed.panels(block)?,
                 };

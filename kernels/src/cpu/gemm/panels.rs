@@ -1,7 +1,7 @@
-//! The right side of a product as the register tiles read it, and the copies that bring it into that form.
+//! The right side of a product as the register tiles read it, and the copies that pack it.
 
 use super::tile::tile_width;
-use super::{LINE, Matrix, Scratch, TILE_ROWS, Target, Tiling, prefetch, trips};
+use super::{LINE, Matrix, Right, Scratch, TILE_ROWS, Target, Tiling, prefetch, trips};
 use crate::Result;
 use crate::cpu::simd::{MAX_LANES, Simd, for_lanes, with_simd};
 use std::cell::Cell;
@@ -33,20 +33,20 @@ impl PanelLayout {
         Self { dims, row_step, panel_step: (dims[0] * row_step).next_multiple_of(LINE) + LINE }
     }
 
-    /// The room that a [`packed`](Self::packed) layout takes.
+    /// The capacity that a [`packed`](Self::packed) layout takes.
     pub fn len(&self) -> usize {
         self.dims[1].div_ceil(self.row_step) * self.panel_step
     }
 
-    /// Copies `source` to the rows from `first_row` on of the packed panels in `room`.
-    pub fn fill(&self, room: &mut [f32], first_row: usize, source: Matrix<'_>) {
+    /// Copies `source` to the rows from `first_row` on of the packed panels in `scratch`.
+    pub fn fill(&self, scratch: &mut [f32], first_row: usize, source: Matrix<'_>) {
         let ([rows, columns], Self { row_step, panel_step, .. }) = (source.dims(), *self);
         assert!(columns == self.dims[1] && first_row + rows <= self.dims[0]);
-        let room = &mut room[first_row * row_step..];
+        let scratch = &mut scratch[first_row * row_step..];
         if !source.has_packed_rows() {
             for (panel, start) in (0..columns).step_by(row_step).enumerate() {
                 let part = source.block(0..rows, start..columns.min(start + row_step));
-                copy(&mut Target::new(&mut room[panel * panel_step..], part.dims(), row_step), part);
+                copy(&mut Target::new(&mut scratch[panel * panel_step..], part.dims(), row_step), part);
             }
             return;
         }
@@ -56,11 +56,11 @@ impl PanelLayout {
             let panels = from.chunks_exact(tile_width(s));
             let rest = panels.remainder();
             for from in panels {
-                copy_ahead(s, &mut room[to..][..tile_width(s)], from, lead);
+                copy_ahead(s, &mut scratch[to..][..tile_width(s)], from, lead);
                 to += panel_step;
             }
             if !rest.is_empty() {
-                copy_ahead(s, &mut room[to..], rest, lead);
+                copy_ahead(s, &mut scratch[to..], rest, lead);
             }
         });
     }
@@ -104,11 +104,11 @@ impl<'a> Panels<'a> {
         Self::checked(source.data(), layout).filter(|_| source.has_packed_rows())
     }
 
-    /// A copy of `source` in `room`.
-    pub fn pack(room: &'a mut [f32], source: Matrix<'_>) -> Self {
+    /// A copy of `source` in `scratch`.
+    pub fn pack(scratch: &'a mut [f32], source: Matrix<'_>) -> Self {
         let layout = PanelLayout::packed(source.dims());
-        layout.fill(room, 0, source);
-        Self::new(room, layout)
+        layout.fill(scratch, 0, source);
+        Self::new(scratch, layout)
     }
 
     /// With the spare lanes as further columns.
@@ -162,26 +162,31 @@ impl Job {
 /// The panels that a thread packed last. They are in its own cache, and its next task may need the same.
 #[derive(Default)]
 pub(super) struct Packed {
-    room: Scratch,
+    scratch: Scratch,
     job: Job,
     /// The source's address, sizes and steps.
     source: (usize, [usize; 2], [usize; 2]),
 }
 
 impl Packed {
-    pub fn panels(&mut self, source: Matrix<'_>) -> Result<Panels<'_>> {
-        let (layout, wanted) = (
-            PanelLayout::packed(source.dims()),
-            (source.address(0, 0).addr(), source.dims(), source.steps()),
-        );
+    pub fn panels(&mut self, source: Right<'_>) -> Result<Panels<'_>> {
+        let (layout, wanted) =
+            (PanelLayout::packed(source.dims()), (source.start(), source.dims(), source.steps()));
         if self.source != wanted {
-            if self.room.len() < layout.len() {
-                self.room = Scratch::new(layout.len())?;
+            if self.scratch.len() < layout.len() {
+                self.scratch = Scratch::new(layout.len())?;
             }
-            layout.fill(&mut self.room, 0, source);
+            // A weight of 16 bits is widened a few rows at a time, or a panel at a time if its columns are packed.
+            let (axis, lines) = if source.has_packed_rows() { (0, LINE) } else { (1, layout.row_step) };
+            source.for_widened(axis, lines, &mut |part, block| {
+                let [row, column] = if axis == 0 { [part.start, 0] } else { [0, part.start] };
+                let own = PanelLayout { dims: [layout.dims[0], block.dims()[1]], ..layout };
+                own.fill(&mut self.scratch[column / layout.row_step * layout.panel_step..], row, block);
+                Ok(())
+            })?;
             self.source = wanted;
         }
-        Ok(Panels::new(&self.room, layout))
+        Ok(Panels::new(&self.scratch, layout))
     }
 }
 
@@ -192,22 +197,22 @@ pub(super) struct Strips<'a> {
 }
 
 impl<'a> Strips<'a> {
-    /// The room for one strip: values are copied in whole vectors, so the last overruns.
+    /// The capacity for one strip: values are copied in whole vectors, so the last overruns.
     #[inline(always)]
     fn len(depth: usize) -> usize {
         (depth * TILE_ROWS + MAX_LANES).next_multiple_of(LINE)
     }
 
-    /// A copy of `source`, whose columns must be packed, in `room`.
-    pub fn pack(room: &'a mut [f32], source: Matrix<'_>) -> Self {
+    /// A copy of `source`, whose columns must be packed, in `scratch`.
+    pub fn pack(scratch: &'a mut [f32], source: Matrix<'_>) -> Self {
         let (dims @ [rows, depth], [across, step]) = (source.dims(), source.steps());
         let (len, count) = (Self::len(depth), rows.div_ceil(TILE_ROWS));
-        assert!(across == 1 && room.len() >= count * len);
+        assert!(across == 1 && scratch.len() >= count * len);
         with_simd!(|s| for term in 0..depth {
-            let (from, to) = (&source.data()[term * step..], room[term * TILE_ROWS..].as_mut_ptr());
+            let (from, to) = (&source.data()[term * step..], scratch[term * TILE_ROWS..].as_mut_ptr());
             if from.len() < count * TILE_ROWS + MAX_LANES {
                 for (row, &value) in from[..rows].iter().enumerate() {
-                    room[row / TILE_ROWS * len + term * TILE_ROWS + row % TILE_ROWS] = value;
+                    scratch[row / TILE_ROWS * len + term * TILE_ROWS + row % TILE_ROWS] = value;
                 }
                 continue;
             }
@@ -221,7 +226,7 @@ impl<'a> Strips<'a> {
                 }
             }
         });
-        Self { values: room, dims }
+        Self { values: scratch, dims }
     }
 
     pub fn iter(self) -> impl Iterator<Item = Matrix<'a>> {

@@ -5,19 +5,23 @@ use super::panels::Job;
 use super::split::{Split, Task};
 use super::swapped::{self, multiply_swapped, suits_swapping};
 use super::{
-    Finish, Matrix, Scratch, Target, multiply_by_dots, multiply_by_rows, suits_dots, sum_parts, try_run,
+    Finish, Matrix, Right, Scratch, Target, multiply_by_dots, multiply_by_rows, suits_dots, sum_parts,
+    try_run,
 };
 use crate::Result;
 use crate::cpu::bf16::{self, PairUnit};
 use std::ops::Range;
+
+/// How many columns of a 16-bit weight are widened at a time, for a method that reads only `f32`.
+const WIDENED_COLUMNS: usize = 256;
 
 /// The left side of a product, which need not exist in memory as a whole.
 pub(crate) trait Left: Sync {
     /// The whole, if it exists.
     fn stored(&self) -> Option<Matrix<'_>>;
 
-    /// A block, made in `room` if need be. That has a [`LINE`](super::LINE) to spare along each axis.
-    fn gather<'a>(&'a self, rows: Range<usize>, columns: Range<usize>, room: &'a mut [f32]) -> Matrix<'a>;
+    /// A block, made in `scratch` if need be. That has a [`LINE`](super::LINE) to spare along each axis.
+    fn gather<'a>(&'a self, rows: Range<usize>, columns: Range<usize>, scratch: &'a mut [f32]) -> Matrix<'a>;
 
     /// What multiplies it, if the product is to be made in pairs of bf16.
     fn pair_unit(&self) -> Option<PairUnit> {
@@ -38,7 +42,7 @@ impl Left for Matrix<'_> {
 /// One of several products of equal sizes and strides.
 pub(crate) struct Product<'a, L> {
     pub left: L,
-    pub right: Matrix<'a>,
+    pub right: Right<'a>,
     /// The first row and column of its results in the common target.
     pub corner: [usize; 2],
 }
@@ -54,7 +58,7 @@ enum Method {
 
 impl Method {
     /// For one thread's part of a product.
-    fn choose(left: Option<Matrix<'_>>, right: Matrix<'_>, rows: usize) -> Self {
+    fn choose(left: Option<Matrix<'_>>, right: Right<'_>, rows: usize) -> Self {
         let is_by_rows = |left: Matrix<'_>| left.has_packed_rows() && right.has_packed_rows();
         match left {
             Some(left) if suits_dots(left, right) => Self::Dots,
@@ -77,7 +81,7 @@ impl Method {
     fn run(
         self,
         target: &mut Target<'_>,
-        (left, right): (&dyn Left, Matrix<'_>),
+        (left, right): (&dyn Left, Right<'_>),
         task: &Task,
         finish: &Finish<'_>,
         job: Job,
@@ -94,19 +98,19 @@ impl Method {
                     .with_packed(|packed| multiply_swapped(target, own_left(), own_right(), finish, packed));
             }
             Self::Pairs(unit) => {
-                return bf16::blocked(
-                    unit,
-                    target,
-                    left,
-                    [task.rows.start, task.terms.start],
-                    own_right(),
-                    finish,
-                );
+                return own_right().for_widened(1, WIDENED_COLUMNS, &mut |columns, right| {
+                    let (rows, corner) = (0..task.rows.len(), [task.rows.start, task.terms.start]);
+                    let finish = finish.block(rows.clone(), columns.clone());
+                    bf16::blocked(unit, &mut target.block(rows, columns), left, corner, right, &finish)
+                });
             }
             Self::Dots => multiply_by_dots(target, own_left(), own_right()),
             Self::Rows => {
                 target.fill(0.0);
-                multiply_by_rows(target, own_left(), own_right());
+                own_right().for_widened(1, WIDENED_COLUMNS, &mut |columns, right| {
+                    multiply_by_rows(&mut target.block(0..task.rows.len(), columns), own_left(), right);
+                    Ok(())
+                })?;
             }
         }
         finish.apply(target, None);

@@ -66,6 +66,8 @@ pub(crate) struct Update<'a> {
     pub finish: Finish<'a>,
     /// The pairs of a left row and the distinct target row that gets its product. By default, all in order.
     pub rows: Option<&'a [[usize; 2]]>,
+    /// How far past each left row to prefetch, wrapping around. By default, to the same row of the next strip.
+    pub lead: Option<usize>,
 }
 
 impl Update<'_> {
@@ -127,7 +129,7 @@ unsafe fn multiply_strips<S: Simd>(
     let mut strip = Strip {
         left: [std::ptr::null(); TILE_ROWS],
         left_step: left.steps()[1],
-        lead: TILE_ROWS * left.steps()[0],
+        lead: update.lead.unwrap_or(TILE_ROWS * left.steps()[0]),
         is_interleaved: false,
         right,
         right_step: layout.row_step,
@@ -190,7 +192,7 @@ unsafe fn ragged_tile<S: Simd>(
         update: &Update::default(),
         ..*strip
     };
-    // SAFETY: the caller's promise, and `sums` has room for the largest tile.
+    // SAFETY: the caller's promise, and `sums` has capacity for the largest tile.
     unsafe { any_tiles(s, rows.len(), columns.div_ceil(S::LANES), &plain, 0, 1) };
     for (&index, sums) in rows.iter().zip(plain.target) {
         let row = target.row(index);

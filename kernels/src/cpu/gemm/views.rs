@@ -17,15 +17,15 @@ fn is_inside(part: &Range<usize>, len: usize) -> bool {
 
 /// A matrix to read, with any strides.
 #[derive(Clone, Copy)]
-pub(crate) struct Matrix<'a> {
-    data: &'a [f32],
+pub(crate) struct Matrix<'a, T = f32> {
+    data: &'a [T],
     dims: [usize; 2],
     steps: [usize; 2],
 }
 
-impl<'a> Matrix<'a> {
+impl<'a, T> Matrix<'a, T> {
     #[inline(always)]
-    pub fn new(data: &'a [f32], dims: [usize; 2], steps: [usize; 2]) -> Self {
+    pub fn new(data: &'a [T], dims: [usize; 2], steps: [usize; 2]) -> Self {
         assert!(span(dims, steps) <= data.len());
         // An axis of one element counts as packed, whatever its stride.
         let step = |axis: usize| if dims[axis] == 1 { 1 } else { steps[axis] };
@@ -34,7 +34,7 @@ impl<'a> Matrix<'a> {
 
     /// Packed rows that lie `pitch` apart.
     #[inline(always)]
-    pub fn by_rows(data: &'a [f32], dims: [usize; 2], pitch: usize) -> Self {
+    pub fn by_rows(data: &'a [T], dims: [usize; 2], pitch: usize) -> Self {
         Self::new(data, dims, [pitch, 1])
     }
 
@@ -66,14 +66,14 @@ impl<'a> Matrix<'a> {
     }
 
     #[inline(always)]
-    pub fn row(&self, row: usize) -> &'a [f32] {
+    pub fn row(&self, row: usize) -> &'a [T] {
         assert!(self.has_packed_rows());
         &self.data[row * self.steps[0]..][..self.dims[1]]
     }
 
     /// Where an element would be, inside the matrix or not.
     #[inline(always)]
-    pub fn address(&self, row: usize, column: usize) -> *const f32 {
+    pub fn address(&self, row: usize, column: usize) -> *const T {
         self.data.as_ptr().wrapping_add(row * self.steps[0] + column * self.steps[1])
     }
 
@@ -86,7 +86,7 @@ impl<'a> Matrix<'a> {
 
     /// The memory from the first element on.
     #[inline(always)]
-    pub(super) fn data(&self) -> &'a [f32] {
+    pub(super) fn data(&self) -> &'a [T] {
         self.data
     }
 }

@@ -1,6 +1,7 @@
-//! Eight lanes, with AVX2 and FMA.
+//! Eight lanes, with AVX2, FMA and F16C.
 
 use super::Simd;
+use crate::{bf16, f16};
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +15,10 @@ operators!(Vector: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_
 
 impl Avx2 {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+        (is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c"))
+        .then_some(Self(()))
     }
 }
 
@@ -26,7 +30,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,f16c")]
         #[inline(never)]
         fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
             body()
@@ -39,6 +43,27 @@ impl Simd for Avx2 {
     unsafe fn read(self, from: *const f32) -> Vector {
         // SAFETY: the caller's promise.
         Vector(unsafe { _mm256_loadu_ps(from) })
+    }
+
+    #[inline(always)]
+    unsafe fn read_bf16(self, from: *const bf16) -> Vector {
+        // SAFETY: the caller's promise.
+        Vector(unsafe {
+            // One shuffle moves each value to the upper half of its lane; -1 gives zeros.
+            let places = _mm256_setr_epi16(
+                -1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1, 0xB0A, -1, 0xD0C, -1, 0xF0E,
+            );
+            _mm256_castsi256_ps(_mm256_shuffle_epi8(
+                _mm256_broadcastsi128_si256(_mm_loadu_si128(from.cast())),
+                places,
+            ))
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn read_f16(self, from: *const f16) -> Vector {
+        // SAFETY: the caller's promise.
+        Vector(unsafe { _mm256_cvtph_ps(_mm_loadu_si128(from.cast())) })
     }
 
     #[inline(always)]
@@ -99,10 +124,6 @@ impl Simd for Avx2 {
 
         fn shift_into_exponent(v: Vector) -> Vector {
             Vector(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(v.0))))
-        }
-
-        fn shift_into_upper_half(v: Vector) -> Vector {
-            Vector(_mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_castps_si256(v.0))))
         }
 
         fn shift_out_of_exponent(v: Vector) -> Vector {

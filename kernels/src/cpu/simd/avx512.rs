@@ -1,6 +1,7 @@
 //! Sixteen lanes, with the AVX-512 subsets that every processor since Skylake-X and Zen 4 has.
 
 use super::Simd;
+use crate::{bf16, f16};
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +52,22 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn read_bf16(self, from: *const bf16) -> Vector {
+        // SAFETY: the caller's promise.
+        Vector(unsafe {
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(
+                from.cast(),
+            ))))
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn read_f16(self, from: *const f16) -> Vector {
+        // SAFETY: the caller's promise.
+        Vector(unsafe { _mm512_cvtph_ps(_mm256_loadu_si256(from.cast())) })
+    }
+
+    #[inline(always)]
     unsafe fn write(self, to: *mut f32, v: Vector) {
         // SAFETY: the caller's promise.
         unsafe { _mm512_storeu_ps(to, v.0) }
@@ -89,10 +106,6 @@ impl Simd for Avx512 {
 
         fn shift_into_exponent(v: Vector) -> Vector {
             Vector(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(v.0))))
-        }
-
-        fn shift_into_upper_half(v: Vector) -> Vector {
-            Vector(_mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_castps_si512(v.0))))
         }
 
         fn shift_out_of_exponent(v: Vector) -> Vector {

@@ -41,13 +41,16 @@ mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+mod stored;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use level::Level;
 pub use level::cpu_level;
 pub(crate) use math::Math;
+pub(crate) use stored::{Stored, widen};
 
+use crate::{bf16, f16};
 use std::ops::{Add, Div, Mul, Sub};
 
 /// The most lanes that any level has.
@@ -159,6 +162,22 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// `n` must be at most `LANES`, and `n` values writable at `to`.
     unsafe fn write_partial(self, to: *mut f32, n: usize, v: Self::V);
 
+    /// # Safety
+    /// `LANES` values must be readable at `from`.
+    #[inline(always)]
+    unsafe fn read_bf16(self, from: *const bf16) -> Self::V {
+        // SAFETY: the caller's promise.
+        unsafe { stored::read_each(self, from, Self::LANES) }
+    }
+
+    /// # Safety
+    /// `LANES` values must be readable at `from`.
+    #[inline(always)]
+    unsafe fn read_f16(self, from: *const f16) -> Self::V {
+        // SAFETY: the caller's promise.
+        unsafe { stored::read_each(self, from, Self::LANES) }
+    }
+
     /// `a * b + c`, rounded once where the processor can.
     fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
     fn sqrt(self, v: Self::V) -> Self::V;
@@ -173,8 +192,6 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn shift_into_exponent(self, v: Self::V) -> Self::V;
     /// Shifts the bits right by the 23 of a significand, and fills with zeros.
     fn shift_out_of_exponent(self, v: Self::V) -> Self::V;
-    /// Shifts the bits left by 16.
-    fn shift_into_upper_half(self, v: Self::V) -> Self::V;
 
     fn lt(self, a: Self::V, b: Self::V) -> Self::Mask;
     fn le(self, a: Self::V, b: Self::V) -> Self::Mask;

@@ -1,6 +1,7 @@
 //! Four lanes, with NEON.
 
 use super::Simd;
+use crate::bf16;
 use std::arch::aarch64::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,12 @@ impl Simd for Neon {
     unsafe fn read(self, from: *const f32) -> Vector {
         // SAFETY: the caller's promise.
         Vector(unsafe { vld1q_f32(from) })
+    }
+
+    #[inline(always)]
+    unsafe fn read_bf16(self, from: *const bf16) -> Vector {
+        // SAFETY: the caller's promise.
+        Vector(unsafe { vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from.cast()))) })
     }
 
     #[inline(always)]
@@ -109,10 +116,6 @@ impl Simd for Neon {
 
         fn shift_into_exponent(v: Vector) -> Vector {
             Vector(vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(v.0))))
-        }
-
-        fn shift_into_upper_half(v: Vector) -> Vector {
-            Vector(vreinterpretq_f32_u32(vshlq_n_u32::<16>(vreinterpretq_u32_f32(v.0))))
         }
 
         fn shift_out_of_exponent(v: Vector) -> Vector {

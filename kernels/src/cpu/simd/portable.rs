@@ -97,7 +97,6 @@ impl Simd for Portable {
         fn and_bits(a, b) { f32::from_bits(a.to_bits() & b.to_bits()) }
         fn xor_bits(a, b) { f32::from_bits(a.to_bits() ^ b.to_bits()) }
         fn shift_into_exponent(v) { f32::from_bits(v.to_bits() << 23) }
-        fn shift_into_upper_half(v) { f32::from_bits(v.to_bits() << 16) }
         fn shift_out_of_exponent(v) { f32::from_bits(v.to_bits() >> 23) }
         fn lt(a, b) { mask(a < b) }
         fn le(a, b) { mask(a <= b) }

@@ -1,13 +1,9 @@
 // Copies from elements of FROM to elements of T, converted as Rust's `as` does. A checked copy reports what T
 // cannot hold.
+#include "half.cuh"
 #include "walk.cuh"
 
-struct bf16 {
-    u16 bits;
-};
-
 // Without loss: to f32, f64 or i64.
-DEVICE f32 widened(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
 DEVICE f32 widened(f32 x) { return x; }
 DEVICE f64 widened(f64 x) { return x; }
 template <class Integer> DEVICE i64 widened(Integer n) { return n; }
@@ -24,12 +20,6 @@ template <class Wide> DEVICE void assign(bool& to, Wide x) { to = x != 0; }
 template <class Wide> DEVICE void assign(u8& to, Wide x) { to = to_integer<u8>(x, 0, 0xff); }
 template <class Wide> DEVICE void assign(u32& to, Wide x) { to = to_integer<u32>(x, 0, 0xffffffff); }
 template <class Wide> DEVICE void assign(i64& to, Wide x) { to = to_integer<i64>(x, i64(1ull << 63), ~0ull >> 1); }
-
-// Through f32, to the nearest even. A NaN stays one.
-template <class Wide> DEVICE void assign(bf16& to, Wide x) {
-    const u32 bits = __float_as_uint(f32(x));
-    to.bits = x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
 
 // The twin of `DType::can_hold`. Only floats are ever checked against i64.
 template <class To> DEVICE bool can_hold(To, f64) { return true; }

@@ -1,16 +1,16 @@
 //! A file's bytes, which another program may overwrite or cut at any time. So the file itself is never mapped.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::ops::{Deref, Range};
+use std::io::{self, Read};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use omega_kernels::Mapped;
 use rawzip::{FileReader, ReaderAt};
 use rayon::prelude::*;
 
+use crate::io::snapshot::Snapshot;
 use crate::{Error, Result};
 
 /// A file up to this size is read at once.
@@ -103,24 +103,12 @@ impl Source {
         self.read_at(0, &mut bytes).map(|()| Arc::new(bytes))
     }
 
-    /// The bytes as they are now, for good. A large file is copied to a nameless one, beside it if possible, where
-    /// some file systems can share its blocks.
+    /// The bytes as they are now, for good.
     pub fn snapshot(&self, path: &Path) -> Result<Snapshot> {
-        let copy = |mut file: &File, folder: &Path| {
-            let mut copy = tempfile::tempfile_in(folder)?;
-            file.rewind()?;
-            io::copy(&mut file, &mut copy)?;
-            Mapped::new(&copy)
+        let taken = match self {
+            Self::Held(bytes) => Ok(Snapshot::Held(Arc::clone(bytes))),
+            Self::Open(open) => Snapshot::of(&open.file, path),
         };
-        let mapped = match self {
-            Self::Held(_) => None,
-            Self::Open(open) => path
-                .canonicalize()
-                .and_then(|full| copy(&open.file, full.parent().unwrap_or(&full)))
-                .or_else(|_| copy(&open.file, &std::env::temp_dir()))
-                .ok(),
-        };
-        let taken = mapped.map_or_else(|| self.whole().map(Snapshot::Held), |map| Ok(Snapshot::Mapped(map)));
         self.checked(path, taken.map_err(|cause| Error::io(path, cause)))
     }
 }
@@ -152,32 +140,5 @@ impl<'a> Window<'a> {
             self.held = at..end;
         }
         Ok((&self.buffer[at - self.held.start..], self.held.end == source.len()))
-    }
-}
-
-/// Bytes that no other program can reach.
-pub(super) enum Snapshot {
-    Held(Arc<Vec<u8>>),
-    Mapped(Mapped),
-}
-
-impl Snapshot {
-    /// Stops counting `range` as this process's memory, if it can be read again.
-    pub fn release(&self, range: Range<usize>) {
-        if let Self::Mapped(file) = self {
-            file.release(range);
-        }
-    }
-}
-
-impl Deref for Snapshot {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Held(bytes) => bytes,
-            Self::Mapped(file) => file,
-        }
     }
 }

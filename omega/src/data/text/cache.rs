@@ -10,12 +10,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytemuck::cast_slice;
-use omega_kernels::Mapped;
 use twox_hash::XxHash64;
 
 use super::corpus::Store;
 use super::{Corpus, Texts, Tokenizer};
 use crate::io::atomic::replace;
+use crate::io::snapshot::Snapshot;
 use crate::sort::DynSort;
 use crate::{Error, Result};
 
@@ -103,7 +103,6 @@ impl TokenCache {
         for (count, (path, size)) in (2..).zip(self.files().into_iter().filter(|(path, _)| path != newest)) {
             bytes += size;
             if count > self.max_files || bytes > self.max_bytes {
-                // Windows keeps a file that is mapped; a later call removes it.
                 let _ = fs::remove_file(path);
             }
         }
@@ -163,14 +162,14 @@ fn build(tokenizer: &Tokenizer, texts: &dyn Texts, path: &Path, key: u64) -> Res
 }
 
 struct Cached {
-    bytes: Mapped,
+    bytes: Snapshot,
     ids: Range<usize>,
 }
 
 impl Cached {
     /// `None` for a file that is missing, of another version, for other data, or damaged.
     fn open(path: &Path, key: u64) -> Option<Self> {
-        let bytes = Mapped::new(&File::open(path).ok()?).ok()?;
+        let bytes = Snapshot::of(&File::open(path).ok()?, path).ok()?;
         let [magic, version, found_key, count, rows, checksum]: Header =
             bytemuck::pod_read_unaligned(bytes.get(..HEADER_BYTES)?);
         let len = count.div_ceil(2).checked_add(rows)?.checked_mul(8)?;

@@ -24,7 +24,7 @@ pub(super) fn read(reader: &mut dyn Read, header: &Header) -> io::Result<DynTens
         "i2" => values.read(|bytes| i64::from(i16::from_le_bytes(bytes))),
         "i4" => values.read(|bytes| i64::from(i32::from_le_bytes(bytes))),
         "i8" => values.read(i64::from_le_bytes),
-        "f2" => values.read(crate::io::half::widen),
+        "f2" => values.read(|bytes| omega_kernels::f16::from_bits(u16::from_le_bytes(bytes)).to_f32()),
         "f4" => values.read(f32::from_le_bytes),
         "f8" => values.read(f64::from_le_bytes),
         other => {

@@ -20,7 +20,7 @@ const TOLERANCE: [f32; 2] = [1e-4, 4e-3];
 
 pub(super) fn cache_is_exact(model: &Predictor<'_>) -> bool {
     let mut sizes = Vec::new();
-    model.model.visit_state(&mut |_, state| sizes.extend_from_slice(state.value().dims()));
+    model.model.visit_state(&mut |_, state| sizes.extend_from_slice(state.stored().dims()));
     let is_unlike_all =
         |&len: &usize| len < model.context && sizes.iter().all(|size| !size.is_multiple_of(len));
     let Some(len) = PRIMES.into_iter().find(is_unlike_all) else { return false };

@@ -7,8 +7,7 @@ mod config;
 mod download;
 mod generation;
 mod hub;
-mod names;
-mod shards;
+mod tensors;
 mod unused;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,12 +17,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use config::Config;
 pub use hub::Hub;
-pub use names::Names;
 pub use unused::Unused;
 
 use self::hub::Repository;
-use self::shards::Shards;
 use crate::data::text::Tokenizer;
+pub use crate::io::Names;
+use crate::io::Transfer;
+use crate::io::source::Source;
 use crate::io::weights::Walk;
 use crate::notes::note;
 use crate::{Device, Error, Init, Module, Result, io, module};
@@ -184,7 +184,7 @@ impl Pretrained {
 
     /// The names of the tensors in the weights' files.
     pub fn weight_names(&self) -> Result<Vec<String>> {
-        Ok(self.shards()?.1.names().map(String::from).collect())
+        Ok(self.weights()?.entries.into_iter().flat_map(|entry| entry.names).collect())
     }
 
     /// Whether the settings fit the type `M`. It reads no weights.
@@ -231,7 +231,7 @@ impl Pretrained {
 
     fn unused(&self, names: &Names, walk: &Walk<'_>) -> Result<Unused> {
         match names.may_leave_unused() {
-            true => self.shards()?.1.unused(names, walk, &self.config),
+            true => tensors::unused(&self.weights()?, names, walk, &self.config),
             false => Ok(Unused::default()),
         }
     }
@@ -243,11 +243,12 @@ impl Pretrained {
                 "there are PEFT adapters, which omega cannot apply; merge them first",
             ));
         }
-        let (path, shards) = self.shards()?;
-        shards.fill(&path, names, walk)?;
-        let unused = shards.unused(names, walk, &self.config)?;
+        let source = self.weights()?;
+        Transfer::new(source.clone()).names(names.clone()).write(walk)?;
+        let unused = tensors::unused(&source, names, walk, &self.config)?;
         if !unused.tensors.is_empty() {
             let listed = io::weights::listed(unused.tensors.keys().map(|name| format!("`{name}`")).collect());
+            let path = source.path.unwrap_or_default();
             self.note(format!("{}: not used by this model, and kept for saving: {listed}", path.display()));
         }
         Ok(unused)
@@ -285,12 +286,12 @@ impl Pretrained {
         }
     }
 
-    /// The weights, and the file that stands for them in errors.
-    fn shards(&self) -> Result<(PathBuf, Shards)> {
+    /// The weights' files, of which only the headers have been read.
+    fn weights(&self) -> Result<Source> {
         let is_known_sharded =
             self.folder.join(WEIGHTS_INDEX).exists() && !self.folder.join(WEIGHTS).exists();
         if !is_known_sharded && let Some(path) = self.look_up(WEIGHTS).transpose()?.flatten() {
-            return Ok((path.clone(), Shards::open(vec![path])?));
+            return Source::open(&path);
         }
         let Some(path) = self.look_up(WEIGHTS_INDEX).transpose()?.flatten() else {
             return Err(self.lacks(&format!("{WEIGHTS}, whole or sharded (omega reads no pickled weights)")));
@@ -300,7 +301,10 @@ impl Pretrained {
             return Err(index.error("there is no `weight_map`".into()));
         };
         let files: BTreeSet<_> = places.values().collect();
-        Ok((path, Shards::open(files.into_iter().map(|name| self.needed(name)).collect::<Result<_>>()?)?))
+        Source::open_shards(
+            &path,
+            &files.into_iter().map(|name| self.needed(name)).collect::<Result<Vec<_>>>()?,
+        )
     }
 }
 
@@ -317,7 +321,7 @@ fn save<M: Architecture>(model: &M, earlier: Config, unused: &Unused, folder: &P
     if let Some(class) = unused.config.get::<serde_json::Value>("architectures")? {
         config = config.with("architectures", class);
     }
-    shards::save(
+    tensors::save(
         &folder.join(WEIGHTS),
         &model.own_names(),
         &|visitor| model.visit(&module::Path::ROOT, visitor),

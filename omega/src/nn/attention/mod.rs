@@ -187,9 +187,10 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
     /// `count` heads of the input projection, from the head `start`.
     #[track_caller]
     fn project(&self, x: &DynTensor, start: usize, count: usize, cx: &Ctx) -> DynTensor {
-        let (weight, head) = (self.in_proj_weight.as_dyn().get(cx), self.head_width);
-        let rows = |all: DynTensor| all.narrow(0, start * head, count * head);
-        x.linear(&rows(weight), optional(&self.in_proj_bias, cx).map(rows).as_ref(), Fused::NONE)
+        let (weight, head) = (self.in_proj_weight.as_dyn(), self.head_width);
+        let rows = start * head..(start + count) * head;
+        let bias = self.in_proj_bias.as_ref().map(|bias| bias.as_dyn().rows(rows.clone(), cx));
+        weight.linear_rows(rows, x, bias.as_ref(), Fused::NONE, cx)
     }
 
     #[track_caller]

@@ -40,7 +40,9 @@ pub(super) fn model(
         let value = inputs.collect::<Result<Vec<_>, _>>().and_then(|inputs| {
             let op = Op { graph: &graph, sizes: &sizes, steps, step, inputs };
             let lowered = match step.kind() {
-                _ if step.dtype() == DType::Bf16 => Err("holds bf16, which is not exported; use f32".into()),
+                _ if step.dtype().is_half() => {
+                    Err(format!("holds {}, which is not exported; use f32", step.dtype()))
+                }
                 Some(&OpKind::Input(number)) => Ok(op.input(&input_names[number])),
                 Some(OpKind::State(identity)) => {
                     parameters.entry(*identity).or_insert_with(|| op.state(state.get(identity))).clone()

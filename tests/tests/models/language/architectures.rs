@@ -25,8 +25,8 @@ where
     let theirs: Vec<_> = weights.flat_map(|path| load_tensors(path).unwrap()).collect();
     assert_eq!(saved.len(), theirs.len());
     for (name, value) in theirs {
-        let values = value.cast(DType::F32).to_vec::<f32>();
-        assert_eq!((saved[&name].dims(), saved[&name].to_vec()), (value.dims(), values), "{name}");
+        let content = |tensor: &DynTensor| (tensor.dims().to_vec(), tensor.cast(DType::F32).to_vec::<f32>());
+        assert_eq!(content(&saved[&name]), content(&value), "{name}");
     }
 }
 

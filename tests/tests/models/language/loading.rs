@@ -2,6 +2,8 @@ use omega::io::save_tensors;
 use omega::models::{Config, Hub, Names};
 use tempfile::TempDir;
 
+use omega::module::StorageForm;
+
 use super::*;
 
 /// A copy of a stored model whose `config.json` has `old` replaced.
@@ -79,6 +81,19 @@ fn older_spellings_of_names_load() {
     let (model, whole) = (open::<TinyBert>(folder).unwrap(), load::<TinyBert>("bert"));
     assert_eq!(model.input_norm.weight.value().to_vec(), whole.input_norm.weight.value().to_vec());
     assert!(model.pooler.is_none() && whole.pooler.is_some());
+}
+
+#[test]
+fn a_pretrained_model_keeps_its_files_form_and_outlives_them() {
+    let folder = edited("llama", "{", "{");
+    let model = open::<TinyLlama>(&folder).unwrap();
+    fs::read_dir(&folder).unwrap().for_each(|file| fs::write(file.unwrap().path(), []).unwrap());
+    assert_close(&model.predict(tokens()).to_vec(), &expected("llama.logits"));
+    model.save_pretrained(&folder).unwrap();
+    for (name, param) in open::<TinyLlama>(&folder).unwrap().named_params() {
+        let form = if param.dims().len() == 2 { StorageForm::Bf16 } else { StorageForm::F32 };
+        assert_eq!(param.storage_form(), form, "{name}");
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::transforms::{
 };
 use super::{Images, PLANES, Tiles};
 use crate::cpu::Buffer;
-use crate::cpu::buffer::Form;
+use crate::cpu::buffer::Packing;
 use crate::cpu::conv::direct;
 use crate::cpu::finite::NonFinite;
 use crate::cpu::gemm::{
@@ -104,7 +104,7 @@ impl<'a> Pass<'a> {
         Self { images, taps, outputs: Outputs { pixels, size, tiles, finish, non_finite } }
     }
 
-    /// What is made of the taps may stay with `weight`, their source, for later passes.
+    /// The packed taps may be cached with `weight`, their source, for later passes.
     fn run(&self, weight: Option<&Array>) -> Result<()> {
         let ([depth, channels], tiles, tiling) =
             (self.taps[0].dims(), self.outputs.tiles.count(), Tiling::current());
@@ -115,7 +115,7 @@ impl<'a> Pass<'a> {
                 let mut kernels = Buffer::of::<f32>(planes.len())?;
                 spread_kernels(kernels.as_mut_slice(), planes, &self.taps, threads).map(|()| kernels)
             };
-            return match weight.and_then(|weight| weight.kept(Form::Planes, &|| transform().map(Some))) {
+            return match weight.and_then(|weight| weight.packed_weight(Packing::Planes, &transform)) {
                 Some(kernels) => self.with_shared_kernels(kernels.as_slice(), planes, threads),
                 None => self.with_shared_kernels(transform()?.as_slice(), planes, threads),
             };
@@ -124,7 +124,7 @@ impl<'a> Pass<'a> {
             tiling.width.max(KERNEL_BLOCK[1]).min(channels.div_ceil(threads).next_multiple_of(tiling.lanes));
         let grid = Grid::new([depth, channels], width);
         let gathered = weight.and_then(|weight| {
-            weight.kept(Form::Taps(grid.channels.size()), &|| self.gather(&grid).map(Some))
+            weight.packed_weight(Packing::Taps(grid.channels.size()), &|| self.gather(&grid))
         });
         let gathered = gathered.as_deref().map(Buffer::as_slice);
         let rounds = blocks(tiles, SHARED_TILES, TILE_ROWS);

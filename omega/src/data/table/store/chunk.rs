@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::cells::{Cell, Cells, POWERS_OF_TEN, scaled};
 use super::encode::encode;
-use crate::data::table::source::Snapshot;
+use crate::io::snapshot::Snapshot;
 
 /// A sparse chunk numbers its rows in two bytes.
 pub(super) const ROW_BYTES: usize = 2;

@@ -12,7 +12,7 @@ use super::cells::{Dictionary, POWERS_OF_TEN};
 use super::chunk::{Absent, Bytes, Chunk, Header, WIDTHS, WordType};
 use super::{Column, Draft};
 use crate::data::table::Kind;
-use crate::data::table::source::Snapshot;
+use crate::io::snapshot::Snapshot;
 use crate::{Error, Result};
 
 pub const MAGIC: &[u8] = b"\x89OMEGATB";

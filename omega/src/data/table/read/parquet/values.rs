@@ -11,7 +11,6 @@ use crate::data::table::store::POWERS_OF_TEN;
 use crate::data::table::time::DAY;
 use crate::data::table::words::composed;
 use crate::data::table::{Kind, Value};
-use crate::io::half::widen;
 
 type Put<'a> = dyn FnMut(Value<'_>) -> Result<(), String> + 'a;
 
@@ -104,7 +103,7 @@ impl Meaning {
 
     fn bytes(self, put: &mut Put<'_>, bytes: &[u8]) -> Result<(), String> {
         match (self, bytes) {
-            (Self::Float, &[low, high]) => put(widen([low, high]).into()),
+            (Self::Float, &[low, high]) => put(omega_kernels::f16::from_bits(u16::from_le_bytes([low, high])).into()),
             (Self::Decimal(_), [first, rest @ ..]) if rest.len() < 16 => {
                 let value = rest.iter().fold(i128::from(*first as i8), |value, &byte| value << 8 | i128::from(byte));
                 self.integer(put, value, 0)

@@ -1,14 +1,14 @@
-//! Other forms of an array's values, such as packed weights, that stay with its storage until that is written.
+//! Packed weights: copies in the order that a kernel reads, cached with the storage until that is written.
 //!
-//! Storage never changes while it is shared, and its only holder forgets these forms before it writes. So they
-//! cannot be stale, and a weight needs no version.
+//! Storage never changes while it is shared, and its only holder clears the cache before it writes. So a packed
+//! copy cannot be stale, and a weight needs no version.
 
 use super::Buffer;
 use crate::array::Layout;
 use crate::{Array, Result};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
-/// How many views and forms of one storage are remembered.
+/// How many pairs of a view and a packing one storage caches.
 const MOST_ENTRIES: usize = 4;
 
 /// `OMEGA_PACK_WEIGHTS=0` saves the memory instead.
@@ -16,26 +16,24 @@ static IS_ON: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("OMEGA_PACK_WEIGHTS").is_none_or(|value| value != "0"));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum Packing {
     /// Winograd's transformed kernels.
     Planes,
     /// The taps of 3 x 3 kernels, in blocks of this many output channels.
     Taps(usize),
-    /// The upper halves of values whose lower halves are all zero.
-    Halves,
 }
 
 #[derive(Default)]
-pub(super) struct Kept(Mutex<Vec<Entry>>);
+pub(super) struct PackedWeights(Mutex<Vec<Entry>>);
 
 struct Entry {
     view: Layout,
-    form: Form,
+    packing: Packing,
     slot: Option<Arc<Slot>>,
 }
 
-/// Empty until the form is made, and then `Some(None)` if the values have no such form.
-type Slot = Mutex<Option<Option<Arc<Buffer>>>>;
+/// Empty until the weight is packed.
+type Slot = Mutex<Option<Arc<Buffer>>>;
 
 /// Every slot, so that they can all be emptied.
 static SLOTS: Mutex<Vec<Weak<Slot>>> = Mutex::new(Vec::new());
@@ -53,34 +51,42 @@ fn new_slot() -> Arc<Slot> {
     slot
 }
 
-/// Drops every form. Each is made again when it is next asked for.
+/// Drops all packed weights. Each is packed again on its next use.
 pub(super) fn release_all() {
     let slots: Vec<_> = lock(&SLOTS).iter().filter_map(Weak::upgrade).collect();
     slots.iter().for_each(|slot| *lock(slot) = None);
 }
 
-impl Kept {
+impl PackedWeights {
     #[inline]
-    pub fn forget(&mut self) {
+    pub fn clear(&mut self) {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
     }
 }
 
 impl Array {
-    /// What `make` gives, from the second time on that this view is asked for this form with no write in between.
-    /// So inference packs its weights once, and training keeps no copies.
-    pub(crate) fn kept(&self, form: Form, make: &dyn Fn() -> Result<Option<Buffer>>) -> Option<Arc<Buffer>> {
-        let mut entries = lock(&self.host_buffer().kept.0);
+    /// The cached result of `pack`, or `None` on the first use since a write. So inference packs its weights once,
+    /// and training keeps no copies.
+    pub(crate) fn packed_weight(
+        &self,
+        packing: Packing,
+        pack: &dyn Fn() -> Result<Buffer>,
+    ) -> Option<Arc<Buffer>> {
+        let mut entries = lock(&self.host_buffer().packed.0);
         let is_full = entries.len() == MOST_ENTRIES;
-        let Some(entry) = entries.iter_mut().find(|entry| entry.form == form && entry.view == self.layout)
+        let Some(entry) =
+            entries.iter_mut().find(|entry| entry.packing == packing && entry.view == self.layout)
         else {
             if !is_full && *IS_ON {
-                entries.push(Entry { view: self.layout.clone(), form, slot: None });
+                entries.push(Entry { view: self.layout.clone(), packing, slot: None });
             }
             return None;
         };
         let mut slot = lock(entry.slot.get_or_insert_with(new_slot));
-        // A copy is only a way to save time, so a lack of memory for it is no error.
-        slot.get_or_insert_with(|| make().ok().flatten().map(Arc::new)).clone()
+        if slot.is_none() {
+            // The copy only saves time, so a lack of memory for it is no error.
+            *slot = pack().ok().map(Arc::new);
+        }
+        slot.clone()
     }
 }

@@ -1,5 +1,9 @@
 //! How a model's tensors are named and laid out in another library's files.
 
+use std::collections::BTreeSet;
+
+use super::weights::Held;
+
 /// The differences between a model's tensors and those in its published files. Loading and saving both follow it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -14,7 +18,7 @@ pub struct Names {
 }
 
 /// One tensor of a file: some or all of the rows of a model's.
-pub(super) struct Piece {
+pub(crate) struct Piece {
     pub name: String,
     /// Its sizes in the file.
     pub dims: Vec<usize>,
@@ -57,7 +61,7 @@ impl Names {
     }
 
     /// A file may hold tensors that the model lacks, if their names start or end with `part`. They are
-    /// [`Unused`](super::Unused), and saving keeps them.
+    /// reported as left out, and a pretrained model keeps them for saving.
     pub fn ignore(mut self, part: &str) -> Self {
         self.ignored.push(part.into());
         self
@@ -70,7 +74,7 @@ impl Names {
     }
 
     /// What a file holds for the model's tensor `ours`.
-    pub(super) fn pieces(&self, ours: &str, dims: &[usize]) -> Vec<Piece> {
+    pub(crate) fn pieces(&self, ours: &str, dims: &[usize]) -> Vec<Piece> {
         let name = self.renamed.iter().fold(ours.to_owned(), |name, (from, to)| name.replacen(from, to, 1));
         let piece = |name: String, mut dims: Vec<usize>| {
             let is_transposed = dims.len() == 2 && self.transposed.iter().any(|part| name.contains(part));
@@ -79,7 +83,8 @@ impl Names {
             }
             Piece { name, dims, is_transposed }
         };
-        let Some((joined, parts)) = self.splits.iter().find(|(joined, _)| name.contains(joined)) else {
+        let split = self.splits.iter().find(|(joined, _)| !dims.is_empty() && name.contains(joined));
+        let Some((joined, parts)) = split else {
             return vec![piece(name, dims.to_vec())];
         };
         let share = dims[0] / parts.iter().map(|(_, shares)| shares).sum::<usize>();
@@ -90,23 +95,32 @@ impl Names {
     }
 
     /// The one spelling of a name that files spell in several ways.
-    pub(super) fn key(&self, theirs: &str) -> String {
+    pub(crate) fn key(&self, theirs: &str) -> String {
         let name = theirs.strip_prefix(&self.prefix).unwrap_or(theirs);
         let renewed =
             self.former.iter().find_map(|(new, old)| Some(name.strip_suffix(old)?.to_owned() + new));
         renewed.unwrap_or_else(|| name.into())
     }
 
-    pub(super) fn ignores(&self, key: &str) -> bool {
+    /// The keys of all that a file may hold for these tensors of a model.
+    pub(crate) fn keys_of(&self, model: &[Held]) -> BTreeSet<String> {
+        let pieces = model
+            .iter()
+            .flat_map(|held| held.names.iter().flat_map(|name| self.pieces(name, held.stored.dims())));
+        pieces.map(|piece| self.key(&piece.name)).collect()
+    }
+
+    pub(crate) fn ignores(&self, key: &str) -> bool {
         has_any(key, &self.ignored) || self.is_derived(key)
     }
 
-    pub(super) fn may_leave_unused(&self) -> bool {
+    pub(crate) fn may_leave_unused(&self) -> bool {
         !self.ignored.is_empty()
     }
 
-    pub(super) fn is_derived(&self, key: &str) -> bool {
-        key.ends_with("num_batches_tracked") || has_any(key, &self.derived)
+    pub(crate) fn is_derived(&self, key: &str) -> bool {
+        // PyTorch's batch norms save this count, which omega's do not need.
+        key.rsplit('.').next() == Some("num_batches_tracked") || has_any(key, &self.derived)
     }
 }
 
