@@ -1,6 +1,7 @@
 //! Reading and writing files. An error names the file, and a failed load or save changes nothing.
 
 pub(crate) mod atomic;
+mod header;
 #[cfg(feature = "data")]
 mod idx;
 pub(crate) mod names;

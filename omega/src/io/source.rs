@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use omega_kernels::Array;
-use safetensors::tensor::{Metadata, TensorInfo};
 
+use super::header::{Header, TensorInfo};
 use super::tensors::{decode, differ, same_type};
 use crate::sort::DynSort;
 use crate::{DType, DynTensor, Error, Result};
@@ -134,12 +134,12 @@ impl Source {
     /// Calls `values` for each tensor, in the order of their data.
     fn from_header(
         path: &Path,
-        header: &Metadata,
+        header: &Header,
         values: &mut dyn FnMut(&TensorInfo) -> Result<Values>,
     ) -> Result<Self> {
         let mut entries = Vec::new();
-        for name in header.offset_keys() {
-            let info = header.info(&name).expect("the header listed this name");
+        for info in &header.tensors {
+            let name = info.name.clone();
             let values = values(info).map_err(|error| match error {
                 Error::Invalid(problem) => Error::format(path, format!("`{name}`: {problem}")),
                 other => other,
@@ -230,8 +230,13 @@ fn read_more(path: &Path, reader: &mut dyn Read, count: u64, bytes: &mut Vec<u8>
     Ok(got as u64 == count)
 }
 
+/// The entry `key` of the metadata in a file's `bytes`.
+pub(crate) fn metadata(path: &Path, mut bytes: &[u8], key: &str) -> Result<Option<String>> {
+    Ok(read_header(path, &mut bytes, None)?.1.metadata[key].as_str().map(Into::into))
+}
+
 /// Where the tensors' data starts, and the header, whose sizes have been checked against `len`.
-fn read_header(path: &Path, reader: &mut dyn Read, len: Option<u64>) -> Result<(u64, Metadata)> {
+fn read_header(path: &Path, reader: &mut dyn Read, len: Option<u64>) -> Result<(u64, Header)> {
     let refuse = |problem: String| Err(Error::format(path, problem));
     let mut bytes = Vec::new();
     read_more(path, reader, 8, &mut bytes)?;
@@ -250,7 +255,7 @@ fn read_header(path: &Path, reader: &mut dyn Read, len: Option<u64>) -> Result<(
             "the file is cut off or is not safetensors: its {size}bytes cannot hold the header that it claims"
         ));
     }
-    let header: Metadata = match serde_json::from_slice(&bytes[8..]) {
+    let header = match Header::parse(&bytes[8..]) {
         Ok(header) => header,
         Err(error) => return refuse(format!("not a valid safetensors file: {error}")),
     };

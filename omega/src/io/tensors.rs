@@ -1,17 +1,18 @@
 //! Named tensors in a safetensors file.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
 use omega_kernels::{Array, f16};
-use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use serde_json::{Value, json};
 
 use super::atomic;
+use super::header::{Dtype, Header, METADATA, TensorInfo};
 use super::source::Source;
+use crate::sort::DynSort;
 use crate::{DType, Device, DynTensor, Element, Error, Result};
 
 const TYPES: [(DType, Dtype); 8] = [
@@ -48,8 +49,6 @@ pub(crate) fn save(
 }
 
 /// Hands `write` the header and then each tensor's bytes, so that only one tensor is copied at a time.
-///
-/// The metadata is one entry at most, since several would come in an order that changes from run to run.
 pub(crate) fn encode(
     path: &Path,
     tensors: Vec<(&String, &DynTensor)>,
@@ -57,7 +56,7 @@ pub(crate) fn encode(
     write: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     let refuse = |problem: &dyn Display| Error::format(path, format!("cannot be written: {problem}"));
-    let (mut ordered, mut names) = (Vec::new(), BTreeSet::from(["__metadata__"]));
+    let (mut ordered, mut names) = (Vec::new(), HashSet::from([METADATA]));
     for (name, tensor) in tensors {
         let Some(&(_, stored)) = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) else {
             return Err(refuse(&format!("`{name}` holds {}", tensor.dtype())));
@@ -68,18 +67,15 @@ pub(crate) fn encode(
         ordered.push((stored, name, tensor));
     }
     // The widest types first, so that every tensor is aligned.
-    ordered.sort_by_key(|&(stored, name, _)| (Reverse(stored), name));
+    ordered.dyn_sort_by_key(|&(stored, name, _)| (Reverse(stored), name));
     let mut end = 0;
     let entries = ordered.iter().map(|&(dtype, name, tensor)| {
         let start = end;
-        end += tensor.len() * dtype.bitsize() / 8;
-        (name.clone(), TensorInfo { dtype, shape: tensor.dims().to_vec(), data_offsets: (start, end) })
+        end += tensor.len() * dtype.bits() / 8;
+        TensorInfo { name: name.clone(), dtype, shape: tensor.dims().to_vec(), data_offsets: (start, end) }
     });
-    let metadata = metadata.map(|(key, value)| [(key.to_owned(), value.to_owned())].into());
-    let header = Metadata::new(metadata, entries.collect()).map_err(|error| refuse(&error))?;
-    let mut header = serde_json::to_vec(&header).map_err(|error| refuse(&error))?;
-    header.resize(header.len().next_multiple_of(8), b' ');
-    write(&[&(header.len() as u64).to_le_bytes()[..], &header].concat())?;
+    let metadata = metadata.map_or(Value::Null, |(key, value)| json!({ key: value }));
+    write(&Header { tensors: entries.collect(), metadata }.to_bytes())?;
     ordered.iter().try_for_each(|(_, _, tensor)| write(&tensor.array.to_bytes()?))
 }
 

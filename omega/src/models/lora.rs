@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use safetensors::SafeTensors;
-
 use crate::io::tensors;
 use crate::io::weights::{listed, misfit};
 use crate::module::{self, Adapter, DynParam, State};
@@ -164,8 +162,7 @@ fn save(params: &Params, path: &Path) -> Result<()> {
 fn read<'a>(params: &'a Params, path: &Path) -> Result<Vec<(&'a DynParam, Adapter)>> {
     let bytes = fs::read(path).map_err(|cause| Error::io(path, cause))?;
     let mut file = tensors::decode_all(path, &bytes)?;
-    let header = SafeTensors::read_metadata(&bytes).ok();
-    match header.as_ref().and_then(|(_, header)| header.metadata().as_ref()?.get(FORMAT.0)) {
+    match crate::io::source::metadata(path, &bytes, FORMAT.0)? {
         Some(version) if version == FORMAT.1 => {}
         Some(version) => return Err(Error::format(path, format!("version {version} needs a newer omega"))),
         None => return Err(Error::format(path, "this is not a file that `Lora::save` wrote")),

@@ -1,5 +1,6 @@
 //! Files that people save, damage and mix up.
 
+mod header;
 mod idx;
 mod optimizer_state;
 mod released;
