@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Measures the CPU time of a clean release build of a small program, with and without omega's default features.
+"""Measures the CPU time of a clean release build, with and without omega's default features.
 
     examples/tools/build_time.py [--against OTHER_CHECKOUT] [--program MAIN_RS]
 
-The program is built in a crate outside the workspace, with the checkout's own lock file. Downloads are not timed.
+A small program is built outside the workspace, with the checkout's lock file. Downloads are not timed.
 """
 
 import argparse
@@ -64,12 +64,16 @@ def build_seconds(checkout: Path, program: str, defaults: bool) -> float:
         env = os.environ | {"CARGO_TARGET_DIR": str(crate / "target"), "RUSTC_WRAPPER": ""}
         subprocess.run(["cargo", "fetch", "--quiet"], cwd=crate, env=env, check=True)
         before = children_cpu_seconds()
-        subprocess.run(["cargo", "build", "--quiet", "--release", "--offline"], cwd=crate, env=env, check=True)
+        subprocess.run(
+            ["cargo", "build", "--quiet", "--release", "--offline"], cwd=crate, env=env, check=True
+        )
         return children_cpu_seconds() - before
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--against", type=Path, help="another checkout to compare with")
     parser.add_argument("--program", type=Path, help="a main.rs to build in place of a small CNN")
     args = parser.parse_args()
