@@ -4,11 +4,14 @@
 #![allow(clippy::needless_range_loop, reason = "the loops index several arrays of registers")]
 
 use super::right::by_form;
-use super::{Matrix, Right, Target, Tiling, trips};
+use super::{Matrix, Right, Target, Tiling, prefetch, trips};
 use crate::cpu::simd::{Simd, Stored, for_lanes, with_simd};
 
 /// How many lines of the large side are read side by side.
 const STREAMS: usize = 4;
+
+/// How many values ahead of a stream to prefetch.
+const AHEAD: usize = 512;
 
 /// How many lines of the small side they meet at a time.
 pub(super) const FEW: usize = 3;
@@ -62,7 +65,8 @@ fn dots<S: Simd, T: Stored, const ROWS: usize>(
     let ([few_rows, depth], [many_rows, len]) = (few.dims(), many.dims());
     assert!(few.has_packed_rows() && many.has_packed_rows() && depth == len);
     // Each stream runs through its own quarter, which gives the hardware prefetcher long runs of memory.
-    // Prefetching in software as well only slows it down.
+    // Prefetching in software as well pays only for loads as small as AVX2's of 16-bit values.
+    let prefetches = S::LANES == 8 && size_of::<T>() == 2;
     let quarter = many_rows.div_ceil(STREAMS);
     for step in 0..quarter {
         let (js, lines) = rows_from::<T, STREAMS>(&many, step, quarter);
@@ -76,6 +80,9 @@ fn dots<S: Simd, T: Stored, const ROWS: usize>(
                     factors[i] = unsafe { s.read_some(rows[i].add(at), n) };
                 }
                 for j in 0..trips::<S>(STREAMS) {
+                    if prefetches {
+                        prefetch(lines[j].wrapping_add(at + AHEAD).cast());
+                    }
                     // SAFETY: these are `n` of the line's values.
                     let line = unsafe { T::read(s, lines[j].add(at), n) };
                     for i in 0..ROWS {

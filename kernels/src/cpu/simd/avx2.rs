@@ -49,14 +49,7 @@ impl Simd for Avx2 {
     unsafe fn read_bf16(self, from: *const bf16) -> Vector {
         // SAFETY: the caller's promise.
         Vector(unsafe {
-            // One shuffle moves each value to the upper half of its lane; -1 gives zeros.
-            let places = _mm256_setr_epi16(
-                -1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1, 0xB0A, -1, 0xD0C, -1, 0xF0E,
-            );
-            _mm256_castsi256_ps(_mm256_shuffle_epi8(
-                _mm256_broadcastsi128_si256(_mm_loadu_si128(from.cast())),
-                places,
-            ))
+            _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))))
         })
     }
 

@@ -70,8 +70,18 @@ fn to_lanes<T: Stored>(values: &[T]) -> [f32; MAX_LANES] {
 #[inline(always)]
 pub(crate) fn widen<S: Simd, T: Stored>(s: S, to: &mut [f32], from: &[T]) {
     assert!(to.len() == from.len());
+    let (len, to, from) = (from.len(), to.as_mut_ptr(), from.as_ptr());
+    // Four vectors a turn, so that the stores set the pace.
+    let whole = if S::IS_NATIVE { len - len % (4 * S::LANES) } else { 0 };
+    for start in (0..whole).step_by(4 * S::LANES) {
+        for vector in 0..4 {
+            let at = start + vector * S::LANES;
+            // SAFETY: both slices have this vector.
+            unsafe { s.write(to.add(at), T::read(s, from.add(at), S::LANES)) };
+        }
+    }
     // SAFETY: both slices have these `n` values.
-    for_lanes!(s, from.len(), |at, n| unsafe {
-        s.write_some(to.as_mut_ptr().add(at), n, T::read(s, from.as_ptr().add(at), n))
+    for_lanes!(s, len - whole, |at, n| unsafe {
+        s.write_some(to.add(whole + at), n, T::read(s, from.add(whole + at), n))
     });
 }
