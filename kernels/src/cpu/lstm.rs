@@ -135,10 +135,10 @@ impl<'a> Sequence<'a> {
         );
         let mut values = Scratch::new(count * len)?;
         threads::for_rows([&mut values[..]], count, len, |own, [values]| {
-            for (index, room) in own.zip(values.chunks_exact_mut(len)) {
+            for (index, buffer) in own.zip(values.chunks_exact_mut(len)) {
                 PackedRight::pack(
                     self.pair_unit,
-                    room,
+                    buffer,
                     self.weights(index / GATES, index % GATES, is_backward),
                 );
             }
@@ -151,8 +151,8 @@ impl<'a> Sequence<'a> {
         PackedRight::new(self.pair_unit, values, [self.units, cells.units.len()])
     }
 
-    /// Room for [`as_factors`] of `len` values.
-    fn rounding_room(&self, len: usize) -> Result<Scratch> {
+    /// A buffer for [`as_factors`] of `len` values.
+    fn rounding_buffer(&self, len: usize) -> Result<Scratch> {
         Scratch::new(if self.precision == Precision::Bf16 { len } else { 0 })
     }
 
@@ -188,7 +188,7 @@ impl Kernels for Cpu {
         let gates = Target::packed(gates.host_mut(), projected.dims());
         let stacks = [hidden, cell].map_items(Shared::new);
         sequence.for_bands(|band| {
-            let (dims, mut rounded) = ([band.len(), units], sequence.rounding_room(band.len() * units)?);
+            let (dims, mut rounded) = ([band.len(), units], sequence.rounding_buffer(band.len() * units)?);
             for turn in 0..steps {
                 let [step, from, to] = sequence.step(turn);
                 let [hidden, cell] = stacks.map_items(|stack| {
@@ -264,7 +264,7 @@ impl Kernels for Cpu {
         carried.fill(0.0);
 
         sequence.for_bands(|band| {
-            let (dims, mut rounded) = ([band.len(), width], sequence.rounding_room(band.len() * width)?);
+            let (dims, mut rounded) = ([band.len(), width], sequence.rounding_buffer(band.len() * width)?);
             // Each round completes the gradient of one slot, then takes it through the cells that wrote that slot.
             for round in (0..=steps).rev() {
                 let later = (round < steps).then(|| sequence.step(round)[0]);

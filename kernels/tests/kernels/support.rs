@@ -68,12 +68,12 @@ impl Rng {
 
     /// Sizes around the widths of vectors and tiles, with at most `limit` elements in all.
     pub fn dims(&mut self, rank: usize, limit: usize) -> Vec<usize> {
-        let (mut dims, mut room) = (vec![1; rank], limit);
+        let (mut dims, mut left) = (vec![1; rank], limit);
         for axis in self.permutation(rank) {
-            let most = self.pick(&[1, 4, 4, 20, 20, 70, 300, 1500, limit]).min(room);
+            let most = self.pick(&[1, 4, 4, 20, 20, 70, 300, 1500, limit]).min(left);
             let size = self.between(1, most);
             dims[axis] = if self.one_in(4) { 1 << size.ilog2() } else { size };
-            room /= dims[axis];
+            left /= dims[axis];
         }
         dims
     }

@@ -25,7 +25,7 @@ pub(super) fn run(out: &Array, log_sums: &mut [f32], problem: &Problem<'_>) -> R
     let parts = long_parts.max(threads.div_ceil(heads).min(problem.queries.div_ceil(QUERY_BLOCK)));
     let (tasks, log_sums) = ((heads * parts).min(8 * threads - 7), Shared::new(log_sums));
     try_run(tasks, |task| {
-        let mut room = Room::new(problem)?;
+        let mut workspace = Workspace::new(problem)?;
         for unit in share(heads * parts, tasks, task, 1) {
             let (number, queries) = (unit / parts, share(problem.queries, parts, unit % parts, QUERY_BLOCK));
             let head = Head { item: number / problem.heads, index: number % problem.heads };
@@ -34,20 +34,20 @@ pub(super) fn run(out: &Array, log_sums: &mut [f32], problem: &Problem<'_>) -> R
             let (mut out, log_sums) = unsafe {
                 (head.claim(out, queries.clone()), log_sums.slice(first + queries.start..first + queries.end))
             };
-            attend(&mut out, log_sums, head, queries, problem, &mut room);
+            attend(&mut out, log_sums, head, queries, problem, &mut workspace);
         }
         Ok(())
     })
 }
 
-struct Room {
+struct Workspace {
     keys: Scratch,
     values: Scratch,
     scores: Scratch,
     rows: Vec<Running>,
 }
 
-impl Room {
+impl Workspace {
     fn new(problem: &Problem<'_>) -> Result<Self> {
         let keys = problem.key_block().min(problem.keys);
         Ok(Self {
@@ -98,23 +98,25 @@ fn attend(
     head: Head,
     queries: Range<usize>,
     problem: &Problem<'_>,
-    room: &mut Room,
+    workspace: &mut Workspace,
 ) {
     let Problem { inputs, width, .. } = *problem;
     let (lanes, pitch) = (Tiling::current().lanes, problem.score_pitch());
     let (key_head, all_queries) =
         (Head { index: head.index / problem.group, ..head }, head.of(inputs.queries, queries.clone()));
     let pair_unit = PairUnit::for_product(inputs.precision);
-    room.rows.clear();
-    room.rows.resize(queries.len(), Running { largest: f32::NEG_INFINITY, sum: 0.0 });
+    workspace.rows.clear();
+    workspace.rows.resize(queries.len(), Running { largest: f32::NEG_INFINITY, sum: 0.0 });
 
     for keys in pieces(0..problem.visible(queries.end - 1, &(0..problem.keys)), problem.key_block()) {
         let (key_columns, values) =
             (key_head.of(inputs.keys, keys.clone()).transposed(), key_head.of(inputs.values, keys.clone()));
         // When decoding, packing would take longer than the products.
         let is_decoding = suits_dots(all_queries, Right::F32(key_columns));
-        let key_panels = (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut room.keys, key_columns));
-        let value_panels = (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut room.values, values));
+        let key_panels =
+            (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut workspace.keys, key_columns));
+        let value_panels =
+            (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut workspace.values, values));
         for rows in pieces(0..queries.len(), QUERY_BLOCK) {
             let visible = problem.visible(queries.start + rows.end - 1, &keys);
             if visible == 0 {
@@ -123,7 +125,7 @@ fn attend(
             let (padded, own_queries) =
                 (visible.next_multiple_of(lanes), all_queries.block(rows.clone(), 0..width));
             let columns = padded.min(keys.len());
-            let mut scores = Target::new(&mut room.scores, [rows.len(), columns], pitch);
+            let mut scores = Target::new(&mut workspace.scores, [rows.len(), columns], pitch);
             match key_panels {
                 Some(panels) => panels.multiply(&mut scores, own_queries, &Update::default()),
                 None => multiply_by_dots(
@@ -132,13 +134,13 @@ fn attend(
                     Right::F32(key_columns.block(0..width, 0..columns)),
                 ),
             }
-            with_simd!(|s| for (row, scores) in rows.clone().zip(room.scores.chunks_exact_mut(pitch)) {
+            with_simd!(|s| for (row, scores) in rows.clone().zip(workspace.scores.chunks_exact_mut(pitch)) {
                 let scores = &mut scores[..padded];
                 problem.make_scores(s, scores, head, queries.start + row, &keys);
-                room.rows[row].absorb(s, scores, (keys.start > 0).then_some(out.row(row)));
+                workspace.rows[row].absorb(s, scores, (keys.start > 0).then_some(out.row(row)));
             });
-            round_in_place(inputs.precision, &mut room.scores[..rows.len() * pitch]);
-            let weights = Matrix::by_rows(&room.scores, [rows.len(), visible], pitch);
+            round_in_place(inputs.precision, &mut workspace.scores[..rows.len() * pitch]);
+            let weights = Matrix::by_rows(&workspace.scores, [rows.len(), visible], pitch);
             let (mut mixed, update) = (out.block(rows, 0..width), Update::accumulating(keys.start > 0));
             if let Some(panels) = value_panels {
                 panels.multiply(&mut mixed, weights, &update);
@@ -153,7 +155,7 @@ fn attend(
 
     let is_finite = with_simd!(|s| {
         let mut check = FiniteCheck::new(s);
-        for (row, (log_sum, running)) in log_sums.iter_mut().zip(&room.rows).enumerate() {
+        for (row, (log_sum, running)) in log_sums.iter_mut().zip(&workspace.rows).enumerate() {
             let mixed = out.row(row);
             if running.sum == 0.0 {
                 mixed.fill(0.0);

@@ -40,14 +40,14 @@ pub(super) fn round_in_place(precision: Precision, values: &mut [f32]) {
     }
 }
 
-/// `values`, or if `precision` says so a rounded copy of them in `room`.
-pub(super) fn as_factors<'a>(precision: Precision, values: &'a [f32], room: &'a mut [f32]) -> &'a [f32] {
+/// `values`, or if `precision` says so a rounded copy of them in `buffer`.
+pub(super) fn as_factors<'a>(precision: Precision, values: &'a [f32], buffer: &'a mut [f32]) -> &'a [f32] {
     if precision != Precision::Bf16 {
         return values;
     }
-    let room = &mut room[..values.len()];
-    round_into(room, values);
-    room
+    let buffer = &mut buffer[..values.len()];
+    round_into(buffer, values);
+    buffer
 }
 
 fn round_into(out: &mut [f32], values: &[f32]) {

@@ -102,7 +102,7 @@ fn input_grad_band(
         (shape.group_channels(), dx.dims(), Tiling::current());
     let (depths, column_blocks) =
         (blocks(outputs, 256, 1), blocks(columns, tiling.cached / 256, tiling.width));
-    let mut room = Scratch::new(PanelLayout::packed([depths.size(), column_blocks.size()]).len())?;
+    let mut buffer = Scratch::new(PanelLayout::packed([depths.size(), column_blocks.size()]).len())?;
     let (mut pairs, unit) = (Vec::new(), PairUnit::for_product(shape.precision));
     dx.fill(0.0);
     for tap in 0..shape.taps() {
@@ -114,7 +114,8 @@ fn input_grad_band(
         let update = Update { rows: Some(&pairs), ..Update::accumulating(true) };
         for columns in column_blocks.iter() {
             for terms in depths.iter() {
-                let right = PackedRight::pack(unit, &mut room, weight.block(terms.clone(), columns.clone()));
+                let right =
+                    PackedRight::pack(unit, &mut buffer, weight.block(terms.clone(), columns.clone()));
                 let dy = dy.block(0..shape.pixels(), terms);
                 right.multiply(&mut dx.block(0..own_pixels, columns.clone()), dy, &update);
             }

@@ -23,11 +23,11 @@ impl Frame {
         Some(self.at_shares([self.axes[0].share(x)?, self.axes[1].share(y)?]))
     }
 
-    /// The stretches of a line between its gaps, in pixels.
-    fn stretches(&self, places: &[Place]) -> Vec<Vec<[f64; 2]>> {
+    /// The segments of a line between its gaps, in pixels.
+    fn segments(&self, places: &[Place]) -> Vec<Vec<[f64; 2]>> {
         let pixels: Vec<_> = places.iter().map(|&place| self.pixel(place)).collect();
-        let stretches = unbroken(&pixels, |pixel| pixel[0]);
-        stretches.iter().map(|stretch| thinned(stretch)).collect()
+        let segments = unbroken(&pixels, |pixel| pixel[0]);
+        segments.iter().map(|segment| thinned(segment)).collect()
     }
 }
 
@@ -63,11 +63,11 @@ impl Mark {
     pub fn draw(&self, svg: &mut Svg, frame: &Frame, colour: &str, window: usize) {
         match self {
             Self::Line(places) if window > 1 && places.len() / 4 >= window => {
-                line(svg, &frame.stretches(places), colour, 1.0, 0.25);
-                line(svg, &frame.stretches(&running_mean(places, window)), colour, 2.0, 1.0);
+                line(svg, &frame.segments(places), colour, 1.0, 0.25);
+                line(svg, &frame.segments(&running_mean(places, window)), colour, 2.0, 1.0);
             }
             Self::Line(places) => {
-                line(svg, &frame.stretches(places), colour, if places.len() > 500 { 1.3 } else { 2.0 }, 1.0);
+                line(svg, &frame.segments(places), colour, if places.len() > 500 { 1.3 } else { 2.0 }, 1.0);
                 if places.len() <= 30 {
                     let pixels: Vec<_> = places.iter().filter_map(|&place| frame.pixel(place)).collect();
                     svg.dots(&pixels, 3.0, colour, 1.0);
@@ -107,12 +107,12 @@ fn shade(colour: &str) -> String {
     format!(r#"fill="{colour}" fill-opacity="0.18""#)
 }
 
-fn line(svg: &mut Svg, stretches: &[Vec<[f64; 2]>], colour: &str, width: f64, opacity: f64) {
-    let (lone, joined): (Vec<_>, Vec<_>) = stretches.iter().partition(|stretch| stretch.len() == 1);
-    let steps: String = joined.iter().map(|stretch| through(stretch.iter().copied())).collect();
+fn line(svg: &mut Svg, segments: &[Vec<[f64; 2]>], colour: &str, width: f64, opacity: f64) {
+    let (lone, joined): (Vec<_>, Vec<_>) = segments.iter().partition(|segment| segment.len() == 1);
+    let steps: String = joined.iter().map(|segment| through(segment.iter().copied())).collect();
     svg.stroke(&steps, colour, width, opacity);
     if !lone.is_empty() {
-        svg.dots(&lone.iter().map(|stretch| stretch[0]).collect::<Vec<_>>(), width, colour, opacity);
+        svg.dots(&lone.iter().map(|segment| segment[0]).collect::<Vec<_>>(), width, colour, opacity);
     }
 }
 
@@ -123,8 +123,8 @@ fn band(svg: &mut Svg, frame: &Frame, lows: &[Place], highs: &[Place], colour: &
         Some([frame.pixel(low).or(frame.pixel(floor).filter(|_| low[1].is_finite()))?, frame.pixel(high)?])
     };
     let ranges: Vec<_> = lows.iter().zip(highs).map(ends).collect();
-    let outline = |stretch: &Vec<[[f64; 2]; 2]>| {
-        let columns = stretch.chunk_by(|a, b| a[0][0].floor() == b[0][0].floor()).map(|column| {
+    let outline = |segment: &Vec<[[f64; 2]; 2]>| {
+        let columns = segment.chunk_by(|a, b| a[0][0].floor() == b[0][0].floor()).map(|column| {
             let heights = column.iter().flatten().map(|pixel| pixel[1]);
             let x = column[0][0][0];
             ([x, heights.clone().fold(f64::MIN, f64::max)], [x, heights.fold(f64::MAX, f64::min)])
@@ -138,17 +138,17 @@ fn band(svg: &mut Svg, frame: &Frame, lows: &[Place], highs: &[Place], colour: &
 
 /// Splits `items` at the missing ones, but for gaps within one column of pixels, which would not show.
 fn unbroken<T: Copy>(items: &[Option<T>], x: fn(&T) -> f64) -> Vec<Vec<T>> {
-    let mut stretches: Vec<Vec<T>> = Vec::new();
+    let mut segments: Vec<Vec<T>> = Vec::new();
     for run in items.split(Option::is_none) {
         let Some(Some(first)) = run.first() else { continue };
-        match stretches.last_mut() {
+        match segments.last_mut() {
             Some(last) if last.last().is_some_and(|end| x(end).floor() == x(first).floor()) => {
                 last.extend(run.iter().flatten());
             }
-            _ => stretches.push(run.iter().flatten().copied().collect()),
+            _ => segments.push(run.iter().flatten().copied().collect()),
         }
     }
-    stretches
+    segments
 }
 
 /// Keeps the first, lowest, highest and last point of each column of pixels, which draws the same line.

@@ -70,7 +70,7 @@ struct Grid {
     /// How many there are of the channels that are read.
     chunks: usize,
     largest: Planes,
-    /// The room for one block's taps.
+    /// The length of one block's taps.
     gathered_len: usize,
 }
 
@@ -136,10 +136,10 @@ impl<'a> Pass<'a> {
         let count = grid.channels.count() * grid.chunks;
         let mut gathered = Buffer::of::<f32>(count * grid.gathered_len)?;
         threads::for_rows([gathered.as_mut_slice()], count, grid.gathered_len, |own, [gathered]| {
-            for (index, room) in own.zip(gathered.chunks_exact_mut(grid.gathered_len)) {
+            for (index, buffer) in own.zip(gathered.chunks_exact_mut(grid.gathered_len)) {
                 let (planes, taps) = self.block(grid.channels.get(index / grid.chunks), index % grid.chunks);
                 for chunk in 0..planes.chunks() {
-                    gather_taps(&mut room[chunk * taps_len(planes)..], planes, &taps, chunk);
+                    gather_taps(&mut buffer[chunk * taps_len(planes)..], planes, &taps, chunk);
                 }
             }
         });
@@ -168,20 +168,20 @@ impl<'a> Pass<'a> {
             );
             // The products of each plane replace the inputs of the plane before, which are still in the cache.
             let step = spread(most * widest);
-            let mut room = Scratch::new((PLANES + 1) * step)?;
+            let mut buffer = Scratch::new((PLANES + 1) * step)?;
             for first in own.clone().step_by(most) {
                 let count = most.min(own.end - first);
                 let (inputs, products) =
                     (Planes::whole([count, depth], step), Planes::whole([count, channels], step));
-                spread_inputs(&mut room[step..], inputs, self.images, tiles, first..first + count);
+                spread_inputs(&mut buffer[step..], inputs, self.images, tiles, first..first + count);
                 for plane in 0..PLANES {
-                    let (before, rest) = room.split_at_mut((plane + 1) * step);
+                    let (before, rest) = buffer.split_at_mut((plane + 1) * step);
                     let (left, right) =
                         (inputs.matrix(rest, 0, 0, depth), kernel_planes.panels(kernels, plane));
                     multiply(&mut products.target(before, plane), left, right, &Update::default());
                 }
                 // SAFETY: each task has its own tiles.
-                unsafe { self.outputs.collect(&room, products, first, 0..channels) };
+                unsafe { self.outputs.collect(&buffer, products, first, 0..channels) };
             }
             Ok(())
         })
