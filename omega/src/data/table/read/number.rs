@@ -18,6 +18,15 @@ const TENS: [u64; U64_DIGITS] = {
     }
     tens
 };
+/// One over each of `TENS`, scaled by a power of two to fill 64 bits, and rounded down.
+const RECIPROCALS: [u64; U64_DIGITS] = {
+    let (mut all, mut at) = ([0; U64_DIGITS], 0);
+    while at < U64_DIGITS {
+        all[at] = (((1 << (64 + TENS[at].ilog2())) - 1) / TENS[at] as u128) as u64;
+        at += 1;
+    }
+    all
+};
 
 /// What the digits and marks of a number show.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,13 +57,13 @@ pub(super) struct Number {
 }
 
 /// Reads a trimmed cell. `decimal` is the mark to assume where the cell leaves that open.
-#[inline]
+#[inline(always)]
 pub(super) fn parse(text: &str, decimal: char) -> Option<Number> {
     plain(text, decimal).or_else(|| written(text, decimal))
 }
 
 /// The quick way, for what programs write: `-12`, `3.25`, `1.5e-7`.
-#[inline]
+#[inline(always)]
 fn plain(text: &str, decimal: char) -> Option<Number> {
     let is_negative = text.as_bytes().first() == Some(&b'-');
     let body = &text.as_bytes()[usize::from(is_negative)..];
@@ -75,8 +84,8 @@ fn plain(text: &str, decimal: char) -> Option<Number> {
         return None;
     }
     let places = body.len() - whole - 1;
-    let Some(all) = (whole + places <= U64_DIGITS).then(|| with_last_digits(all, body, places)).flatten()
-    else {
+    let all = (whole + places <= U64_DIGITS).then(|| with_last_digits(all, body, places)).flatten();
+    let Some(size) = all.and_then(|all| quotient(all, places)) else {
         let value = Cell::Float(text.parse().ok().filter(|value: &f64| value.is_finite())?);
         return Some(Number { value, digits: Digits::Point, unit: None });
     };
@@ -84,7 +93,7 @@ fn plain(text: &str, decimal: char) -> Option<Number> {
     if is_either && decimal != '.' {
         return None;
     }
-    let value = f64::from_bits(quotient(all, places).to_bits() | u64::from(is_negative) << 63);
+    let value = f64::from_bits(size.to_bits() | u64::from(is_negative) << 63);
     let digits = if is_either { Digits::EitherPoint } else { Digits::Point };
     Some(Number { value: Cell::Float(value), digits, unit: None })
 }
@@ -118,24 +127,18 @@ fn eight_digits(bytes: u64) -> Option<u64> {
     Some((fours & 0xffff_ffff) * 10_000 + (fours >> 32))
 }
 
-/// `digits` over ten to the power `places`, correctly rounded.
+/// `digits` over ten to the power `places`, correctly rounded, or `None` in the rare case that takes more work.
 #[inline]
-fn quotient(digits: u64, places: usize) -> f64 {
+fn quotient(digits: u64, places: usize) -> Option<f64> {
     if digits < TENS[15] {
         // Both sides are exact.
-        return digits as i64 as f64 / POWERS_OF_TEN[places];
+        return Some(digits as i64 as f64 / POWERS_OF_TEN[places]);
     }
-    long_quotient(digits, places)
-}
-
-#[inline(never)]
-fn long_quotient(digits: u64, places: usize) -> f64 {
-    // A quotient of 62 or 63 bits, whose last says whether there was a remainder, rounds as the true one does.
-    let shift = (62 + digits.leading_zeros()).saturating_sub(TENS[places].leading_zeros());
-    let (top, bottom) = (u128::from(digits) << shift, u128::from(TENS[places]));
-    let whole = (top / bottom) as u64;
-    let marked = whole | u64::from(u128::from(whole) * bottom != top);
-    marked as f64 * f64::from_bits(u64::from(1023 - shift) << 52)
+    let shift = digits.leading_zeros();
+    let estimate = ((u128::from(digits << shift) * u128::from(RECIPROCALS[places])) >> 64) as u64;
+    let scale = f64::from_bits(u64::from(1023 - shift - TENS[places].ilog2()) << 52);
+    // It has 63 bits or more and is low by at most 2, so it rounds as the true quotient does unless its last byte is near a carry.
+    (1..=252).contains(&(estimate as u8)).then_some(estimate as f64 * scale)
 }
 
 /// Signs, brackets for a debt, units, grouped thousands and either decimal mark.
