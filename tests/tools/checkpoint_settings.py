@@ -27,14 +27,15 @@ def generations() -> list[dict[str, Any]]:
         return tokens
 
     plain = run({"eos_token_id": 2})
-    for more in [
+    changes: list[dict[str, Any]] = [
         {"repetition_penalty": 1.3},
         {"repetition_penalty": 4.0},
         {"no_repeat_ngram_size": 2},
         {"suppress_tokens": plain[:1]},
         {"bad_words_ids": [plain[1:3]]},
         {"eos_token_id": [2, plain[0]], "min_new_tokens": 3},
-    ]:
+    ]
+    for more in changes:
         assert run({"eos_token_id": 2} | more) != plain
     return cases
 
