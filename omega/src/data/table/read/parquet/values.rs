@@ -1,5 +1,6 @@
 //! What Parquet's stored values stand for.
 
+use omega_kernels::f16;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
@@ -103,7 +104,9 @@ impl Meaning {
 
     fn bytes(self, put: &mut Put<'_>, bytes: &[u8]) -> Result<(), String> {
         match (self, bytes) {
-            (Self::Float, &[low, high]) => put(omega_kernels::f16::from_bits(u16::from_le_bytes([low, high])).into()),
+            (Self::Float, &[low, high]) => {
+                put(f32::from(f16::from_bits(u16::from_le_bytes([low, high]))).into())
+            }
             (Self::Decimal(_), [first, rest @ ..]) if rest.len() < 16 => {
                 let value = rest.iter().fold(i128::from(*first as i8), |value, &byte| value << 8 | i128::from(byte));
                 self.integer(put, value, 0)
