@@ -3,6 +3,7 @@
 mod dtype;
 mod half;
 mod layout;
+mod mixed;
 mod views;
 
 pub use dtype::{DType, Element, Scalar};
@@ -17,7 +18,7 @@ use std::sync::Arc;
 pub(crate) enum Storage {
     Cpu(cpu::Buffer),
     #[cfg(feature = "cuda")]
-    Cuda(crate::cuda::Buffer),
+    Cuda(crate::cuda::Buffer, crate::cuda::Bf16Copy),
 }
 
 /// An n-dimensional array on a device.
@@ -28,6 +29,8 @@ pub struct Array {
     pub(crate) storage: Arc<Storage>,
     pub(crate) layout: Layout,
     pub(crate) dtype: DType,
+    /// `dtype`, or bf16 for `f32` in mixed precision: see `mixed.rs`.
+    pub(crate) stored: DType,
 }
 
 impl Array {
@@ -37,9 +40,9 @@ impl Array {
         let storage = match device.0 {
             Backend::Cpu => Storage::Cpu(cpu::Buffer::new(bytes)?),
             #[cfg(feature = "cuda")]
-            Backend::Cuda(gpu) => Storage::Cuda(gpu.allocate(bytes)?),
+            Backend::Cuda(gpu) => Storage::Cuda(gpu.allocate(bytes)?, Default::default()),
         };
-        Ok(Self { storage: Arc::new(storage), layout, dtype })
+        Ok(Self { storage: Arc::new(storage), layout, dtype, stored: dtype })
     }
 
     /// Fresh contiguous storage on this array's device.
@@ -49,15 +52,20 @@ impl Array {
 
     /// Fresh storage with this array's sizes, memory order and type.
     pub(crate) fn allocate_alike(&self) -> Result<Self> {
+        self.allocate_alike_as(self.dtype)
+    }
+
+    /// Fresh storage with this array's sizes and memory order.
+    pub(crate) fn allocate_alike_as(&self, dtype: DType) -> Result<Self> {
         if self.is_contiguous() {
-            return self.allocate_beside(self.dims(), self.dtype);
+            return self.allocate_beside(self.dims(), dtype);
         }
-        Self::allocate(Layout::ordered(self.dims(), &self.memory_order()), self.dtype, self.device())
+        Self::allocate(Layout::ordered(self.dims(), &self.memory_order()), dtype, self.device())
     }
 
     /// The same storage under a layout that the caller keeps inside it.
     pub(crate) fn view(&self, layout: Layout) -> Self {
-        Self { storage: self.storage.clone(), layout, dtype: self.dtype }
+        Self { storage: self.storage.clone(), layout, dtype: self.dtype, stored: self.stored }
     }
 
     /// Where the first element lies. Two arrays that are both alive start at the same one only if this is equal.
@@ -107,7 +115,7 @@ impl Array {
         match &*self.storage {
             Storage::Cpu(_) => Device::CPU,
             #[cfg(feature = "cuda")]
-            Storage::Cuda(buffer) => Device(Backend::Cuda(buffer.gpu())),
+            Storage::Cuda(buffer, _) => Device(Backend::Cuda(buffer.gpu())),
         }
     }
 
@@ -131,6 +139,10 @@ impl Array {
     pub(crate) fn make_writable(&mut self) -> Result<()> {
         if !self.is_writable() {
             *self = self.copy()?;
+        }
+        #[cfg(feature = "cuda")]
+        if let Storage::Cuda(_, copy) = &*self.storage {
+            copy.outdate();
         }
         Ok(())
     }

@@ -37,18 +37,22 @@ impl Kernels for Cpu {
     fn layer_norm_grad(
         &self,
         grads: &mut NormGrads,
+        earlier: Option<&Array>,
         dy: &Array,
         x: &Array,
         stats: &Array,
         norm: LayerNorm<'_>,
     ) -> Result<()> {
         let (columns, x, dy, stats) = (x.dims()[1], x.host::<f32>(), dy.host::<f32>(), stats.host::<Stats>());
-        let weight = norm.weight.map(Array::host);
+        let (weight, earlier) = (norm.weight.map(Array::host), earlier.map(Array::host::<f32>));
         let totals = column_sums(grads.input.host_mut(), x.len(), columns, 2 * COST, |range, dx, sums| {
             let [dweight, dbias] = &mut sums.run;
             with_simd!(|s| for (dx, row) in dx.chunks_exact_mut(columns).zip(range.start / columns..) {
                 let (x, dy) = (&x[row * columns..][..columns], &dy[row * columns..][..columns]);
                 row_grad(s, [dx, dweight, dbias], dy, x, stats[row], weight, norm.centred);
+                if let Some(earlier) = earlier {
+                    dx.iter_mut().zip(&earlier[row * columns..]).for_each(|(dx, earlier)| *dx += earlier);
+                }
             });
         })?;
         let totals = totals.as_slice::<f64>();

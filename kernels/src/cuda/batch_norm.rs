@@ -1,7 +1,7 @@
 //! Batch norm: each direction is a pass that sums, a small kernel that totals, and a pass that writes.
 
 use super::rows::{Vector, totals};
-use super::{Gpu, Grid, Kernel, Source, source};
+use super::{Define, Gpu, Grid, Kernel, Source, source};
 use crate::ops::batch_norm::{BatchNorm, Kernels, Running, Saved};
 use crate::ops::layer_norm::NormGrads;
 use crate::{Array, Result};
@@ -36,7 +36,8 @@ impl Kernels for Gpu {
         BatchNorm { weight, bias, epsilon, relu }: BatchNorm<'_>,
     ) -> Result<()> {
         let vector = Vector::for_rows(x.dims()[1], &[Some(x), residual, weight, bias]);
-        let ((grid, rows, channels), defines) = (self.channel_sweep(x, vector), &[vector.define()]);
+        let ((grid, rows, channels), defines) =
+            (self.channel_sweep(x, vector), &[vector.define(), Define::element(x.dtype)]);
         let bands = grid.blocks[1];
         let partials = &self.scratch::<[f64; 2]>(bands * channels)?;
         self.launch_with(&MOMENTS, defines, grid, (partials, x, rows, channels))?;
@@ -58,7 +59,8 @@ impl Kernels for Gpu {
         BatchNorm { weight, bias, relu, .. }: BatchNorm<'_>,
     ) -> Result<()> {
         let vector = Vector::for_rows(x.dims()[1], &[Some(x), Some(dy), Some(stats), output, weight, bias]);
-        let ((grid, rows, channels), defines) = (self.channel_sweep(x, vector), &[vector.define()]);
+        let ((grid, rows, channels), defines) =
+            (self.channel_sweep(x, vector), &[vector.define(), Define::element(x.dtype)]);
         let (bands, dresidual) = (grid.blocks[1], dresidual.as_deref());
         let partials = &self.scratch::<[f32; 2]>(bands * channels)?;
         let arguments = (partials, dresidual, dy, x, output, stats, weight, bias, rows, channels, relu);

@@ -12,9 +12,18 @@ static UNARY: Kernel = Kernel::new(&SOURCE, "unary");
 static BINARY: Kernel = Kernel::new(&SOURCE, "binary");
 static COMPARE: Kernel = Kernel::new(&SOURCE, "compare");
 
+/// The formula, the type that it computes in, and the types that are stored.
+fn defines(formula: Define, out: &Array, operands: [Operand<'_>; 2]) -> [Define; 5] {
+    let wide = out.dtype.widened();
+    let [left, right] = operands.map(|operand| operand.array().map_or(wide, Array::dtype).name());
+    let stored = [("OUT", out.dtype.name()), ("LEFT", left), ("RIGHT", right)];
+    let [out, left, right] = stored.map(|(name, dtype)| Define::Word(name, dtype));
+    [formula, Define::element(wide), out, left, right]
+}
+
 impl Kernels for Gpu {
     fn unary(&self, out: &mut Array, function: Unary, x: &Array) -> Result<()> {
-        let defines = [Define::Word("OF_ONE", function.cuda()), Define::element(x.dtype)];
+        let defines = defines(Define::Word("OF_ONE", function.cuda()), out, [x.into(); 2]);
         let [first, second] = function.settings();
         Piece::new([(&*out).into(), x.into()], x.dtype).map(|walk, [out, x]| {
             self.launch_with(&UNARY, &defines, walk.grid(), (walk, out, x, first, second))
@@ -22,15 +31,16 @@ impl Kernels for Gpu {
     }
 
     fn binary(&self, out: &mut Array, function: Binary, a: Operand<'_>, b: Operand<'_>) -> Result<()> {
-        let defines = [Define::Word("OF_TWO", function.cuda()), Define::element(out.dtype)];
+        let defines = defines(Define::Word("OF_TWO", function.cuda()), out, [a, b]);
         let [first, second] = function.settings();
-        Piece::new([(&*out).into(), a, b], out.dtype).map(|walk, [out, a, b]| {
+        Piece::new([(&*out).into(), a, b], out.dtype.widened()).map(|walk, [out, a, b]| {
             self.launch_with(&BINARY, &defines, walk.grid(), (walk, out, a, b, first, second, self.fault()))
         })
     }
 
     fn compare(&self, out: &mut Array, test: Comparison, a: &Array, b: Operand<'_>) -> Result<()> {
-        let defines = [Define::Word("TEST", test.cuda()), Define::element(a.dtype)];
+        let defines =
+            [Define::Word("TEST", test.cuda()), Define::element(a.dtype), Define::Word("OUT", "bool")];
         Piece::new([(&*out).into(), a.into(), b], a.dtype)
             .map(|walk, [out, a, b]| self.launch_with(&COMPARE, &defines, walk.grid(), (walk, out, a, b)))
     }

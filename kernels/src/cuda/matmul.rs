@@ -3,7 +3,7 @@
 //! temporary for more.
 
 use super::reduce::folded_dims;
-use super::{Argument, Define, Gemm, Gpu, Grid, Kernel, Matrices, Plain, Ptr, Source, source, width};
+use super::{Argument, Define, Gemm, Gpu, Grid, Kernel, Matrices, Path, Plain, Ptr, Source, source, width};
 use crate::ops::matmul::{Epilogue, Kernels};
 use crate::{Array, DType, Precision, Result};
 
@@ -36,7 +36,7 @@ struct DeviceEpilogue {
 impl Plain for DeviceEpilogue {}
 
 impl From<Epilogue<'_>> for DeviceEpilogue {
-    fn from(Epilogue { scale, bias, residual, relu }: Epilogue<'_>) -> Self {
+    fn from(Epilogue { scale, bias, residual, relu, .. }: Epilogue<'_>) -> Self {
         Self { scale: scale.raw(), bias: bias.raw(), residual: residual.raw(), relu: relu.into() }
     }
 }
@@ -61,6 +61,10 @@ impl Side {
     }
 }
 
+fn types(out: DType, from: DType) -> [Define; 2] {
+    [Define::element(out), Define::Word("FROM", from.name())]
+}
+
 impl Kernels for Gpu {
     fn matmul(
         &self,
@@ -71,7 +75,7 @@ impl Kernels for Gpu {
         precision: Precision,
     ) -> Result<()> {
         let ([batch, m, n], k) = (folded_dims(out), a.dims()[2]);
-        if b.dtype.is_half() {
+        if b.dtype != a.dtype {
             if batch == 1 && m <= MOST_ROWS && a.strides()[2] == 1 && b.strides()[1] == 1 {
                 return self.rows_by_weight(out, a, b, epilogue);
             }
@@ -79,21 +83,26 @@ impl Kernels for Gpu {
         }
         let tiles = batch * m.div_ceil(TILE) * n.div_ceil(TILE);
         let is_small = k <= SMALL_TERMS && tiles <= SMALL_TILES_PER_MULTIPROCESSOR * self.multiprocessors;
-        if is_small && out.dtype == DType::F32 {
+        if is_small && a.dtype == DType::F32 {
             let arguments =
                 (out, Side::new(a, 1, 2), Side::new(b, 2, 1), k as u32, DeviceEpilogue::from(epilogue));
-            return self.launch(&SMALL_PRODUCT, Grid::new(tiles, TILE * TILE), arguments);
+            return self.launch_with(
+                &SMALL_PRODUCT,
+                &types(DType::F32, DType::F32),
+                Grid::new(tiles, TILE * TILE),
+                arguments,
+            );
         }
         let rows = Matrices::rows(out.ptr(), n).every(m * n);
         let product = Gemm::new(rows, Matrices::of(a), Matrices::of(b), [m, n, k], precision);
-        self.gemm_with_epilogue(Gemm { batch, dtype: out.dtype, ..product }, out, epilogue)
+        self.gemm_with_epilogue(Gemm { batch, dtypes: [a.dtype, out.dtype], ..product }, out, epilogue)
     }
 
     fn finish(&self, out: &mut Array, x: &Array, channels: usize, epilogue: Epilogue<'_>) -> Result<()> {
         let arrays = [Some(&*out), Some(x), epilogue.scale, epilogue.bias, epilogue.residual];
         let width = width(channels, arrays.into_iter().flatten());
         let arguments = (&*out, x, out.len(), channels, DeviceEpilogue::from(epilogue), width == 4);
-        self.launch(&FINISH, Grid::covering(out.len() / width), arguments)
+        self.launch_with(&FINISH, &types(out.dtype, x.dtype), Grid::covering(out.len() / width), arguments)
     }
 }
 
@@ -123,18 +132,15 @@ impl Gpu {
         out: &mut Array,
         epilogue: Epilogue<'_>,
     ) -> Result<()> {
-        if epilogue.is_empty() {
-            return self.gemm(product);
-        }
         // cuBLASLt has a ReLU too, but does not promise to let a NaN through.
-        let only_adds = epilogue.scale.is_none() && !epilogue.relu;
-        if only_adds
-            && product.batch == 1
-            && self.gemm_plus(product, epilogue.bias.raw(), epilogue.residual.raw())?
-        {
-            return Ok(());
+        let only_adds = !epilogue.is_empty() && epilogue.scale.is_none() && !epilogue.relu;
+        if only_adds && product.batch == 1 && self.trusts(Path::CublasLt) {
+            let bias = epilogue.bias.map(|bias| bias.stored_as(out.dtype)).transpose()?;
+            if self.gemm_plus(product, bias.as_ref().raw(), epilogue.residual.raw())? {
+                return Ok(());
+            }
         }
         self.gemm(product)?;
-        self.finish(out, &out.clone(), product.sizes[1], epilogue)
+        if epilogue.is_empty() { Ok(()) } else { self.finish(out, &out.clone(), product.sizes[1], epilogue) }
     }
 }

@@ -4,6 +4,7 @@
 mod attention;
 mod batch;
 mod batch_norm;
+mod bf16_copy;
 mod conv;
 mod cudnn;
 mod elementwise;
@@ -22,13 +23,17 @@ mod rows;
 mod runtime;
 mod softmax;
 mod sort;
+mod trust;
 mod walk;
 
+pub(crate) use bf16_copy::Bf16Copy;
 pub use nccl::Communicator;
 pub use recording::Recording;
 pub(crate) use runtime::*;
+pub(crate) use trust::Path;
 
-/// 4 if rows of `len` four-byte values, from the start of each array, can be read 16 bytes at a time. Else 1.
+/// 4 if rows of `len` values, from the start of each array, can be read four at a time. Else 1.
 fn width<'a>(len: usize, arrays: impl IntoIterator<Item = &'a crate::Array>) -> usize {
-    if len.is_multiple_of(4) && arrays.into_iter().all(|array| array.ptr().is_aligned(16)) { 4 } else { 1 }
+    let is_aligned = |array: &crate::Array| array.ptr().is_aligned(4 * array.dtype.size());
+    if len.is_multiple_of(4) && arrays.into_iter().all(is_aligned) { 4 } else { 1 }
 }

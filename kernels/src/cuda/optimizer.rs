@@ -12,11 +12,12 @@ static DESCEND: Kernel = Kernel::new(&SOURCE, "descend");
 
 const PER_THREAD: usize = 4;
 
-/// The parameter, the gradient and the state, and their length.
+/// The parameter, the gradient, the state and the parameter's bf16 copy, and their length.
 fn entry<const STATES: usize, const ARRAYS: usize>(slot: &Slot<'_, STATES>) -> ([Ptr; ARRAYS], usize) {
     let address = |i| match i {
         0 => slot.param.ptr(),
         1 => slot.grad.ptr(),
+        _ if i == ARRAYS - 1 => slot.param.refreshed_copy(),
         _ => slot.state[i - 2].ptr(),
     };
     (std::array::from_fn(address), slot.param.len())
@@ -25,7 +26,7 @@ fn entry<const STATES: usize, const ARRAYS: usize>(slot: &Slot<'_, STATES>) -> (
 impl Kernels for Gpu {
     fn adam(&self, slots: &mut [Slot<'_, 2>], step: Adam) -> Result<()> {
         let Adam { step_size, variance_gain, mean_rate, variance_rate, epsilon, l2, shrink } = step;
-        in_batches::<4>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
+        in_batches::<5>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
             self.launch(
                 &ADAM,
                 grid,
@@ -36,13 +37,13 @@ impl Kernels for Gpu {
 
     fn momentum(&self, slots: &mut [Slot<'_, 1>], step: Momentum) -> Result<()> {
         let Momentum { rate, momentum, gain, l2, nesterov } = step;
-        in_batches::<3>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
+        in_batches::<4>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
             self.launch(&MOMENTUM, grid, (batch, rate, momentum, gain, l2, nesterov))
         })
     }
 
     fn descend(&self, slots: &mut [Slot<'_, 0>], rate: f32, l2: f32) -> Result<()> {
-        in_batches::<2>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
+        in_batches::<3>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
             self.launch(&DESCEND, grid, (batch, rate, l2))
         })
     }

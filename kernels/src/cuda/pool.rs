@@ -33,13 +33,17 @@ fn axes(x: &Array, y: &Array, pool: Pool) -> [Axis; 2] {
     })
 }
 
+fn defines(x: &Array, width: usize) -> [Define; 2] {
+    [Define::element(x.dtype), Define::Number("WIDTH", width)]
+}
+
 impl Kernels for Gpu {
     fn max_pool(&self, y: &mut Array, winners: Option<&mut Array>, x: &Array, pool: Pool) -> Result<()> {
         let (channels, [down, across]) = (x.dims()[1], axes(x, y, pool));
         let width = width(channels, [x]);
         let count = y.len() / width;
         let arguments = (y, winners, x, count, channels, down, across);
-        self.launch_with(&MAX_POOL, &[Define::Number("WIDTH", width)], Grid::covering(count), arguments)
+        self.launch_with(&MAX_POOL, &defines(x, width), Grid::covering(count), arguments)
     }
 
     fn max_pool_grad(&self, dx: &mut Array, dy: &Array, winners: &Array, pool: Pool) -> Result<()> {
@@ -47,7 +51,7 @@ impl Kernels for Gpu {
         let width = width(channels, [dy, winners]);
         let count = dx.len() / width;
         let arguments = (dx, dy, winners, count, channels, down, across);
-        self.launch_with(&MAX_POOL_GRAD, &[Define::Number("WIDTH", width)], Grid::covering(count), arguments)
+        self.launch_with(&MAX_POOL_GRAD, &defines(dy, width), Grid::covering(count), arguments)
     }
 
     fn resample(&self, out: &mut Array, x: &Array, taps: &Taps) -> Result<()> {
@@ -59,6 +63,6 @@ impl Kernels for Gpu {
         let width = width(inner, [x]);
         let count = out.len() / width;
         let arguments = (out, x, first, bounds, weights, count, inputs, outputs, inner);
-        self.launch_with(&RESAMPLE, &[Define::Number("WIDTH", width)], Grid::covering(count), arguments)
+        self.launch_with(&RESAMPLE, &defines(x, width), Grid::covering(count), arguments)
     }
 }

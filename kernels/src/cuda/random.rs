@@ -1,6 +1,6 @@
 //! The same random numbers as on the CPU.
 
-use super::{Gpu, Grid, Kernel, Source, source};
+use super::{Define, Gpu, Grid, Kernel, Source, source};
 use crate::ops::random::{Kernels, Key};
 use crate::{Array, Result};
 
@@ -15,16 +15,27 @@ fn grid(out: &Array) -> Grid {
 
 impl Kernels for Gpu {
     fn uniform(&self, out: &mut Array, key: Key) -> Result<()> {
-        self.launch(&UNIFORM, grid(out), (&*out, out.len(), self.random_key(key)))
+        self.launch_with(
+            &UNIFORM,
+            &[Define::element(out.dtype)],
+            grid(out),
+            (&*out, out.len(), self.random_key(key)),
+        )
     }
 
     fn normal(&self, out: &mut Array, key: Key) -> Result<()> {
-        self.launch(&NORMAL, grid(out), (&*out, out.len(), self.random_key(key)))
+        self.launch_with(
+            &NORMAL,
+            &[Define::element(out.dtype)],
+            grid(out),
+            (&*out, out.len(), self.random_key(key)),
+        )
     }
 
     fn dropout(&self, out: &mut Array, x: &Array, rate: f32, key: Key) -> Result<()> {
-        self.launch(
+        self.launch_with(
             &DROPOUT,
+            &[Define::element(out.dtype)],
             grid(out),
             (&*out, x, out.len(), rate, 1.0 / (1.0 - rate), self.random_key(key)),
         )

@@ -41,7 +41,7 @@ impl Recording {
 
     /// Where an array lies on its GPU. A recording that read it stays right while this and its layout stay the same.
     pub fn address(array: &Array) -> Option<u64> {
-        (!array.device().is_cpu()).then(|| array.ptr().0)
+        (!array.device().is_cpu()).then(|| array.stored().ptr().0)
     }
 
     /// Calls `function` with arrays like `inputs`, and records its work on `device` instead of running it.
@@ -59,7 +59,10 @@ impl Recording {
         let (graph, outputs) = gpu.record(Self::SEED, &seed, || {
             let outputs = function(&inputs)?;
             all_on(device, &outputs)?;
-            outputs.iter().map(|output| output.packed_in(&output.memory_order())).collect::<Result<_>>()
+            outputs
+                .iter()
+                .map(|output| output.widened()?.packed_in(&output.memory_order()))
+                .collect::<Result<_>>()
         })?;
         Ok(Self { gpu, graph, seed, inputs, outputs: outputs? })
     }
@@ -79,7 +82,11 @@ impl Recording {
             "the recording takes {:?}, not {inputs:?}",
             self.inputs
         );
-        let packed = self.inputs.iter().zip(inputs).map(|(own, given)| given.packed_in(&own.memory_order()));
+        let packed = self
+            .inputs
+            .iter()
+            .zip(inputs)
+            .map(|(own, given)| given.widened()?.packed_in(&own.memory_order()));
         self.copy_all(&self.inputs, &packed.collect::<Result<Vec<_>>>()?)?;
         if self.random_streams() > 0 {
             self.seed.fill(Scalar::Int(seed as i64))?;

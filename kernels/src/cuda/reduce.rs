@@ -91,18 +91,23 @@ impl Kernels for Gpu {
     }
 }
 
-fn defines(x: &Array, combine: &'static str, width: usize) -> [Define; 3] {
-    [Define::element(x.dtype), Define::Word("COMBINE", combine), Define::Number("WIDTH", width)]
+fn defines(x: &Array, combine: &'static str, width: usize) -> [Define; 4] {
+    [
+        Define::element(x.dtype.widened()),
+        Define::Word("FROM", x.dtype.name()),
+        Define::Word("COMBINE", combine),
+        Define::Number("WIDTH", width),
+    ]
 }
 
 impl Gpu {
     fn combine(&self, out: &Array, x: &Array, combine: &'static str, divisor: usize) -> Result<()> {
-        let width = if x.dtype == DType::F32 { super::width(x.dims()[2], [x, out]) } else { 1 };
+        let width = if out.dtype == DType::F32 { super::width(x.dims()[2], [x, out]) } else { 1 };
         let (defines, (shape, grid)) = (defines(x, combine, width), self.plan_pass(x, width));
         if shape.chunks == 1 {
             return self.launch_with(&REDUCE, &defines, grid, (out, x, shape, divisor));
         }
-        let partial = x.allocate_beside(&shape.partial_dims(), x.dtype)?;
+        let partial = x.allocate_beside(&shape.partial_dims(), out.dtype)?;
         self.launch_with(&REDUCE, &defines, grid, (&partial, x, shape, 1usize))?;
         self.combine(out, &partial, combine, divisor)
     }

@@ -3,7 +3,7 @@
 use super::rows::Vector;
 use super::{Define, Gpu, Grid, Kernel, Source, source};
 use crate::ops::softmax::{Kernels, Labels};
-use crate::{Array, Result};
+use crate::{Array, DType, Result};
 
 static SOURCE: Source = source!("softmax.cu", "rows.cuh");
 static SOFTMAX: Kernel = Kernel::new(&SOURCE, "softmax");
@@ -12,10 +12,13 @@ static CROSS_ENTROPY: Kernel = Kernel::new(&SOURCE, "cross_entropy");
 static CROSS_ENTROPY_GRAD: Kernel = Kernel::new(&SOURCE, "cross_entropy_grad");
 
 /// How to launch over the rows of `matrix` and of another like it, and its rows and columns.
-fn over_rows(matrix: &Array, other: Option<&Array>) -> ([Define; 1], Grid, usize, usize) {
+fn over_rows(matrix: &Array, other: Option<&Array>) -> ([Define; 2], Grid, usize, usize) {
     let (rows, columns) = (matrix.dims()[0], matrix.dims()[1]);
-    let vector = Vector::for_rows(columns, &[Some(matrix), other]);
-    ([vector.define()], vector.teams(rows, columns, 4), rows, columns)
+    let vector = match matrix.dtype {
+        DType::Bf16 if columns.is_multiple_of(8) && matrix.ptr().is_aligned(16) => Vector(8),
+        _ => Vector::for_rows(columns, &[Some(matrix), other]),
+    };
+    ([vector.define(), Define::element(matrix.dtype)], vector.teams(rows, columns, 4), rows, columns)
 }
 
 fn ignored(labels: Labels<'_>) -> i64 {

@@ -85,7 +85,7 @@ impl<const N: usize> Piece<N> {
         Self { axes: Axes::new(layouts), origins }
     }
 
-    /// Calls `launch` for each part, with a walk of four elements at a time where the strides allow.
+    /// Calls `launch` for each part, with a walk of several elements at a time where the strides allow.
     pub fn map(self, mut launch: impl FnMut(Walk, [Operand; N]) -> Result<()>) -> Result<()> {
         self.split(&mut |piece| {
             let (walk, operands) = piece.arguments(piece.can_be_wide());
@@ -101,8 +101,8 @@ impl<const N: usize> Piece<N> {
         let (rank, outermost) = (self.axes.dims.len(), self.axes.dims[0]);
         let cut = if rank > MOST_AXES || self.axes.dims.iter().product::<usize>() > MOST_POSITIONS {
             outermost.next_power_of_two() / 2
-        } else if rank == 1 && outermost > LONG && outermost % 4 != 0 {
-            outermost / 4 * 4
+        } else if rank == 1 && outermost > LONG && outermost % self.lanes() != 0 {
+            outermost / self.lanes() * self.lanes()
         } else {
             return visit(self);
         };
@@ -125,19 +125,26 @@ impl<const N: usize> Piece<N> {
         (self.axes.dims.remove(axis), self.axes.strides.each_mut().map(|strides| strides.remove(axis)))
     }
 
+    /// How many elements a thread of a wide walk takes, as in `map`.
+    fn lanes(&self) -> usize {
+        if self.origins.iter().any(|origin| origin.element_size == 2) { 8 } else { 4 }
+    }
+
     fn can_be_wide(&self) -> bool {
+        let lanes = self.lanes();
         let allows = |(origin, strides): (&Origin, &crate::Dims)| match strides.split_last() {
             Some((1, outer)) => {
-                origin.first.is_aligned(4 * origin.element_size) && outer.iter().all(|stride| stride % 4 == 0)
+                origin.first.is_aligned(lanes * origin.element_size)
+                    && outer.iter().all(|stride| stride % lanes == 0)
             }
             innermost => matches!(innermost, Some((0, _))),
         };
-        self.axes.dims.last().is_some_and(|len| len % 4 == 0)
+        self.axes.dims.last().is_some_and(|len| len % lanes == 0)
             && self.origins.iter().zip(&self.axes.strides).all(allows)
     }
 
     pub fn arguments(&self, wide: bool) -> (Walk, [Operand; N]) {
-        let width = |axis: usize| if wide && axis == 0 { 4 } else { 1 };
+        let width = |axis: usize| if wide && axis == 0 { self.lanes() } else { 1 };
         let mut walk = Walk {
             count: 1,
             rank: self.axes.dims.len() as u32,

@@ -46,7 +46,8 @@ pub struct Attention<'a> {
 }
 
 fn with_packed_rows(array: &Array) -> Result<Array> {
-    if array.dims()[3] == 1 || array.strides()[3] == 1 { Ok(array.clone()) } else { array.contiguous() }
+    let array = array.widened()?;
+    if array.dims()[3] == 1 || array.strides()[3] == 1 { Ok(array) } else { array.contiguous() }
 }
 
 /// Allocates `[batch, heads, positions, width]` with the heads inside the positions, so merging them is free.

@@ -1,11 +1,11 @@
 //! Batch norm while training, fused with a residual sum and ReLU.
 
 use super::layer_norm::NormGrads;
-use super::{companion, holds, optional_companion, twin};
+use super::{companion, holds, optional_companion, shaped, twin};
 use crate::device::on;
 use crate::{Array, DType, Result, ensure};
 
-/// Every array is `f32`. Images are channels-last, so `[rows, channels]` in memory with at least two rows,
+/// Every array is `f32` but that, on a GPU, the images may all be bf16. Images are channels-last, so `[rows, channels]` in memory with at least two rows,
 /// and their `dims()[1]` is the channels. The rest are contiguous `[channels]`, but for `stats`.
 ///
 /// `stats` is `[3, channels]`: the mean as the sum of two floats, so that data far from zero keeps its
@@ -93,7 +93,8 @@ pub fn batch_norm(
     norm: BatchNorm<'_>,
     mut running: Option<Running<'_>>,
 ) -> Result<(Array, Array)> {
-    norm.prepared(x, |x, norm| {
+    let is_promoted = residual.is_some_and(|residual| !residual.is_stored_as_bf16());
+    norm.prepared(&if is_promoted { x.widened()? } else { x.clone() }, |x, norm| {
         let channels = x.dims()[1];
         let residual = residual.map(|residual| twin(residual, x, "residual")).transpose()?;
         if let Some(Running { mean, variance, .. }) = &mut running {
@@ -102,11 +103,12 @@ pub fn batch_norm(
                 average.make_writable()?;
             }
         }
-        let (mut y, mut stats) = (x.allocate_alike()?, x.allocate_beside(&[3, channels], DType::F32)?);
+        let (mut y, mut stats) =
+            (x.allocate_alike_as(x.stored)?, x.allocate_beside(&[3, channels], DType::F32)?);
         if !x.is_empty() {
-            on!(x.device()).batch_norm(&mut y, &mut stats, running, x, residual.as_ref(), norm)?;
+            on!(x.device()).batch_norm(&mut y, &mut stats, running, &x.stored(), residual.as_ref(), norm)?;
         }
-        Ok((y, stats))
+        Ok((y.into_f32(), stats))
     })
 }
 
@@ -118,16 +120,20 @@ pub fn batch_norm_grad(
     had_residual: bool,
 ) -> Result<(NormGrads, Option<Array>)> {
     ensure!(saved.output.is_some() == norm.relu, "the output must be saved exactly when there is a ReLU");
-    norm.prepared(saved.input, |x, norm| {
-        let dy = twin(dy, x, "gradient")?;
+    let is_promoted = saved.output.is_some_and(|output| !output.is_stored_as_bf16());
+    norm.prepared(&if is_promoted { saved.input.widened()? } else { saved.input.clone() }, |x, norm| {
+        shaped(dy, x.dims(), "gradient")?;
+        let unmasked = (had_residual && !norm.relu).then(|| dy.packed_in(&x.memory_order())).transpose()?;
+        let dy = twin(unmasked.as_ref().unwrap_or(dy), x, "gradient")?;
         let output = saved.output.map(|output| twin(output, x, "output")).transpose()?;
         let stats = companion(saved.stats, x, &[3, x.dims()[1]], "statistics")?;
+        let x = &x.stored();
         let mut grads = NormGrads::allocate(x, norm.weight, norm.bias)?;
         let mut masked = (had_residual && norm.relu).then(|| x.allocate_alike()).transpose()?;
         if !x.is_empty() {
             let saved = Saved { input: x, output: output.as_ref(), stats: &stats };
             on!(x.device()).batch_norm_grad(&mut grads, masked.as_mut(), &dy, saved, norm)?;
         }
-        Ok((grads, masked.or(had_residual.then_some(dy))))
+        Ok((NormGrads { input: grads.input.into_f32(), ..grads }, masked.map(Array::into_f32).or(unmasked)))
     })
 }

@@ -10,6 +10,9 @@ use crate::{Array, DType, Precision, Result, Scalar, ensure};
 
 /// Every array is `f32` and channels-last: images are `[batch, height, width, channels]` in memory, and
 /// weights `[out_channels, height, width, in_channels / groups]`.
+///
+/// Where a device [stores bf16](crate::Device::stores_bf16), both factors are bf16 and so is the input's gradient. The
+/// output may be either.
 pub(crate) trait Kernels {
     fn conv(
         &self,
@@ -119,7 +122,8 @@ impl ConvShape {
 
     /// An operand as back ends take it.
     fn factor(&self, operand: &Array) -> Result<Array> {
-        operand.channels_last()?.into_factor(self.precision)
+        let stored = operand.device().storage_type(self.precision);
+        operand.stored_as(stored)?.channels_last()?.into_factor(self.precision)
     }
 
     fn output_dims(&self) -> [usize; 4] {
@@ -146,7 +150,8 @@ pub fn conv(
 ) -> Result<Array> {
     check_pair(x, weight)?;
     let shape = ConvShape::new(ranked(x, "input")?, ranked(weight, "weight")?, conv, precision)?;
-    let mut y = allocate_image(shape.output_dims(), DType::F32, x)?;
+    let layout = Layout::ordered(&shape.output_dims(), &channels_last_order(4));
+    let mut y = epilogue.allocate(layout, x.device(), precision)?;
     epilogue.prepared(&mut y, shape.out_channels, |y, epilogue| {
         if x.is_empty() {
             return epilogue.finish_zeros(y, shape.out_channels);
@@ -167,14 +172,14 @@ pub fn conv_input_grad(
     check_pair(dy, weight)?;
     let ([batch, ..], weight_dims) = (ranked::<4>(dy, "input")?, ranked(weight, "weight")?);
     let dims = [batch, weight_dims[1].saturating_mul(conv.groups), input[0], input[1]];
-    let mut dx = allocate_image(dims, DType::F32, dy)?;
+    let mut dx = allocate_image(dims, dy.device().storage_type(precision), dy)?;
     let shape = ConvShape::new(dims, weight_dims, conv, precision)?;
     shaped(dy, &shape.output_dims(), "input")?;
     if dx.is_empty() || dy.is_empty() {
-        return dx.filled(Scalar::Int(0));
+        return Ok(dx.filled(Scalar::Int(0))?.into_f32());
     }
     on!(dy.device()).conv_input_grad(&mut dx, &shape.factor(dy)?, &shape.factor(weight)?, &shape)?;
-    Ok(dx)
+    Ok(dx.into_f32())
 }
 
 /// The gradient for a weight of the given height and width.

@@ -5,9 +5,10 @@ use super::{alike, holds, same_device};
 use crate::array::Layout;
 use crate::device::on;
 use crate::{Array, DType, Dims, Result, Scalar, ensure};
-use std::borrow::Cow;
 
 /// `out` is packed in any axis order. Operands have its sizes and any strides, 0 included.
+///
+/// On a GPU, any array of `unary` and `binary` may be bf16 in place of `f32`.
 pub(crate) trait Kernels {
     /// `f32` or `f64`.
     fn unary(&self, out: &mut Array, function: Unary, x: &Array) -> Result<()>;
@@ -51,10 +52,20 @@ impl<'a> Operand<'a> {
         }
     }
 
+    /// Whether it is an array that is [stored as bf16](Array::is_stored_as_bf16).
+    fn is_bf16(self) -> bool {
+        self.array().is_some_and(Array::is_stored_as_bf16)
+    }
+
+    /// [`prepared`](Self::prepared) for a kernel that reads bf16 too.
+    fn prepared_as_stored(self, dims: &[usize], dtype: DType, slot: &'a mut Option<Array>) -> Result<Self> {
+        self.prepared(dims, if self.is_bf16() { DType::Bf16 } else { dtype }, slot)
+    }
+
     /// Converts and broadcasts an array, keeping the result in `slot`.
     fn prepared(self, dims: &[usize], dtype: DType, slot: &'a mut Option<Array>) -> Result<Self> {
         match self {
-            Self::Array(array) if array.dims() != dims || array.dtype != dtype => {
+            Self::Array(array) if array.dims() != dims || array.dtype != dtype || self.is_bf16() => {
                 Ok(Self::Array(slot.insert(array.cast(dtype)?.broadcast_to(dims)?)))
             }
             Self::Scalar(Scalar::Float(value)) if !dtype.is_float() => {
@@ -103,12 +114,14 @@ fn typed_operand<'a>(a: Operand<'a>, b: Operand<'a>) -> Result<&'a Array> {
 /// Applies `function` to each element.
 pub fn unary(function: Unary, x: &Array) -> Result<Array> {
     ensure!(x.dtype.is_float(), "the input must hold a float type, not {}", x.dtype);
-    let wide = if x.dtype.is_half() { Cow::Owned(x.cast(DType::F32)?) } else { Cow::Borrowed(x) };
-    let mut out = wide.allocate_alike()?;
+    let input = if x.dtype.is_half() { x.cast(DType::F32)? } else { x.stored() };
+    let stays_bf16 = x.is_stored_as_bf16() && function.keeps_bf16();
+    let stored = if stays_bf16 { DType::Bf16 } else { x.dtype.widened() };
+    let mut out = input.allocate_alike_as(stored)?;
     if !out.is_empty() {
-        on!(x.device()).unary(&mut out, function, &wide)?;
+        on!(x.device()).unary(&mut out, function, &input)?;
     }
-    out.into_type(x.dtype)
+    if stays_bf16 { Ok(out.into_f32()) } else { out.into_type(x.dtype) }
 }
 
 /// Applies `function` to each pair of elements.
@@ -119,14 +132,27 @@ pub fn binary(function: Binary, a: Operand<'_>, b: Operand<'_>) -> Result<Array>
         "the input must hold a float type, not {}",
         lead.dtype
     );
-    let wide = lead.dtype.widened();
-    let mut out = Array::allocate(joint_layout(&[a.array(), b.array()])?, wide, lead.device())?;
+    let (wide, stays_bf16) = (lead.dtype.widened(), keeps_bf16(function, a, b));
+    let stored = if stays_bf16 { DType::Bf16 } else { wide };
+    let mut out = Array::allocate(joint_layout(&[a.array(), b.array()])?, stored, lead.device())?;
     let (mut a_slot, mut b_slot) = (None, None);
-    let (a, b) = (a.prepared(out.dims(), wide, &mut a_slot)?, b.prepared(out.dims(), wide, &mut b_slot)?);
+    let a = a.prepared_as_stored(out.dims(), wide, &mut a_slot)?;
+    let b = b.prepared_as_stored(out.dims(), wide, &mut b_slot)?;
     if !out.is_empty() {
         on!(lead.device()).binary(&mut out, function, a, b)?;
     }
-    out.into_type(lead.dtype)
+    if stays_bf16 { Ok(out.into_f32()) } else { out.into_type(lead.dtype) }
+}
+
+/// Whether the result is stored as bf16. An operand of `f32` promotes it, so a residual stream keeps its digits.
+fn keeps_bf16(function: Binary, a: Operand<'_>, b: Operand<'_>) -> bool {
+    use Binary::*;
+    match function {
+        Mul if a.array().is_none() || b.array().is_none() => a.is_bf16() || b.is_bf16(),
+        Add | Sub | Mul | Minimum | Maximum => a.is_bf16() && b.is_bf16(),
+        ReluGrad | GeluGrad | GeluTanhGrad | SigmoidGrad | TanhGrad | SiluGrad => b.is_bf16(),
+        _ => false,
+    }
 }
 
 /// [`binary`] for an `a` that is no longer needed, whose memory the result takes over where it can.

@@ -116,6 +116,15 @@ functions! {
     }
 }
 
+impl Unary {
+    /// Whether an input that is stored as bf16 gives such a result. The other functions need more digits: a
+    /// sigmoid in bf16 is exactly 1 from 6.3 on.
+    pub(crate) const fn keeps_bf16(self) -> bool {
+        use Unary::*;
+        matches!(self, Neg | Abs | Relu | LeakyRelu { .. } | Elu { .. } | Gelu | GeluTanh | Silu)
+    }
+}
+
 impl Binary {
     /// Whether the function is defined on integers, where it wraps around and division drops the remainder.
     pub(crate) const fn takes_integers(self) -> bool {

@@ -46,9 +46,9 @@ pub fn gather(table: &Array, axis: usize, index: &Array) -> Result<Array> {
         "cannot pick from the empty axis {axis} of {:?}",
         table.dims()
     );
-    let folded = around.fold(table)?;
-    around
-        .produce(table, index.dims()[1], table.dtype, |out| on!(table.device()).gather(out, &folded, &index))
+    let folded = around.fold(&table.stored())?;
+    let pick = |out: &mut Array| on!(table.device()).gather(out, &folded, &index);
+    Ok(Array { dtype: table.dtype, ..around.produce(table, index.dims()[1], folded.dtype, pick)? })
 }
 
 /// The adjoint of [`gather`]: adds `picked` into zeros that have size `len` along `axis`.

@@ -75,7 +75,7 @@ impl Lstm<'_> {
 pub fn lstm(projected: &Array, initial: &Array, lstm: Lstm<'_>) -> Result<(Array, Array)> {
     lstm.prepared(projected, |dims, lstm| {
         let initial = companion(initial, projected, &[2, dims[2], dims[3]], "initial state")?;
-        let projected = projected.contiguous()?;
+        let projected = projected.widened()?.contiguous()?;
         let (mut states, mut gates) =
             (projected.allocate_beside(&dims, DType::F32)?, projected.allocate_alike()?);
         if !gates.is_empty() {

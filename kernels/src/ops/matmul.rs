@@ -4,15 +4,16 @@ use super::elementwise::broadcast_dims;
 use super::{alike, holds, optional_companion, same_device, twin};
 use crate::array::Layout;
 use crate::device::on;
-use crate::{Array, DType, Dims, Precision, Result, Scalar, ensure};
+use crate::{Array, DType, Device, Dims, Precision, Result, Scalar, ensure};
 
 /// An epilogue's arrays are packed `f32`: `scale` and `bias` have one value for each position of the
-/// output's innermost axis in memory, and `residual` has the output's layout.
+/// output's innermost axis in memory, and `residual` has the output's layout and type.
 pub(crate) trait Kernels {
     /// `a` is `[batch, m, k]`, `b` is `[batch, k, n]` and `out` contiguous `[batch, m, n]`, of `f32` or,
     /// with no epilogue, `f64`. Each operand has a [`matrix_form`], and any batch stride, 0 included.
     ///
-    /// If `a` is `f32`, `b` may be a weight of 16 bits. The sums stay `f32`.
+    /// If `a` is `f32`, `b` may be a weight of 16 bits. On a GPU, both may be bf16, and then `out` may be too. The sums
+    /// stay `f32`.
     fn matmul(
         &self,
         out: &mut Array,
@@ -22,7 +23,8 @@ pub(crate) trait Kernels {
         precision: Precision,
     ) -> Result<()>;
 
-    /// The epilogue alone. `x` and `out` share a packed layout with `channels` innermost.
+    /// The epilogue alone. `x` and `out` share a packed layout with `channels` innermost. On a GPU, either may
+    /// be bf16.
     fn finish(&self, out: &mut Array, x: &Array, channels: usize, epilogue: Epilogue<'_>) -> Result<()>;
 }
 
@@ -37,12 +39,22 @@ pub struct Epilogue<'a> {
     pub residual: Option<&'a Array>,
     /// Whether negative results become 0. NaN stays NaN.
     pub relu: bool,
+    /// Whether the result keeps all of its digits in mixed precision, as a weight's gradient should.
+    pub keeps_f32: bool,
 }
 
 impl Epilogue<'_> {
     /// Whether it changes nothing.
     pub fn is_empty(&self) -> bool {
         self.scale.is_none() && self.bias.is_none() && self.residual.is_none() && !self.relu
+    }
+
+    /// Fresh storage for the `f32` result. A residual of `f32` promotes it.
+    pub(super) fn allocate(&self, layout: Layout, device: Device, precision: Precision) -> Result<Array> {
+        let is_promoted =
+            self.keeps_f32 || self.residual.is_some_and(|residual| !residual.is_stored_as_bf16());
+        let stored = if is_promoted { DType::F32 } else { device.storage_type(precision) };
+        Ok(Array::allocate(layout, stored, device)?.into_f32())
     }
 
     /// Checks the arrays against `out`, and calls `run` with them in the form that back ends take.
@@ -61,15 +73,11 @@ impl Epilogue<'_> {
         if out.is_empty() {
             return Ok(());
         }
-        run(
-            out,
-            Epilogue {
-                scale: scale.as_ref(),
-                bias: bias.as_ref(),
-                residual: residual.as_ref(),
-                relu: self.relu,
-            },
-        )
+        let (scale, bias, residual) = (scale.as_ref(), bias.as_ref(), residual.as_ref());
+        let dtype = std::mem::replace(&mut out.dtype, out.stored);
+        let outcome = run(out, Epilogue { scale, bias, residual, ..*self });
+        out.dtype = dtype;
+        outcome
     }
 
     /// Completes a product whose sums have no terms.
@@ -111,6 +119,9 @@ fn as_matrices(array: &Array, dims: [usize; 3]) -> Result<Array> {
 pub fn matmul(a: &Array, b: &Array, epilogue: Epilogue<'_>, precision: Precision) -> Result<Array> {
     alike(a, b)?;
     ensure!(a.dtype.is_float(), "the input must hold a float type, not {}", a.dtype);
+    if a.dtype == DType::Bf16 && a.device().stores_bf16(Precision::Bf16) {
+        return product(&a.clone().into_f32(), b, epilogue, Precision::Bf16)?.cast(a.dtype);
+    }
     if a.dtype.is_half() {
         return product(&a.cast(DType::F32)?, b, epilogue, precision)?.cast(a.dtype);
     }
@@ -128,6 +139,9 @@ pub fn matmul_by_weight(
         return matmul(a, weight, epilogue, precision);
     }
     same_device(a, weight)?;
+    // For the few rows of decoding, a GPU reads f16 faster than it could convert it to bf16.
+    let reads_f16 = weight.dtype == DType::F16 && !a.device().is_cpu() && a.len() <= 4 * weight.dims()[0];
+    let precision = if reads_f16 { precision.min(Precision::Tf32) } else { precision };
     product(a, weight, epilogue, precision)
 }
 
@@ -145,7 +159,15 @@ fn product(a: &Array, b: &Array, epilogue: Epilogue<'_>, precision: Precision) -
     }
     let batch = broadcast_dims(a_batch, b_batch).map_err(|_| refuse("the leading axes differ"))?;
     let with_batch = |rows, columns| batch.iter().copied().chain([rows, columns]).collect::<Dims>();
-    let mut out = a.allocate_beside(&with_batch(m, n), a.dtype)?;
+    let layout = Layout::contiguous(&with_batch(m, n));
+    let mut out = match a.dtype {
+        DType::F32 => epilogue.allocate(layout, a.device(), precision)?,
+        other => Array::allocate(layout, other, a.device())?,
+    };
+    let (a, b) = &match a.dtype == DType::F32 && a.device().stores_bf16(precision) {
+        true => (a.rounded()?, b.rounded()?),
+        false => (a.widened()?, b.widened()?),
+    };
     epilogue.prepared(&mut out, n, |out, epilogue| {
         if k == 0 {
             return epilogue.finish_zeros(out, n);
@@ -169,8 +191,10 @@ fn product(a: &Array, b: &Array, epilogue: Epilogue<'_>, precision: Precision) -
 /// Applies `epilogue` to `[batch, channels, ..]`, with `scale` and `bias` along axis 1.
 pub fn finish_channels(x: &Array, epilogue: Epilogue<'_>) -> Result<Array> {
     holds(x, DType::F32, "input")?;
-    let x = x.channels_last()?;
-    let (mut out, channels) = (x.allocate_alike()?, x.dims()[1]);
+    let precision = if x.is_stored_as_bf16() { Precision::Bf16 } else { Precision::F32 };
+    let x = x.stored().channels_last()?;
+    let layout = Layout::ordered(x.dims(), &x.memory_order());
+    let (mut out, channels) = (epilogue.allocate(layout, x.device(), precision)?, x.dims()[1]);
     epilogue
         .prepared(&mut out, channels, |out, epilogue| on!(x.device()).finish(out, &x, channels, epilogue))?;
     Ok(out)

@@ -57,11 +57,11 @@ fn ranked<const RANK: usize>(array: &Array, role: &str) -> Result<[usize; RANK]>
     Ok(from_fn(|axis| array.dims()[axis]))
 }
 
-/// Checks an `f32` companion of `main`, and packs it.
+/// Checks an `f32` companion of `main`, and packs and widens it.
 fn companion(array: &Array, main: &Array, dims: &[usize], role: &str) -> Result<Array> {
     alike(main, array)?;
     shaped(array, dims, role)?;
-    array.contiguous()
+    array.widened()?.contiguous()
 }
 
 fn optional_companion(
@@ -73,11 +73,12 @@ fn optional_companion(
     array.map(|array| companion(array, main, dims, role)).transpose()
 }
 
-/// Checks a companion of `main` with its very sizes, and gives it `main`'s memory order.
+/// Checks a companion of `main` with its very sizes, and gives it `main`'s memory order and the type that `main` is
+/// stored in.
 fn twin(array: &Array, main: &Array, role: &str) -> Result<Array> {
     alike(main, array)?;
     shaped(array, main.dims(), role)?;
-    array.packed_in(&main.memory_order())
+    array.stored_as(main.stored)?.packed_in(&main.memory_order())
 }
 
 /// A contiguous `[rows, columns]` with the last axis as columns.

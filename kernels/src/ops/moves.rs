@@ -22,7 +22,7 @@ pub(crate) trait Kernels {
     /// Any strides, any type.
     fn fill(&self, out: &mut Array, value: Scalar) -> Result<()>;
 
-    /// `out += source`. Equal sizes, any strides, both `f32`, `f64` or `i64`.
+    /// `out += source`. Equal sizes, any strides, both `f32`, `f64` or `i64`. On a GPU, either may be bf16.
     fn accumulate(&self, out: &mut Array, source: &Array) -> Result<()>;
 }
 
@@ -118,12 +118,12 @@ impl Array {
     /// The values, with the last axis changing fastest. This waits for the device.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         ensure!(self.dtype == T::DTYPE, "the tensor holds {}, not {}", self.dtype, T::DTYPE);
-        Ok(self.contiguous()?.downloaded::<T::Bits>()?.into_iter().map(T::from_stored).collect())
+        Ok(self.widened()?.contiguous()?.downloaded::<T::Bits>()?.into_iter().map(T::from_stored).collect())
     }
 
     /// The bytes of [`to_vec`](Self::to_vec).
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.contiguous()?.downloaded()
+        self.widened()?.contiguous()?.downloaded()
     }
 
     fn downloaded<T: bytemuck::Pod>(&self) -> Result<Vec<T>> {
@@ -140,7 +140,7 @@ impl Array {
             return Ok(self.clone());
         }
         let order = self.memory_order();
-        let (packed, layout) = (self.packed_in(&order)?, Layout::ordered(self.dims(), &order));
+        let (packed, layout) = (self.widened()?.packed_in(&order)?, Layout::ordered(self.dims(), &order));
         let bytes = if packed.device().is_cpu() {
             Cow::Borrowed(packed.host_bytes())
         } else {
@@ -156,13 +156,13 @@ impl Array {
         }
         let mut out =
             Self::allocate(Layout::ordered(self.dims(), &self.memory_order()), dtype, self.device())?;
-        on!(self.device()).copy_checked(&mut out, self)?;
+        on!(self.device()).copy_checked(&mut out, &self.stored())?;
         Ok(out)
     }
 
     /// The values as another type, converted as [`Element::from_scalar`] does.
     pub fn cast_unchecked(&self, dtype: DType) -> Result<Self> {
-        if self.dtype == dtype { Ok(self.clone()) } else { self.copied(&self.memory_order(), dtype) }
+        if self.stored == dtype { Ok(self.stored()) } else { self.converted(&self.memory_order(), dtype) }
     }
 
     /// [`cast_unchecked`](Self::cast_unchecked) for an array that is no longer needed. Integer arithmetic wraps.
@@ -172,7 +172,7 @@ impl Array {
 
     /// A packed copy in the same memory order.
     pub fn copy(&self) -> Result<Self> {
-        self.copied(&self.memory_order(), self.dtype)
+        self.copied(&self.memory_order())
     }
 
     /// The same values packed with the last axis innermost. It copies only if it must.
@@ -180,7 +180,7 @@ impl Array {
         if self.is_contiguous() {
             return Ok(self.clone());
         }
-        self.copied(&(0..self.rank()).collect::<Dims>(), self.dtype)
+        self.copied(&(0..self.rank()).collect::<Dims>())
     }
 
     /// The same values packed with axis 1 innermost, as convolutions want them. It copies only if it must.
@@ -192,23 +192,23 @@ impl Array {
     /// [`packed_in`](Self::packed_in) in place.
     pub(crate) fn pack_in(&mut self, order: &[usize]) -> Result<()> {
         if !self.layout.is_packed_in(order.iter().copied()) {
-            *self = self.copied(order, self.dtype)?;
+            *self = self.copied(order)?;
         }
         Ok(())
     }
 
     pub(crate) fn packed_in(&self, order: &[usize]) -> Result<Self> {
-        if self.layout.is_packed_in(order.iter().copied()) {
-            Ok(self.clone())
-        } else {
-            self.copied(order, self.dtype)
-        }
+        if self.layout.is_packed_in(order.iter().copied()) { Ok(self.clone()) } else { self.copied(order) }
     }
 
-    fn copied(&self, order: &[usize], dtype: DType) -> Result<Self> {
+    fn copied(&self, order: &[usize]) -> Result<Self> {
+        Ok(Self { dtype: self.dtype, ..self.converted(order, self.stored)? })
+    }
+
+    fn converted(&self, order: &[usize], dtype: DType) -> Result<Self> {
         let mut out = Self::allocate(Layout::ordered(self.dims(), order), dtype, self.device())?;
         if !out.is_empty() {
-            on!(self.device()).copy(&mut out, self)?;
+            on!(self.device()).copy(&mut out, &self.stored())?;
         }
         Ok(out)
     }
@@ -240,13 +240,14 @@ impl Array {
 
     /// Overwrites a block with `source`.
     pub fn assign_block(&mut self, block: &Block, source: &Self) -> Result<()> {
-        self.write_block(block, source, |out| on!(source.device()).copy(out, source))
+        self.write_block(block, source, |out, source| on!(source.device()).copy(out, source))
     }
 
     /// Adds `source` to a block.
     pub fn add_block(&mut self, block: &Block, source: &Self) -> Result<()> {
         if self.dtype == self.dtype.widened() {
-            return self.write_block(block, source, |out| on!(source.device()).accumulate(out, source));
+            return self
+                .write_block(block, source, |out, source| on!(source.device()).accumulate(out, source));
         }
         let old = self.block(block, source.dims())?;
         let sum = super::elementwise::binary(super::functions::Binary::Add, (&old).into(), source.into())?;
@@ -258,9 +259,12 @@ impl Array {
         &mut self,
         block: &Block,
         source: &Self,
-        write: impl FnOnce(&mut Self) -> Result<()>,
+        write: impl FnOnce(&mut Self, &Self) -> Result<()>,
     ) -> Result<()> {
         alike(self, source)?;
+        if self.is_stored_as_bf16() && !source.is_stored_as_bf16() {
+            *self = self.widened()?;
+        }
         self.make_writable()?;
         let part = self.block(block, source.dims())?.layout;
         if source.is_empty() {
@@ -268,8 +272,9 @@ impl Array {
         }
         // Narrowed in place: a view would share the storage that must have one holder.
         let whole = std::mem::replace(&mut self.layout, part);
-        let outcome = write(self);
-        self.layout = whole;
+        let dtype = std::mem::replace(&mut self.dtype, self.stored);
+        let outcome = write(self, &source.stored());
+        (self.layout, self.dtype) = (whole, dtype);
         outcome
     }
 }
@@ -291,8 +296,9 @@ pub fn concat(parts: &[&Array], axis: usize) -> Result<Array> {
         ensure!(agrees, "{:?} and {:?} must agree on every axis but {axis}", first.dims(), part.dims());
         dims[axis] = dims[axis].saturating_add(part.dims()[axis]);
     }
-    let mut out =
-        Array::allocate(Layout::ordered(&dims, &first.memory_order()), first.dtype, first.device())?;
+    let stored = if parts.iter().all(|part| part.is_stored_as_bf16()) { DType::Bf16 } else { first.dtype };
+    let mut out = Array::allocate(Layout::ordered(&dims, &first.memory_order()), stored, first.device())?;
+    out.dtype = first.dtype;
     let mut start = 0;
     for part in parts {
         out.assign_block(&Block::along(dims.len(), axis, start, 1), part)?;

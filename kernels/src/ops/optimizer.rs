@@ -74,6 +74,11 @@ fn update<const STATES: usize>(
     slots.iter().try_for_each(|slot| same_device(slots[0].param, slot.param))?;
     for Slot { param, grad, state } in &mut slots {
         holds(param, DType::F32, "parameter")?;
+        for array in [&mut **param, grad].into_iter().chain(state.iter_mut().map(|state| &mut **state)) {
+            if array.is_stored_as_bf16() {
+                *array = array.widened()?;
+            }
+        }
         let order = param.memory_order();
         let match_param = |array: &mut Array, role| {
             alike(param, array)?;

@@ -6,7 +6,7 @@ use crate::device::on;
 use crate::{Array, DType, Result, ensure};
 
 pub(crate) trait Kernels {
-    /// Channels-last `f32` images. `winners`, if wanted, has the layout of `y` and gets each winner's `u32`
+    /// Channels-last images of `f32` or, on a GPU, bf16. `winners`, if wanted, has the layout of `y` and gets each winner's `u32`
     /// place in its window, counted row by row. The first of equal cells wins, the first NaN beats every
     /// number, and padding never wins.
     fn max_pool(&self, y: &mut Array, winners: Option<&mut Array>, x: &Array, pool: Pool) -> Result<()>;
@@ -15,7 +15,7 @@ pub(crate) trait Kernels {
     /// in the padding gives to no cell.
     fn max_pool_grad(&self, dx: &mut Array, dy: &Array, winners: &Array, pool: Pool) -> Result<()>;
 
-    /// Contiguous `f32`: `out[o, j, i]` is the sum over `t` of `weights(j)[t] * x[o, first[j] + t, i]`.
+    /// Contiguous, and of one type as above: `out[o, j, i]` is the sum over `t` of `weights(j)[t] * x[o, first[j] + t, i]`.
     fn resample(&self, out: &mut Array, x: &Array, taps: &Taps) -> Result<()>;
 }
 
@@ -53,12 +53,11 @@ pub fn max_pool(x: &Array, pool: Pool, keep_winners: bool) -> Result<(Array, Opt
     let [batch, channels, input @ ..] = ranked::<4>(x, "input")?;
     let [height, width] = pool.output(input)?;
     let allocate = |dtype| allocate_image([batch, channels, height, width], dtype, x);
-    let (mut y, mut winners) =
-        (allocate(DType::F32)?, keep_winners.then(|| allocate(DType::U32)).transpose()?);
+    let (mut y, mut winners) = (allocate(x.stored)?, keep_winners.then(|| allocate(DType::U32)).transpose()?);
     if !y.is_empty() {
-        on!(x.device()).max_pool(&mut y, winners.as_mut(), &x.channels_last()?, pool)?;
+        on!(x.device()).max_pool(&mut y, winners.as_mut(), &x.stored().channels_last()?, pool)?;
     }
-    Ok((y, winners))
+    Ok((y.into_f32(), winners))
 }
 
 /// The gradient of [`max_pool`] for an input of the given height and width.
@@ -69,11 +68,16 @@ pub fn max_pool_grad(dy: &Array, winners: &Array, pool: Pool, input: [usize; 2])
     let ([batch, channels, ..], [height, width]) = (ranked::<4>(dy, "gradient")?, pool.output(input)?);
     shaped(dy, &[batch, channels, height, width], "gradient")?;
     shaped(winners, dy.dims(), "winners")?;
-    let mut dx = allocate_image([batch, channels, input[0], input[1]], DType::F32, dy)?;
+    let mut dx = allocate_image([batch, channels, input[0], input[1]], dy.stored, dy)?;
     if !dx.is_empty() {
-        on!(dy.device()).max_pool_grad(&mut dx, &dy.channels_last()?, &winners.channels_last()?, pool)?;
+        on!(dy.device()).max_pool_grad(
+            &mut dx,
+            &dy.stored().channels_last()?,
+            &winners.channels_last()?,
+            pool,
+        )?;
     }
-    Ok(dx)
+    Ok(dx.into_f32())
 }
 
 /// A linear map along one axis in which each output is a weighted sum of neighbouring inputs.
@@ -129,8 +133,9 @@ pub fn resample(x: &Array, axis: usize, taps: &Taps) -> Result<Array> {
     holds(x, DType::F32, "input")?;
     let around = Around::new(x, axis)?;
     ensure!(x.dims()[axis] == taps.inputs, "axis {axis} of {:?} must have size {}", x.dims(), taps.inputs);
-    let folded = around.fold(x)?;
-    around.produce(x, taps.first.len(), DType::F32, |out| {
+    let folded = around.fold(&x.stored())?;
+    let out = around.produce(x, taps.first.len(), folded.dtype, |out| {
         if x.is_empty() { out.fill(0.into()) } else { on!(x.device()).resample(out, &folded, taps) }
-    })
+    })?;
+    Ok(out.into_f32())
 }

@@ -18,7 +18,7 @@ pub(crate) trait Kernels {
     /// `a = 2 pi unit(second)`.
     fn normal(&self, out: &mut Array, key: Key) -> Result<()>;
 
-    /// 0 where `unit(word) < rate`, and `x * (1 / (1 - rate))` elsewhere.
+    /// 0 where `unit(word) < rate`, and `x * (1 / (1 - rate))` elsewhere. On a GPU, both arrays may be bf16.
     fn dropout(&self, out: &mut Array, x: &Array, rate: f32, key: Key) -> Result<()>;
 }
 
@@ -81,5 +81,9 @@ pub fn normal(dims: &[usize], key: Key, device: Device) -> Result<Array> {
 pub fn dropout(x: &Array, rate: f32, key: Key) -> Result<Array> {
     holds(x, DType::F32, "input")?;
     ensure!((0.0..=1.0).contains(&rate), "the rate must lie between 0 and 1, but is {rate}");
-    drawn(x.dims(), x.device(), |out| on!(x.device()).dropout(out, &x.contiguous()?, rate, key))
+    let mut out = x.allocate_beside(x.dims(), x.stored)?;
+    if !out.is_empty() {
+        on!(x.device()).dropout(&mut out, &x.stored().contiguous()?, rate, key)?;
+    }
+    Ok(out.into_f32())
 }

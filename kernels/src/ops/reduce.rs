@@ -9,7 +9,7 @@ use crate::{Array, DType, Dims, Result, Scalar, ensure};
 /// The error of a float sum must not grow with `len`. NaN counts as the most extreme value in either
 /// direction, and as the largest in a sort.
 pub(crate) trait Kernels {
-    /// `out` is `[outer, 1, inner]`. Only floats have a mean.
+    /// `out` is `[outer, 1, inner]`. Only floats have a mean. On a GPU, `x` may be bf16 for an `out` of `f32`.
     fn reduce(&self, out: &mut Array, reduction: Reduction, x: &Array) -> Result<()>;
 
     /// `out` is `[outer, 1, inner]` of `u32`: the first position of the largest or smallest value.
@@ -53,7 +53,8 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: &[usize]) -> Result<Array> 
     }
     // One pass per run of reduced axes that are neighbours in memory, innermost first.
     let order = x.memory_order();
-    let mut values = x.cast(x.dtype.widened())?.packed_in(&order)?;
+    let wide = x.dtype.widened();
+    let mut values = if x.is_stored_as_bf16() { x.stored() } else { x.cast(wide)? }.packed_in(&order)?;
     let (mut len, mut inner) = (1, 1);
     for axis in order.iter().rev().map(Some).chain([None]) {
         match axis {
@@ -61,7 +62,7 @@ pub fn reduce(reduction: Reduction, x: &Array, axes: &[usize]) -> Result<Array> 
             _ => {
                 if len > 1 {
                     let outer = values.len() / (len * inner);
-                    let mut out = values.allocate_beside(&[outer, 1, inner], values.dtype)?;
+                    let mut out = values.allocate_beside(&[outer, 1, inner], wide)?;
                     let folded = values.repacked(Layout::contiguous(&[outer, len, inner]));
                     on!(x.device()).reduce(&mut out, reduction, &folded)?;
                     (values, len) = (out, 1);

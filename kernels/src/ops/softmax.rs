@@ -4,7 +4,8 @@ use super::{as_rows, companion, holds, same_device, shaped};
 use crate::device::on;
 use crate::{Array, DType, Result, ensure};
 
-/// Matrices are contiguous `[rows, columns]` of `f32`, and `labels` contiguous `[rows]` of `u32`.
+/// Matrices are contiguous `[rows, columns]` of `f32`, and `labels` contiguous `[rows]` of `u32`. On a GPU, `x`, or
+/// the logits and their gradient, may be bf16.
 pub(crate) trait Kernels {
     /// With `log`, the logarithm of the softmax. A row of nothing but minus infinity gives NaN.
     fn softmax(&self, y: &mut Array, x: &Array, log: bool) -> Result<()>;
@@ -49,8 +50,8 @@ pub(crate) fn bad_label(label: u32, classes: usize) -> crate::Error {
 /// The softmax of the last axis or, with `log`, its logarithm.
 pub fn softmax(x: &Array, log: bool) -> Result<Array> {
     holds(x, DType::F32, "input")?;
-    let rows = as_rows(x)?;
-    let mut y = rows.allocate_alike()?;
+    let rows = as_rows(&x.stored())?;
+    let mut y = rows.allocate_alike_as(DType::F32)?;
     if !y.is_empty() {
         on!(x.device()).softmax(&mut y, &rows, log)?;
     }
@@ -60,7 +61,7 @@ pub fn softmax(x: &Array, log: bool) -> Result<Array> {
 /// The gradient of [`softmax`], from its output `y`.
 pub fn softmax_grad(dy: &Array, y: &Array, log: bool) -> Result<Array> {
     holds(y, DType::F32, "input")?;
-    let (dy, rows) = (as_rows(&companion(dy, y, y.dims(), "gradient")?)?, as_rows(y)?);
+    let (dy, rows) = (as_rows(&companion(dy, y, y.dims(), "gradient")?)?, as_rows(&y.widened()?)?);
     let mut dx = rows.allocate_alike()?;
     if !dx.is_empty() {
         on!(y.device()).softmax_grad(&mut dx, &dy, &rows, log)?;
@@ -73,7 +74,7 @@ fn labelled_rows(logits: &Array, classes: &Array) -> Result<(Array, Array)> {
     holds(logits, DType::F32, "logits")?;
     holds(classes, DType::U32, "labels")?;
     same_device(logits, classes)?;
-    let rows = as_rows(logits)?;
+    let rows = as_rows(&logits.stored())?;
     ensure!(
         classes.dims() == &logits.dims()[..logits.rank() - 1],
         "the logits {:?} need one label per row, but the labels are {:?}",
@@ -111,12 +112,12 @@ pub fn cross_entropy_grad(
     let stats = companion(stats, logits, &[classes.len(), 2], "statistics")?;
     super::alike(logits, dlosses)?;
     shaped(dlosses, labels.classes.dims(), "gradient")?;
-    let dlosses = dlosses.reshape(classes.dims())?;
+    let dlosses = dlosses.widened()?.reshape(classes.dims())?;
     let dlosses = if dlosses.strides()[0] > 1 { dlosses.copy()? } else { dlosses };
     let mut dlogits = rows.allocate_alike()?;
     if !rows.is_empty() {
         let labels = Labels { classes: &classes, ..labels };
         on!(logits.device()).cross_entropy_grad(&mut dlogits, &dlosses, &rows, &stats, labels)?;
     }
-    dlogits.reshape(logits.dims())
+    dlogits.into_f32().reshape(logits.dims())
 }

@@ -131,9 +131,9 @@ fn long_rows_and_columns_match_the_cpu() {
             let (losses, stats) = cross_entropy(x, labels).unwrap();
             let mut results = vec![losses, cross_entropy_grad(dlosses, x, &stats, labels).unwrap()];
 
-            let norm = LayerNorm { weight, bias, epsilon: 1e-5, centred: true };
+            let norm = LayerNorm { weight, bias, epsilon: 1e-5, centred: true, precision: Precision::F32 };
             let (y, stats) = layer_norm(x, norm).unwrap();
-            let grads = layer_norm_grad(dy, x, &stats, norm).unwrap();
+            let grads = layer_norm_grad(dy, x, &stats, norm, None).unwrap();
             results.extend([y, grads.input].into_iter().chain(grads.weight).chain(grads.bias));
 
             if rows > 3 {

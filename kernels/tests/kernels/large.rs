@@ -162,8 +162,13 @@ fn deep_products_take_every_form_and_epilogue() {
         });
         let (bias, residual) = (has_bias.then_some(&bias.1), has_residual.then_some(&residual.1));
         for precision in [Precision::F32, Precision::Tf32] {
-            let product =
-                matmul(&a.1, &b.1, Epilogue { scale: None, bias, residual, relu }, precision).unwrap();
+            let product = matmul(
+                &a.1,
+                &b.1,
+                Epilogue { scale: None, bias, residual, relu, keeps_f32: false },
+                precision,
+            )
+            .unwrap();
             assert_same(&product, &expected, (case, precision));
         }
     }

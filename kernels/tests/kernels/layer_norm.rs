@@ -1,6 +1,6 @@
 use crate::support::*;
 use omega_kernels::ops::layer_norm::{LayerNorm, NormGrads, layer_norm, layer_norm_grad};
-use omega_kernels::{Array, DType};
+use omega_kernels::{Array, DType, Precision};
 
 pub const EPSILON: f32 = 1e-5;
 
@@ -90,13 +90,19 @@ fn norms_and_their_gradients_match_the_formulas() {
         let (plain, (plain_dy, dy)) = (awkward_data(&mut rng, &dims), rng.array(&dims));
         let (weight, bias) =
             (optional_parameter(&mut rng, dims[1], 1.0), optional_parameter(&mut rng, dims[1], 0.0));
-        let norm = LayerNorm { weight: weight.1.as_ref(), bias: bias.1.as_ref(), epsilon: EPSILON, centred };
+        let norm = LayerNorm {
+            weight: weight.1.as_ref(),
+            bias: bias.1.as_ref(),
+            epsilon: EPSILON,
+            centred,
+            precision: Precision::F32,
+        };
         let (x, expected) =
             (rng.view_of(&plain, DType::F32), PlainNorm::new(&plain, &[dims[0], 1], weight.0, centred));
 
         let (y, stats) = layer_norm(&x, norm).unwrap();
         assert_close(&y, &expected.output(&bias.0), 3e-6, (&dims, norm));
-        let grads = layer_norm_grad(&dy, &x, &stats, norm).unwrap();
+        let grads = layer_norm_grad(&dy, &x, &stats, norm, None).unwrap();
         assert_eq!(
             (grads.weight.is_some(), grads.bias.is_some()),
             (norm.weight.is_some(), norm.bias.is_some())
@@ -108,7 +114,10 @@ fn norms_and_their_gradients_match_the_formulas() {
 #[test]
 fn a_tiny_spread_far_from_zero_survives() {
     let x = Plain::from_fn(&[16], |at| 100.0 + 0.001 * at[0] as f64).to_array(DType::F32);
-    let (y, _) =
-        layer_norm(&x, LayerNorm { weight: None, bias: None, epsilon: EPSILON, centred: true }).unwrap();
+    let (y, _) = layer_norm(
+        &x,
+        LayerNorm { weight: None, bias: None, epsilon: EPSILON, centred: true, precision: Precision::F32 },
+    )
+    .unwrap();
     assert_within(&y.narrow(0, 0, 1).unwrap(), &Plain::full(&[1], -1.341), 1e-3, 0.0, "the first output");
 }

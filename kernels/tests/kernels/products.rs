@@ -72,7 +72,7 @@ impl RandomEpilogue {
 
     pub fn on_device(&self) -> Epilogue<'_> {
         let [scale, bias, residual] = self.parts.each_ref().map(|part| part.as_ref().map(|part| &part.1));
-        Epilogue { scale, bias, residual, relu: self.relu }
+        Epilogue { scale, bias, residual, relu: self.relu, keeps_f32: false }
     }
 
     pub fn apply(&self, product: &Plain) -> Plain {

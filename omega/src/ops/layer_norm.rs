@@ -1,7 +1,7 @@
 //! Layer norm and RMS norm, over the last axis.
 
 use omega_kernels::ops::layer_norm::{self, LayerNorm};
-use omega_kernels::{Array, DType};
+use omega_kernels::{Array, DType, Precision};
 
 use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::DynTensor;
@@ -14,8 +14,13 @@ struct RowNorm {
 }
 
 impl RowNorm {
-    fn with<'a>(&self, weight: Option<&'a Array>, bias: Option<&'a Array>) -> LayerNorm<'a> {
-        LayerNorm { weight, bias, epsilon: self.epsilon, centred: self.centred }
+    fn with<'a>(
+        &self,
+        weight: Option<&'a Array>,
+        bias: Option<&'a Array>,
+        precision: Precision,
+    ) -> LayerNorm<'a> {
+        LayerNorm { weight, bias, epsilon: self.epsilon, centred: self.centred, precision }
     }
 
     #[track_caller]
@@ -45,11 +50,17 @@ impl Op for RowNorm {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
-        let (y, stats) =
-            layer_norm::layer_norm(pass.input(0), self.with(pass.optional(1), pass.optional(2)))?;
+        let (y, stats) = layer_norm::layer_norm(
+            pass.input(0),
+            self.with(pass.optional(1), pass.optional(2), pass.precision()),
+        )?;
         pass.save_inputs();
         pass.save_extra(&stats);
         Ok(y)
+    }
+
+    fn adds_earlier_gradient(&self) -> bool {
+        true
     }
 
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
@@ -58,8 +69,14 @@ impl Op for RowNorm {
                 self.plain(inputs.required(0), inputs.optional(1), inputs.optional(2))
             });
         }
-        let norm = self.with(pass.array(1), pass.array(2));
-        let grads = layer_norm::layer_norm_grad(&grad.array, &pass.input(0).array, pass.extra(), norm)?;
+        let norm = self.with(pass.array(1), pass.array(2), pass.precision());
+        let grads = layer_norm::layer_norm_grad(
+            &grad.array,
+            &pass.input(0).array,
+            pass.extra(),
+            norm,
+            pass.earlier(),
+        )?;
         pass.give_array(0, grads.input);
         pass.give_array(1, grads.weight);
         pass.give_array(2, grads.bias);

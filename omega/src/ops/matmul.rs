@@ -49,7 +49,7 @@ pub(super) fn epilogue<'a>(pass: &mut Forward<'a>, relu: bool) -> Epilogue<'a> {
     if relu {
         pass.save_output();
     }
-    Epilogue { scale: None, bias: pass.optional(2), residual: pass.optional(3), relu }
+    Epilogue { scale: None, bias: pass.optional(2), residual: pass.optional(3), relu, keeps_f32: false }
 }
 
 /// Takes `grad` back through [`epilogue`]'s ReLU, and gives the residual its share.
@@ -63,6 +63,8 @@ pub(super) fn before_epilogue(pass: &mut Backward<'_>, grad: DynTensor, relu: bo
 struct Product {
     /// Whether input 1 is a weight as it is stored, which may have 16 bits. Its gradient is `f32` even so.
     by_weight: bool,
+    /// Whether the result keeps its digits in mixed precision.
+    keeps_f32: bool,
 }
 
 impl Op for Product {
@@ -76,14 +78,15 @@ impl Op for Product {
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
         pass.save_factors();
-        kernel(self.by_weight)(pass.input(0), pass.input(1), Epilogue::default(), pass.precision())
+        let epilogue = Epilogue { keeps_f32: self.keeps_f32, ..Epilogue::default() };
+        kernel(self.by_weight)(pass.input(0), pass.input(1), epilogue, pass.precision())
     }
 
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
         pass.give(0, || grad.product(&pass.input(1).transpose(), self.by_weight).sum_to(pass.dims(0)));
         pass.give(1, || match pass.dims(1) {
             // One product over all rows, in place of one per batch and their sum.
-            [_, _] => pass.input(0).to_rows().transpose().matmul(&grad.to_rows()),
+            [_, _] => weight_grad(&pass.input(0).to_rows(), &grad.to_rows()),
             dims => pass.input(0).transpose().matmul(grad).sum_to(dims),
         });
         Ok(())
@@ -123,10 +126,15 @@ impl Op for Linear {
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
         let rows = grad.to_rows();
         pass.give(0, || rows.product(&pass.input(1), self.by_weight).reshape(pass.dims(0)));
-        pass.give(1, || rows.transpose().matmul(&pass.input(0).to_rows()));
+        pass.give(1, || weight_grad(&rows, &pass.input(0).to_rows()));
         pass.give(2, || rows.sum(0));
         Ok(())
     }
+}
+
+/// The sum of the outer products of two matrices' rows.
+fn weight_grad(left: &DynTensor, right: &DynTensor) -> DynTensor {
+    apply(Product { by_weight: false, keeps_f32: true }, &[Some(&left.transpose()), Some(right)])
 }
 
 fn kernel(by_weight: bool) -> fn(&Array, &Array, Epilogue<'_>, Precision) -> KernelResult<Array> {
@@ -168,7 +176,7 @@ impl DynTensor {
 
     #[track_caller]
     fn product(&self, other: &Self, by_weight: bool) -> Self {
-        apply(Product { by_weight }, &[Some(self), Some(other)])
+        apply(Product { by_weight, keeps_f32: false }, &[Some(self), Some(other)])
     }
 
     /// `self` times the transpose of `weight`, `[out, in]`, plus `bias`.

@@ -135,11 +135,15 @@ impl<'a> Backprop<'a> {
             let grad = if is_target { plan.0[at].grad.clone() } else { plan.0[at].grad.take() };
             let parent =
                 |plan: &Plan<'_>, input: usize| plan.position(origin.inputs[input].node.as_ref()?.order);
-            let wanted = (0..origin.inputs.len())
+            let wanted: smallvec::SmallVec<_> = (0..origin.inputs.len())
                 .map(|i| parent(plan, i).is_some_and(|at| plan.0[at].is_needed))
                 .collect();
             let shares = match grad {
-                Some(grad) => self.run_rule(node, origin, wanted, grad),
+                Some(grad) => {
+                    let adds_earlier = origin.op.adds_earlier_gradient() && wanted[0] && !self.recorded;
+                    let earlier = adds_earlier.then(|| plan.take_gradient(parent(plan, 0)?)).flatten();
+                    self.run_rule(node, origin, wanted, grad, earlier)
+                }
                 None => Vec::new(),
             };
             for Share { input, block, grad } in shares {
@@ -165,13 +169,21 @@ impl<'a> Backprop<'a> {
         origin: &Origin,
         wanted: smallvec::SmallVec<[bool; 8]>,
         mut grad: DynTensor,
+        earlier: Option<Array>,
     ) -> Vec<Share> {
         if !wanted.contains(&true) {
             return Vec::new();
         }
         let saved = self.saved_values(origin);
-        let mut pass =
-            Backward { node, origin, saved, wanted, recorded: self.recorded, shares: RefCell::default() };
+        let mut pass = Backward {
+            node,
+            origin,
+            saved,
+            wanted,
+            recorded: self.recorded,
+            earlier,
+            shares: RefCell::default(),
+        };
         grad.mode = pass.rule_mode();
         let span = Span::begin(Work::Rule(&*origin.op, origin.mode.mark));
         let grad = origin.op.before_backward(&mut pass, grad);
@@ -287,6 +299,10 @@ impl<'a> Plan<'a> {
         self.0.binary_search_by(|entry| order.cmp(&entry.node.order)).ok()
     }
 
+    fn take_gradient(&mut self, at: usize) -> Option<Array> {
+        self.0[at].grad.take().map(|grad| grad.array)
+    }
+
     /// Marks as needed only the targets and what was computed from them.
     fn aim_at(&mut self, targets: &[u64]) {
         for at in (0..self.0.len()).rev() {
@@ -310,6 +326,10 @@ impl Entry<'_> {
             "a gradient of {:?} for an input of {dims:?}",
             grad.dims()
         );
+        // A parameter's gradient is summed, exchanged and applied in full precision.
+        if self.node.origin.is_none() && grad.array.is_stored_as_bf16() {
+            grad.array = grad.array.widened().or_panic("backward");
+        }
         let mut sum = match (self.grad.take(), &block) {
             (None, None) => return self.grad = Some(grad),
             (None, Some(_)) => DynTensor::zeros(dims, grad.dtype(), grad.device()),

@@ -44,6 +44,11 @@ pub(crate) trait Op: Debug + Send + Sync + 'static {
         grad
     }
 
+    /// Whether the rule adds [`Backward::earlier`] to the share of input 0, which saves a pass over memory.
+    fn adds_earlier_gradient(&self) -> bool {
+        false
+    }
+
     /// Gives each input its share of `grad`. Written in ops, the rule can itself be differentiated. One that
     /// calls a kernel must first ask [`Backward::is_recorded`].
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()>;
@@ -259,6 +264,7 @@ pub(crate) struct Backward<'a> {
     pub(super) saved: Saved,
     pub(super) wanted: SmallVec<[bool; 8]>,
     pub(super) recorded: bool,
+    pub(super) earlier: Option<Array>,
     pub(super) shares: RefCell<Vec<Share>>,
 }
 
@@ -266,6 +272,12 @@ impl Backward<'_> {
     /// Whether this pass is itself being recorded, for a higher derivative.
     pub fn is_recorded(&self) -> bool {
         self.recorded
+    }
+
+    /// The gradient that input 0 has from its other uses, if the op [adds it](Op::adds_earlier_gradient). A recorded
+    /// pass gives none.
+    pub fn earlier(&self) -> Option<&Array> {
+        self.earlier.as_ref()
     }
 
     pub fn wants(&self, i: usize) -> bool {

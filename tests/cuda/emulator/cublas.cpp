@@ -10,28 +10,12 @@ using namespace emulator;
 namespace {
 
 enum Status { SUCCESS = 0, NOT_INITIALIZED = 1, INVALID_VALUE = 7, NOT_SUPPORTED = 15 };
-enum Type { R_32F = 0, R_64F = 1 };
+enum Type { R_32F = 0, R_64F = 1, R_16BF = 14 };
 enum Compute { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_32F_FAST_16BF = 75, COMPUTE_32F_FAST_TF32 = 77 };
 
 struct Handle {
     Stream* stream = nullptr;
     void* workspace = nullptr;
-};
-
-// A batch of matrices as they are multiplied, after any transposition.
-struct Matrices {
-    const void* address;
-    bool transposed;
-    int64_t rows, columns, pitch, batch_stride = 0;
-
-    template <class T> T& at(int64_t batch, int64_t row, int64_t column) const {
-        return ((T*)address)[batch * batch_stride + (transposed ? column + row * pitch : row + column * pitch)];
-    }
-
-    template <class T> bool is_valid(int64_t batch) const {
-        if (rows < 1 || columns < 1 || pitch < (transposed ? columns : rows)) return false;
-        return on_device(address, (char*)(&at<T>(batch - 1, rows - 1, columns - 1) + 1) - (char*)address);
-    }
 };
 
 // The nearest bf16, or the even one of two.
@@ -40,38 +24,82 @@ float rounded_to_bf16(float value) {
     return value != value ? value : std::bit_cast<float>((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
 }
 
-// out = alpha * a b + beta * c + bias, with one bias for each row.
+// A batch of matrices as they are multiplied, after any transposition.
+struct Matrices {
+    const void* address;
+    int type;
+    bool transposed;
+    int64_t rows, columns, pitch, batch_stride = 0;
+
+    int64_t element_bytes() const { return type == R_64F ? 8 : type == R_32F ? 4 : 2; }
+
+    char* at(int64_t batch, int64_t row, int64_t column) const {
+        return (char*)address + element_bytes() * (batch * batch_stride + (transposed ? column + row * pitch : row + column * pitch));
+    }
+
+    double get(int64_t batch, int64_t row, int64_t column) const {
+        const char* from = at(batch, row, column);
+        return type == R_64F ? *(double*)from : type == R_32F ? *(float*)from : std::bit_cast<float>(uint32_t(*(uint16_t*)from) << 16);
+    }
+
+    void set(int64_t batch, int64_t row, int64_t column, double value) const {
+        char* to = at(batch, row, column);
+        if (type == R_64F) *(double*)to = value;
+        else if (type == R_32F) *(float*)to = value;
+        else *(uint16_t*)to = std::bit_cast<uint32_t>(rounded_to_bf16(value)) >> 16;
+    }
+
+    bool is_valid(int64_t batch) const {
+        if (rows < 1 || columns < 1 || pitch < (transposed ? columns : rows)) return false;
+        return on_device(address, at(batch - 1, rows - 1, columns - 1) + element_bytes() - (char*)address);
+    }
+};
+
+// out = alpha * a b + beta * c + bias, with one bias of the result's type for each row.
 struct Product {
     Matrices a, b, c, out;
     int64_t batch = 1;
     int compute_type = COMPUTE_32F;
     const void* bias = nullptr;
 
+    Matrices biases() const { return {bias, out.type, false, out.rows, 1, out.rows}; }
     double factor(double value) const { return compute_type == COMPUTE_32F_FAST_16BF ? rounded_to_bf16(value) : value; }
 
-    template <class T> void compute(T alpha, T beta) const {
-        std::vector<double> sums(out.rows);
-        for (int64_t i = 0; i < batch; i++)
+    // The rows of the table in the documentation of `cublasGemmEx` that omega uses.
+    bool is_supported() const {
+        if (a.type != b.type || c.type != out.type) return false;
+        if (a.type == R_16BF) return compute_type == COMPUTE_32F && out.type != R_64F;
+        return a.type == out.type && (a.type == R_64F) == (compute_type == COMPUTE_64F);
+    }
+
+    void compute(double alpha, double beta) const {
+        std::vector<double> left(a.rows * a.columns), sums(out.rows);
+        for (int64_t i = 0; i < batch; i++) {
+            for (int64_t term = 0; term < a.columns; term++)
+                for (int64_t row = 0; row < a.rows; row++) left[term * a.rows + row] = factor(a.get(i, row, term));
             for (int64_t column = 0; column < out.columns; column++) {
                 std::fill(sums.begin(), sums.end(), 0.0);
                 for (int64_t term = 0; term < a.columns; term++) {
-                    const double right = factor(b.at<T>(i, term, column));
-                    for (int64_t row = 0; row < out.rows; row++) sums[row] += factor(a.at<T>(i, row, term)) * right;
+                    const double right = factor(b.get(i, term, column));
+                    for (int64_t row = 0; row < out.rows; row++) sums[row] += left[term * a.rows + row] * right;
                 }
                 for (int64_t row = 0; row < out.rows; row++) {
-                    const T old = beta == 0 ? 0 : beta * c.at<T>(i, row, column);
-                    out.at<T>(i, row, column) = alpha * sums[row] + old + (bias ? ((T*)bias)[row] : 0);
+                    const double old = beta == 0 ? 0 : beta * c.get(i, row, column);
+                    out.set(i, row, column, alpha * sums[row] + old + (bias ? biases().get(0, row, 0) : 0));
                 }
             }
+        }
     }
 
-    template <class T> int submit(Stream* stream, const void* alpha, const void* beta) const {
+    int submit(Stream* stream, const void* alpha, const void* beta) const {
         if (!stream || stream->device != current_device) return refuse(NOT_INITIALIZED, "cuBLAS has the wrong stream");
+        if (!is_supported()) return refuse(NOT_SUPPORTED, "cuBLAS has no product of these types");
         for (const Matrices& matrices : {a, b, c, out})
-            if (!matrices.is_valid<T>(batch))
+            if (!matrices.is_valid(batch))
                 return refuse(INVALID_VALUE, "a matrix has too short a leading dimension, or overhangs its allocation");
-        if (bias && !on_device(bias, out.rows * sizeof(T))) return refuse(INVALID_VALUE, "the bias is too short");
-        stream->submit([*this, alpha = *(T*)alpha, beta = *(T*)beta] { compute(alpha, beta); });
+        if (bias && !biases().is_valid(1)) return refuse(INVALID_VALUE, "the bias is too short");
+        const auto number = [&](const void* at) { return compute_type == COMPUTE_64F ? *(double*)at : *(float*)at; };
+        stream->submit([*this, alpha = number(alpha), beta = number(beta)] { compute(alpha, beta); });
         return SUCCESS;
     }
 };
@@ -99,13 +127,10 @@ API cublasGemmStridedBatchedEx(Handle* handle, int a_op, int b_op, int m, int n,
                                int64_t c_stride, int batch, int compute, int) {
     LOCKED;
     if (!handle->workspace) return refuse(NOT_INITIALIZED, "cuBLAS has no workspace, so it would allocate");
-    if (a_type != c_type || b_type != c_type) return NOT_SUPPORTED;
-    const Matrices out = {c, false, m, n, ldc, c_stride};
+    const Matrices out = {c, c_type, false, m, n, ldc, c_stride};
     const Product product = {
-        {a, a_op != 0, m, k, lda, a_stride}, {b, b_op != 0, k, n, ldb, b_stride}, out, out, batch, compute};
-    if (c_type == R_32F && is_single(compute)) return product.submit<float>(handle->stream, alpha, beta);
-    if (c_type == R_64F && compute == COMPUTE_64F) return product.submit<double>(handle->stream, alpha, beta);
-    return NOT_SUPPORTED;
+        {a, a_type, a_op != 0, m, k, lda, a_stride}, {b, b_type, b_op != 0, k, n, ldb, b_stride}, out, out, batch, compute};
+    return product.submit(handle->stream, alpha, beta);
 }
 
 API cublasGemmEx(Handle* handle, int a_op, int b_op, int m, int n, int k, const void* alpha, const void* a,
@@ -115,7 +140,7 @@ API cublasGemmEx(Handle* handle, int a_op, int b_op, int m, int n, int k, const 
                                       c, c_type, ldc, 0, 1, compute, algorithm);
 }
 
-// ---- cuBLASLt, for single products of f32
+// ---- cuBLASLt, for single products
 
 namespace {
 
@@ -129,10 +154,11 @@ struct Operation {
 };
 
 struct Layout {
+    int type;
     int64_t rows, columns, pitch;
 
     Matrices at(const void* address, bool transposed) const {
-        return {address, transposed, transposed ? columns : rows, transposed ? rows : columns, pitch};
+        return {address, type, transposed, transposed ? columns : rows, transposed ? rows : columns, pitch};
     }
 };
 
@@ -169,8 +195,8 @@ API cublasLtMatmulDescCreate(Operation** operation, int compute, int scale_type)
 }
 
 API cublasLtMatrixLayoutCreate(Layout** layout, int type, int64_t rows, int64_t columns, int64_t pitch) {
-    *layout = new Layout{rows, columns, pitch};
-    return type == R_32F ? SUCCESS : NOT_SUPPORTED;
+    *layout = new Layout{type, rows, columns, pitch};
+    return type == R_32F || type == R_16BF ? SUCCESS : NOT_SUPPORTED;
 }
 
 API cublasLtMatmulDescSetAttribute(Operation* operation, int attribute, const void* value, size bytes) {
@@ -211,5 +237,5 @@ API cublasLtMatmul(Handle*, Operation* operation, const void* alpha, const void*
     if (product.a.columns != product.b.rows || product.a.rows != product.out.rows ||
         product.b.columns != product.out.columns)
         return refuse(INVALID_VALUE, "the layouts do not make a product");
-    return product.submit<float>(stream, alpha, beta);
+    return product.submit(stream, alpha, beta);
 }

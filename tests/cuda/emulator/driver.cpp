@@ -170,8 +170,8 @@ API cuCtxSetCurrent(void* context) { return current_device = intptr_t(context) -
 API cuDeviceGetAttribute(int* value, int attribute, int) {
     switch (attribute) {
         case 16: return *value = 4, SUCCESS;  // Multiprocessors: few, so that small inputs fill the GPU.
-        case 75: return *value = 9, SUCCESS;  // The compute capability.
-        case 76: return *value = 0, SUCCESS;
+        case 75: return *value = setting("EMULATOR_ARCHITECTURE", 90) / 10, SUCCESS;  // The compute capability.
+        case 76: return *value = setting("EMULATOR_ARCHITECTURE", 90) % 10, SUCCESS;
         case 97: return *value = MOST_SHARED, SUCCESS;
         default: return refuse(INVALID_VALUE, "unknown device attribute");
     }

@@ -87,7 +87,7 @@ impl Array {
         match &*self.storage {
             Storage::Cpu(buffer) => buffer,
             #[cfg(feature = "cuda")]
-            Storage::Cuda(_) => panic!("not a CPU array"),
+            Storage::Cuda(..) => panic!("not a CPU array"),
         }
     }
 

@@ -6,7 +6,7 @@
 
 use super::{Method, Operands, Task, three_by_three};
 use crate::Result;
-use crate::cuda::{Gpu, cached, cudnn, lock, switch};
+use crate::cuda::{Gpu, Path, cached, cudnn, lock, switch};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
@@ -31,6 +31,10 @@ struct Chosen {
 
 /// It may write the pass's result any number of times.
 pub(super) fn method(gpu: &Gpu, task: &Task, operands: Operands) -> Result<Arc<Method>> {
+    // Asked before the lock, since a path's first check convolves too.
+    if !gpu.trusts(Path::Cudnn) || three_by_three::suits(gpu, task) && !gpu.trusts(Path::Conv3x3) {
+        return Ok(Arc::new(plain(task)));
+    }
     // Other threads wait for a race, which they would disturb.
     let mut chosen = lock(&CHOSEN);
     if let Some(known) = chosen.methods.get(&(gpu.ordinal, *task)) {
@@ -102,12 +106,14 @@ fn unique_name(methods: &[Method], index: usize) -> String {
 
 /// The usual winner comes first, and the last one always works.
 fn candidates(gpu: &Gpu, task: &Task, suggestions: usize) -> Vec<Method> {
-    let shape = &task.shape;
     let mut methods: Vec<_> = cudnn::plans(gpu, task, suggestions).into_iter().map(Method::Cudnn).collect();
     methods.extend(three_by_three::suits(gpu, task).then_some(Method::ThreeByThree));
-    let depthwise = shape.groups > 1 && shape.groups == shape.in_channels;
-    methods.push(if depthwise { Method::Depthwise } else { Method::Unfolded });
+    methods.push(plain(task));
     methods
+}
+
+fn plain(Task { shape, .. }: &Task) -> Method {
+    if shape.groups > 1 && shape.groups == shape.in_channels { Method::Depthwise } else { Method::Unfolded }
 }
 
 /// The index of the fastest method.
@@ -115,10 +121,7 @@ fn race(gpu: &Gpu, task: &Task, operands: Operands, methods: &[Method]) -> Resul
     let time = |method: &Method, runs: u32| -> Result<Duration> {
         gpu.wait()?;
         let start = Instant::now();
-        let ran = (0..runs).try_for_each(|_| match method {
-            Method::Cudnn(plan) => plan.run(gpu, operands),
-            other => other.run(gpu, task, operands),
-        });
+        let ran = (0..runs).try_for_each(|_| method.run(gpu, task, operands));
         gpu.wait()?;
         Ok(if ran.is_ok() { start.elapsed() / runs } else { Duration::MAX })
     };

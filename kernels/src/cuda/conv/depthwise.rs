@@ -11,10 +11,10 @@ static WEIGHT_SUMS: Kernel = Kernel::new(&SOURCE, "depthwise_weight_sums");
 
 pub(super) fn run(
     gpu: &Gpu,
-    Task { pass, shape, .. }: &Task,
+    task @ Task { pass, shape, .. }: &Task,
     Operands { x, weight, y }: Operands,
 ) -> Result<()> {
-    let (geometry, defines) = (Geometry::of(shape), &[Vector::ONE.define()]);
+    let (geometry, defines) = (Geometry::of(shape), &task.defines(Vector::ONE));
     let (pixels, cells) = (shape.pixels(), shape.cells());
     match pass {
         Pass::Output => {

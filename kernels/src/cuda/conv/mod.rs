@@ -6,13 +6,14 @@ mod three_by_three;
 mod unfolded;
 
 use super::rows::{Vector, totals};
-use super::{Buffer, Gpu, Kernel, Plain, Ptr, Source, cudnn, source};
+use super::{Buffer, Define, Gpu, Grid, Kernel, Plain, Ptr, Source, cudnn, source};
 use crate::ops::conv::{ConvShape, Kernels, Window};
 use crate::ops::matmul::{Epilogue, Kernels as _};
-use crate::{Array, Result, ensure};
+use crate::{Array, DType, Precision, Result, ensure};
 
 static SOURCE: Source = source!("conv.cu", "rows.cuh");
 static WEIGHT_TOTALS: Kernel = Kernel::new(&SOURCE, "conv_weight_totals");
+static WIDEN: Kernel = Kernel::new(&SOURCE, "conv_widen");
 
 /// Which of a convolution's three arrays is computed from the other two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +23,8 @@ pub(super) enum Pass {
     WeightGrad,
 }
 
-/// A convolution's arrays, or their gradients.
+/// A convolution's arrays, or their gradients. They have the task's [type](Task::dtype), but the weight's gradient is
+/// always `f32`.
 #[derive(Clone, Copy)]
 pub(super) struct Operands {
     pub x: Ptr,
@@ -37,6 +39,16 @@ pub(super) struct Task {
     pub shape: ConvShape,
     /// Whether every operand starts on a multiple of 16 bytes.
     pub aligned: bool,
+}
+
+impl Task {
+    pub fn dtype(&self) -> DType {
+        if self.shape.precision == Precision::Bf16 { DType::Bf16 } else { DType::F32 }
+    }
+
+    fn defines(&self, vector: Vector) -> [Define; 2] {
+        [vector.define(), Define::element(self.dtype())]
+    }
 }
 
 enum Method {
@@ -90,13 +102,29 @@ impl Geometry {
 /// Adds up `count` partial gradients of the weight.
 fn total_weight(gpu: &Gpu, weight: Ptr, partials: &Buffer, count: usize, shape: &ConvShape) -> Result<()> {
     let arguments = (weight, partials, count as i32, shape.weight_len());
-    gpu.launch_with(&WEIGHT_TOTALS, &[Vector::FOUR.define()], totals(count, shape.weight_len()), arguments)
+    gpu.launch_with(
+        &WEIGHT_TOTALS,
+        &[Vector::FOUR.define(), Define::element(DType::F32)],
+        totals(count, shape.weight_len()),
+        arguments,
+    )
 }
 
 impl Method {
     fn run(&self, gpu: &Gpu, task: &Task, operands: Operands) -> Result<()> {
         match self {
-            Self::Cudnn(plan) => gpu.timed(|| format!("cuDNN {task}"), || plan.run(gpu, operands)),
+            Self::Cudnn(plan) => {
+                let run = |operands| gpu.timed(|| format!("cuDNN {task}"), || plan.run(gpu, operands));
+                if task.pass != Pass::WeightGrad || task.dtype() == DType::F32 {
+                    return run(operands);
+                }
+                // cuDNN's compiled engines write the type that they read.
+                let len = task.shape.weight_len();
+                let rounded = gpu.scratch::<u16>(len)?;
+                run(Operands { weight: rounded.ptr(), ..operands })?;
+                let arguments = (operands.weight, &rounded, len);
+                gpu.launch_with(&WIDEN, &task.defines(Vector::FOUR), Grid::covering(len), arguments)
+            }
             Self::ThreeByThree => three_by_three::run(gpu, &task.shape, operands),
             Self::Depthwise => depthwise::run(gpu, task, operands),
             Self::Unfolded => unfolded::run(gpu, task, operands),
@@ -105,7 +133,7 @@ impl Method {
 }
 
 impl Gpu {
-    fn convolve(&self, pass: Pass, shape: &ConvShape, operands: Operands) -> Result<()> {
+    fn convolve(&self, pass: Pass, shape: &ConvShape, dtype: DType, operands: Operands) -> Result<()> {
         let padded = [0, 1].map(|i| shape.input[i] + 2 * shape.window.padding[i]);
         let longest = shape.taps() * shape.in_channels.max(shape.out_channels);
         ensure!(
@@ -115,7 +143,9 @@ impl Gpu {
             i32::MAX
         );
         let aligned = [operands.x, operands.weight, operands.y].iter().all(|ptr| ptr.is_aligned(16));
-        let task = Task { pass, shape: *shape, aligned };
+        let precision =
+            if dtype == DType::Bf16 { Precision::Bf16 } else { shape.precision.min(Precision::Tf32) };
+        let task = Task { pass, shape: ConvShape { precision, ..*shape }, aligned };
         choice::method(self, &task, operands)?.run(self, &task, operands)
     }
 }
@@ -129,19 +159,34 @@ impl Kernels for Gpu {
         shape: &ConvShape,
         epilogue: Epilogue<'_>,
     ) -> Result<()> {
-        self.convolve(Pass::Output, shape, Operands { x: x.ptr(), weight: weight.ptr(), y: y.ptr() })?;
-        if epilogue.is_empty() {
-            Ok(())
-        } else {
-            self.finish(&mut y.clone(), y, shape.out_channels, epilogue)
+        let sums = if y.dtype == x.dtype { y.clone() } else { y.allocate_alike_as(x.dtype)? };
+        self.convolve(
+            Pass::Output,
+            shape,
+            x.dtype,
+            Operands { x: x.ptr(), weight: weight.ptr(), y: sums.ptr() },
+        )?;
+        if epilogue.is_empty() && y.dtype == x.dtype {
+            return Ok(());
         }
+        self.finish(y, &sums, shape.out_channels, epilogue)
     }
 
     fn conv_input_grad(&self, dx: &mut Array, dy: &Array, weight: &Array, shape: &ConvShape) -> Result<()> {
-        self.convolve(Pass::InputGrad, shape, Operands { x: dx.ptr(), weight: weight.ptr(), y: dy.ptr() })
+        self.convolve(
+            Pass::InputGrad,
+            shape,
+            dy.dtype,
+            Operands { x: dx.ptr(), weight: weight.ptr(), y: dy.ptr() },
+        )
     }
 
     fn conv_weight_grad(&self, dweight: &mut Array, x: &Array, dy: &Array, shape: &ConvShape) -> Result<()> {
-        self.convolve(Pass::WeightGrad, shape, Operands { x: x.ptr(), weight: dweight.ptr(), y: dy.ptr() })
+        self.convolve(
+            Pass::WeightGrad,
+            shape,
+            dy.dtype,
+            Operands { x: x.ptr(), weight: dweight.ptr(), y: dy.ptr() },
+        )
     }
 }

@@ -30,7 +30,7 @@ fn shared_bytes(span: usize) -> usize {
 pub(super) fn suits(gpu: &Gpu, Task { pass, shape, aligned }: &Task) -> bool {
     let channels = [shape.in_channels, shape.out_channels];
     (*pass, shape.groups, shape.kernel) == (Pass::WeightGrad, 1, [3; 2])
-        && shape.precision != Precision::F32
+        && shape.precision == Precision::Tf32
         && shape.window == Window { padding: [1; 2], ..Window::default() }
         && shape.input[0] > 1
         && *aligned

@@ -1,14 +1,14 @@
 //! Any convolution as a matrix product with the pixels' patches, of which a bounded number exist at a time.
 
 use super::{Geometry, Operands, Pass, SOURCE, Task};
-use crate::Result;
 use crate::cuda::rows::Vector;
 use crate::cuda::{Gemm, Gpu, Kernel, Matrices, Ptr};
+use crate::{DType, Result};
 
 static UNFOLD: Kernel = Kernel::new(&SOURCE, "conv_unfold");
 static FOLD: Kernel = Kernel::new(&SOURCE, "conv_fold");
 
-/// Floats of scratch for each multiprocessor, which is enough work to fill it.
+/// Values of scratch for each multiprocessor, which is enough work to fill it.
 const SCRATCH: usize = 1 << 17;
 
 pub(super) fn run(gpu: &Gpu, task: &Task, operands: Operands) -> Result<()> {
@@ -19,10 +19,10 @@ pub(super) fn run(gpu: &Gpu, task: &Task, operands: Operands) -> Result<()> {
     let length = shape.taps() * shape.in_channels;
     let chunks = pixels.div_ceil((SCRATCH * gpu.multiprocessors / length).max(1));
     let chunk = pixels.div_ceil(chunks);
-    let patches = gpu.scratch::<f32>(chunk * length)?;
+    let patches = gpu.allocate(chunk * length * task.dtype().size())?;
     let wide = task.aligned && (shape.in_channels / shape.groups).is_multiple_of(4);
     let vector = if wide { Vector::FOUR } else { Vector::ONE };
-    let (geometry, defines) = (Geometry::of(shape), &[vector.define()]);
+    let (geometry, defines) = (Geometry::of(shape), &task.defines(vector));
     for first in (0..pixels).step_by(chunk) {
         let count = chunk.min(pixels - first);
         if task.pass != Pass::InputGrad {
@@ -55,7 +55,8 @@ fn multiply(
     let patches = Matrices::rows(patches, ins * shape.groups).every(ins);
     let weight = |stored: fn(Ptr, usize) -> Matrices| stored(operands.weight, ins).every(outs * ins);
     let y = |stored: fn(Ptr, usize) -> Matrices| {
-        stored(operands.y.add::<f32>(first * shape.out_channels), shape.out_channels).every(outs)
+        stored(operands.y.add::<u8>(first * shape.out_channels * task.dtype().size()), shape.out_channels)
+            .every(outs)
     };
     let (out, a, b, sizes) = match task.pass {
         Pass::Output => (y(Matrices::rows), patches, weight(Matrices::columns), [count, outs, ins]),
@@ -63,5 +64,6 @@ fn multiply(
         Pass::WeightGrad => (weight(Matrices::rows), y(Matrices::columns), patches, [outs, ins, count]),
     };
     let beta = if task.pass == Pass::WeightGrad && first > 0 { 1.0 } else { 0.0 };
-    gpu.gemm(Gemm { batch: shape.groups, beta, ..Gemm::new(out, a, b, sizes, shape.precision) })
+    let dtypes = [task.dtype(), if task.pass == Pass::WeightGrad { DType::F32 } else { task.dtype() }];
+    gpu.gemm(Gemm { batch: shape.groups, beta, dtypes, ..Gemm::new(out, a, b, sizes, shape.precision) })
 }

@@ -231,6 +231,7 @@ pub(super) mod attribute {
 }
 
 pub(super) const DATA_FLOAT: Value<'_> = Value::Choice(Type::Data, 0);
+pub(super) const DATA_BFLOAT16: Value<'_> = Value::Choice(Type::Data, 9);
 pub(super) const CROSS_CORRELATION: Value<'_> = Value::Choice(Type::ConvolutionMode, 1);
 pub(super) const HEUR_MODE_A: Value<'_> = Value::Choice(Type::HeuristicMode, 3);
 pub(super) const NUMERICAL_NOTE_TENSOR_CORE: i32 = 0;

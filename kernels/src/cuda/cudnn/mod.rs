@@ -4,7 +4,7 @@ mod api;
 
 use super::conv::{Operands, Pass, Task};
 use super::{Gpu, Handle, lock, switch};
-use crate::{Precision, Result};
+use crate::{DType, Precision, Result};
 use api::attribute::*;
 use api::{Api, Descriptor, Kind, Type, Value};
 use std::collections::BTreeMap;
@@ -109,6 +109,7 @@ impl Cudnn {
 /// A channels-last array. cuDNN takes the number of groups from the weight's channels.
 fn tensor(
     api: &'static Api,
+    data_type: Value<'_>,
     id: i64,
     count: usize,
     channels: usize,
@@ -119,7 +120,7 @@ fn tensor(
     api.describe(
         Kind::Tensor,
         &[
-            (TENSOR_DATA_TYPE, api::DATA_FLOAT),
+            (TENSOR_DATA_TYPE, data_type),
             (TENSOR_DIMENSIONS, Value::Integers(&dims)),
             (TENSOR_STRIDES, Value::Integers(&strides)),
             (TENSOR_UNIQUE_ID, Value::Integers(&[id])),
@@ -128,7 +129,8 @@ fn tensor(
     )
 }
 
-fn operation(api: &'static Api, Task { pass, shape, .. }: &Task) -> Result<Arc<Descriptor>> {
+fn operation(api: &'static Api, task @ Task { pass, shape, .. }: &Task) -> Result<Arc<Descriptor>> {
+    let data_type = || if task.dtype() == DType::Bf16 { api::DATA_BFLOAT16 } else { api::DATA_FLOAT };
     let window = shape.window;
     let [stride, padding, dilation] =
         [window.stride, window.padding, window.dilation].map(|pair| pair.map(|n| n as i64));
@@ -144,9 +146,10 @@ fn operation(api: &'static Api, Task { pass, shape, .. }: &Task) -> Result<Arc<D
             (CONVOLUTION_FILTER_STRIDES, Value::Integers(&stride)),
         ],
     )?;
-    let weight = tensor(api, IDS[0], shape.out_channels, shape.in_channels / shape.groups, shape.kernel)?;
-    let x = tensor(api, IDS[1], shape.batch, shape.in_channels, shape.input)?;
-    let y = tensor(api, IDS[2], shape.batch, shape.out_channels, shape.output)?;
+    let weight =
+        tensor(api, data_type(), IDS[0], shape.out_channels, shape.in_channels / shape.groups, shape.kernel)?;
+    let x = tensor(api, data_type(), IDS[1], shape.batch, shape.in_channels, shape.input)?;
+    let y = tensor(api, data_type(), IDS[2], shape.batch, shape.out_channels, shape.output)?;
     let (kind, names) = match pass {
         Pass::Output => (Kind::ForwardOperation, OPERATION_CONVOLUTION_FORWARD),
         Pass::InputGrad => (Kind::BackwardDataOperation, OPERATION_CONVOLUTION_BWD_DATA),

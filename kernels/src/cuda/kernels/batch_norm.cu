@@ -1,9 +1,11 @@
-// Batch norm over `[rows, channels]`. A thread keeps to V channels, and the grid sweeps the rows together.
+// Batch norm over `[rows, channels]` of T. A thread keeps to V channels, and the grid sweeps the rows together.
 // The passes that sum go backwards and those that write go forwards, so each starts on the rows that the
 // pass before it left in the cache.
 #include "rows.cuh"
 
 constexpr int THREADS = 256, BLOCKS_PER_SM = 3;
+
+using Values = Stored<T, V>;
 
 // One thread's share of the matrix, as offsets into it.
 struct Sweep {
@@ -17,8 +19,9 @@ struct Sweep {
         step = (backwards ? -stride : stride) * channels;
     }
 
-    // Calls `use(offset, fetch(offset))` for each row, with AHEAD rows' reads in flight.
-    template <int AHEAD, class Fetch, class Use> DEVICE void run(Fetch fetch, Use use) const {
+    // Calls `use(offset, fetch(offset))` for each row, with as many bytes in flight as ROWS rows of f32 have.
+    template <int ROWS, class Fetch, class Use> DEVICE void run(Fetch fetch, Use use) const {
+        constexpr int AHEAD = ROWS * sizeof(f32) / sizeof(T);
         i64 at = first, left = count;
         for (; left >= AHEAD; left -= AHEAD, at += AHEAD * step) {
             decltype(fetch(at)) fetched[AHEAD];
@@ -45,18 +48,18 @@ struct Normaliser {
 };
 
 struct Inputs {
-    Floats x, other, output;
+    Values x, other, output;
 };
 
 // Each block's sums of `x - x[0]` and of its square. A thread sums floats about its own first value, which
 // keeps the digits of data far from zero, and moves to the common origin in doubles.
 KERNEL __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    batch_norm_moments(Sums<double>* partials, const float* x, i64 rows, i64 channels) {
+    batch_norm_moments(Sums<double>* partials, const T* x, i64 rows, i64 channels) {
     Sweep sweep(rows, channels, true);
     Floats sum = splat<V>(0.0f), squares = sum, own = sum, common = sum;
-    if (sweep.count > 0) own = load<V>(x + sweep.first), common = load<V>(x + sweep.channel);
-    sweep.run<8>([&](i64 at) { return load<V>(x + at); },
-                 [&](i64, Floats values) {
+    if (sweep.count > 0) own = load_values<V>(x + sweep.first), common = load_values<V>(x + sweep.channel);
+    sweep.run<8>([&](i64 at) { return load_values<V>(x + at); },
+                 [&](i64, Values values) {
                      EACH(i, V) {
                          float offset = values[i] - own[i];
                          sum[i] += offset, squares[i] += offset * offset;
@@ -72,11 +75,12 @@ KERNEL __launch_bounds__(THREADS, BLOCKS_PER_SM)
 
 KERNEL __launch_bounds__(TOTAL_THREADS)
     batch_norm_stats(float* stats, float* running_mean, float* running_variance, const Sums<double>* partials,
-                     int count, const float* x, i64 rows, i64 channels, float epsilon, float momentum) {
+                     int count, const T* x, i64 rows, i64 channels, float epsilon, float momentum) {
     i64 channel = (i64)blockIdx.x * blockDim.x + threadIdx.x;
     Sums<double> total = column_total(partials, count, channels, channel);
     if (threadIdx.y != 0 || channel >= channels) return;
-    double offset = total.first / rows, mean = x[channel] + offset, variance = total.second / rows - offset * offset;
+    double offset = total.first / rows, mean = load_value(x + channel) + offset;
+    double variance = total.second / rows - offset * offset;
     if (variance < 0) variance = 0;
     stats[channel] = (float)mean;
     stats[channels + channel] = (float)(mean - (float)mean);
@@ -89,13 +93,13 @@ KERNEL __launch_bounds__(TOTAL_THREADS)
 }
 
 template <bool RESIDUAL>
-DEVICE void apply(float* y, const float* x, const float* residual, const float* stats, const float* weight,
+DEVICE void apply(T* y, const T* x, const T* residual, const float* stats, const float* weight,
                   const float* bias, i64 rows, i64 channels, bool relu) {
     Sweep sweep(rows, channels, false);
     if (sweep.count == 0) return;
     Normaliser norm(stats, weight, bias, channels, sweep.channel);
     auto fetch = [&](i64 at) {
-        return Inputs{load_last_time(x + at), RESIDUAL ? load_last_time(residual + at) : Floats{}};
+        return Inputs{load_last_time(x + at), RESIDUAL ? load_last_time(residual + at) : Values{}};
     };
     sweep.run<4>(fetch, [&](i64 at, Inputs in) {
         Floats out;
@@ -109,7 +113,7 @@ DEVICE void apply(float* y, const float* x, const float* residual, const float* 
 }
 
 KERNEL __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    batch_norm_apply(float* y, const float* x, const float* residual, const float* stats, const float* weight,
+    batch_norm_apply(T* y, const T* x, const T* residual, const float* stats, const float* weight,
                      const float* bias, i64 rows, i64 channels, bool relu) {
     if (residual) apply<true>(y, x, residual, stats, weight, bias, rows, channels, relu);
     else apply<false>(y, x, residual, stats, weight, bias, rows, channels, relu);
@@ -118,21 +122,22 @@ KERNEL __launch_bounds__(THREADS, BLOCKS_PER_SM)
 // Each block's sums of the masked gradient and of its product with the centred input. With RESIDUAL, the mask
 // comes from `output` and the masked gradient goes to `dresidual`; otherwise `relu` computes it again.
 template <bool RESIDUAL>
-DEVICE void sum_grads(Sums<float>* partials, float* dresidual, const float* dy, const float* x, const float* output,
+DEVICE void sum_grads(Sums<float>* partials, T* dresidual, const T* dy, const T* x, const T* output,
                       const float* stats, const float* weight, const float* bias, i64 rows, i64 channels, bool relu) {
     Sweep sweep(rows, channels, true);
     Normaliser norm(stats, weight, bias, channels, sweep.count > 0 ? sweep.channel : 0);
     Floats sum = splat<V>(0.0f), products = sum;
     auto fetch = [&](i64 at) {
-        if (RESIDUAL) return Inputs{load<V>(x + at), load_last_time(dy + at), load_last_time(output + at)};
-        return Inputs{load<V>(x + at), load<V>(dy + at)};
+        if (RESIDUAL) return Inputs{load_values<V>(x + at), load_last_time(dy + at), load_last_time(output + at)};
+        return Inputs{load_values<V>(x + at), load_values<V>(dy + at)};
     };
     sweep.run<RESIDUAL ? 2 : 4>(fetch, [&](i64 at, Inputs in) {
+        Floats masked = in.other;
         EACH(i, V) {
-            if (RESIDUAL ? in.output[i] <= 0 : relu && norm.output(in.x[i], i) <= 0) in.other[i] = 0;
-            sum[i] += in.other[i], products[i] += in.other[i] * norm.centred(in.x[i], i);
+            if (RESIDUAL ? in.output[i] <= 0 : relu && norm.output(in.x[i], i) <= 0) masked[i] = 0;
+            sum[i] += masked[i], products[i] += masked[i] * norm.centred(in.x[i], i);
         }
-        if (RESIDUAL) store_whole(dresidual + at, in.other);
+        if (RESIDUAL) store_whole(dresidual + at, masked);
     });
     EACH(i, V) {
         Sums<float> total = sum_down_block<THREADS>(Sums<float>{sum[i], products[i]});
@@ -141,7 +146,7 @@ DEVICE void sum_grads(Sums<float>* partials, float* dresidual, const float* dy, 
 }
 
 KERNEL __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    batch_norm_grad_sums(Sums<float>* partials, float* dresidual, const float* dy, const float* x, const float* output,
+    batch_norm_grad_sums(Sums<float>* partials, T* dresidual, const T* dy, const T* x, const T* output,
                          const float* stats, const float* weight, const float* bias, i64 rows, i64 channels,
                          bool relu) {
     if (dresidual) sum_grads<true>(partials, dresidual, dy, x, output, stats, weight, bias, rows, channels, relu);
@@ -163,7 +168,7 @@ KERNEL __launch_bounds__(TOTAL_THREADS)
 }
 
 KERNEL __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    batch_norm_grad_apply(float* dx, const float* dy, const float* x, const float* trend, const float* stats,
+    batch_norm_grad_apply(T* dx, const T* dy, const T* x, const float* trend, const float* stats,
                           const float* weight, const float* bias, i64 rows, i64 channels, bool relu) {
     Sweep sweep(rows, channels, false);
     if (sweep.count == 0) return;

@@ -50,6 +50,94 @@ template <int N, class V> DEVICE Pack<V, N> splat(V value) {
     return pack;
 }
 
+// ---- Values that may be stored as bf16, and are then computed with as f32
+
+struct bf16 {
+    u16 bits;
+};
+
+// Two floats rounded to the nearest even, with `low` in the low half. A NaN stays one.
+DEVICE u32 bf16_pair(f32 low, f32 high) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    const auto rounded = [](f32 x) {
+        const u32 bits = __float_as_uint(x);
+        return x != x ? 0x7fffu : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    };
+    return rounded(low) | rounded(high) << 16;
+#endif
+}
+
+// N neighbours as they lie in memory.
+template <class V, int N> struct Stored {
+    using Value = V;
+    Pack<V, N> pack;
+
+    DEVICE V operator[](int i) const { return pack[i]; }
+    DEVICE operator Pack<V, N>() const { return pack; }
+};
+
+template <int N> struct Stored<bf16, N> {
+    using Value = f32;
+    Pack<u32, (N + 1) / 2> pack;
+
+    DEVICE f32 operator[](int i) const { return __uint_as_float(i % 2 ? pack[i / 2] & 0xffff0000u : pack[i / 2] << 16); }
+
+    DEVICE operator Pack<f32, N>() const {
+        Pack<f32, N> values;
+#pragma unroll
+        for (int i = 0; i < N; i++) values[i] = (*this)[i];
+        return values;
+    }
+};
+
+// The type that a stored V is computed with.
+template <class V> using ValueOf = typename Stored<V, 1>::Value;
+
+template <int N, class V> DEVICE Stored<V, N> load_values(const V* from) { return {load<N>(from)}; }
+
+template <int N> DEVICE Stored<bf16, N> load_values(const bf16* from) {
+    if constexpr (N == 1) return {{{from->bits}}};
+    else return {load<N / 2>(reinterpret_cast<const u32*>(from))};
+}
+
+template <class V> DEVICE ValueOf<V> load_value(const V* from) { return load_values<1>(from)[0]; }
+
+// A store to global memory in as few instructions as can be. The compiler often splits a plain one.
+template <int N, class V> DEVICE void store_values(V* to, Pack<V, N> values) {
+#ifdef __CUDA_ARCH__
+    if constexpr (sizeof values % 16 == 0) {
+#pragma unroll
+        for (int i = 0; i < int(sizeof values) / 16; i++) {
+            uint4 words;
+            memcpy(&words, reinterpret_cast<const char*>(&values) + 16 * i, 16);
+            __stwb(reinterpret_cast<uint4*>(to) + i, words);
+        }
+    } else if constexpr (sizeof values == 8) {
+        uint2 words;
+        memcpy(&words, &values, 8);
+        __stwb(reinterpret_cast<uint2*>(to), words);
+    } else
+#endif
+        store(to, values);
+}
+
+template <int N> DEVICE void store_values(bf16* to, Pack<f32, N> values) {
+    if constexpr (N == 1) {
+        to->bits = u16(bf16_pair(values[0], 0));
+    } else {
+        Pack<u32, N / 2> pairs;
+#pragma unroll
+        for (int i = 0; i < N / 2; i++) pairs[i] = bf16_pair(values[2 * i], values[2 * i + 1]);
+        store_values(reinterpret_cast<u32*>(to), pairs);
+    }
+}
+
+template <class V> DEVICE void store_value(V* to, ValueOf<V> value) { store_values(to, splat<1>(value)); }
+
 // ---- Reductions. Every thread must call them, and every thread gets the result.
 
 struct Sum {

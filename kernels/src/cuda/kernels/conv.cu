@@ -1,6 +1,7 @@
 // The kernels around cuBLAS's part of a convolution, and the direct ones for depthwise convolutions.
 // Images are `[batch, height, width, channels]`. A pixel is a place in the output, counted over the batch,
 // and its patch is the input cells under its window: `[groups, kernel height, kernel width, channels per group]`.
+// Images, patches and weights are stored as T.
 #include "rows.cuh"
 
 struct Axis {
@@ -60,7 +61,7 @@ template <class Visit> DEVICE void for_windows_over(const Conv& c, i64 cell, Vis
 DEVICE i64 own_row() { return (i64)blockIdx.x * blockDim.y + threadIdx.y; }
 
 // Writes the patches of `count` pixels from `first` on.
-KERNEL conv_unfold(float* patches, const float* x, Conv c, i64 first, i64 count) {
+KERNEL conv_unfold(T* patches, const T* x, Conv c, i64 first, i64 count) {
     if (own_row() >= count) return;
     Place pixel(first + own_row(), c.down.output, c.across.output);
     u32 per_group = c.in_channels / c.groups, taps = c.taps(), length = taps * c.in_channels;
@@ -68,63 +69,63 @@ KERNEL conv_unfold(float* patches, const float* x, Conv c, i64 first, i64 count)
         u32 run = at / per_group, tap = run % taps, channel = run / taps * per_group + at % per_group;
         i64 cell = cell_under(c, pixel, tap / c.across.kernel, tap % c.across.kernel);
         store_whole(patches + own_row() * length + at,
-                    cell < 0 ? splat<V>(0.0f) : load<V>(x + cell * c.in_channels + channel));
+                    cell < 0 ? splat<V>(0.0f) : Floats(load_values<V>(x + cell * c.in_channels + channel)));
     }
 }
 
 // Adds the patches of `count` pixels from `first` on to the `cells` cells from `first_cell` on. Cells of an
 // image that starts among these pixels start from zero.
-KERNEL conv_fold(float* dx, const float* patches, Conv c, i64 first, i64 count, i64 first_cell, i64 cells) {
+KERNEL conv_fold(T* dx, const T* patches, Conv c, i64 first, i64 count, i64 first_cell, i64 cells) {
     if (own_row() >= cells) return;
     i64 cell = first_cell + own_row(), length = (i64)c.taps() * c.in_channels;
     bool fresh = Place(cell, c.down.input, c.across.input).image * c.down.output * c.across.output >= first;
     int per_group = c.in_channels / c.groups;
     for (int channel = threadIdx.x * V; channel < c.in_channels; channel += blockDim.x * V) {
-        float* to = dx + cell * c.in_channels + channel;
-        const float* from = patches + channel / per_group * c.taps() * per_group + channel % per_group;
-        Floats sum = fresh ? splat<V>(0.0f) : load<V>(to);
+        T* to = dx + cell * c.in_channels + channel;
+        const T* from = patches + channel / per_group * c.taps() * per_group + channel % per_group;
+        Floats sum = fresh ? splat<V>(0.0f) : Floats(load_values<V>(to));
         for_windows_over(c, cell, [&](i64 pixel, int tap) {
             if (pixel < first || pixel >= first + count) return;
-            Floats terms = load<V>(from + (pixel - first) * length + tap * per_group);
+            Floats terms = load_values<V>(from + (pixel - first) * length + tap * per_group);
             EACH(i, V) sum[i] += terms[i];
         });
         store_whole(to, sum);
     }
 }
 
-KERNEL depthwise(float* y, const float* x, const float* weight, Conv c, i64 pixels) {
+KERNEL depthwise(T* y, const T* x, const T* weight, Conv c, i64 pixels) {
     if (own_row() >= pixels) return;
     Place pixel(own_row(), c.down.output, c.across.output);
     for (int out = threadIdx.x; out < c.out_channels; out += blockDim.x) {
-        const float* taps = weight + (i64)out * c.taps();
+        const T* taps = weight + (i64)out * c.taps();
         int channel = out / (c.out_channels / c.groups);
         float sum = 0;
         for (int i = 0; i < c.down.kernel; i++) {
             for (int j = 0; j < c.across.kernel; j++) {
                 i64 cell = cell_under(c, pixel, i, j);
-                if (cell >= 0) sum += x[cell * c.in_channels + channel] * taps[i * c.across.kernel + j];
+                if (cell >= 0) sum += load_value(x + cell * c.in_channels + channel) * load_value(taps + i * c.across.kernel + j);
             }
         }
-        y[own_row() * c.out_channels + out] = sum;
+        store_value(y + own_row() * c.out_channels + out, sum);
     }
 }
 
-KERNEL depthwise_input_grad(float* dx, const float* dy, const float* weight, Conv c, i64 cells) {
+KERNEL depthwise_input_grad(T* dx, const T* dy, const T* weight, Conv c, i64 cells) {
     if (own_row() >= cells) return;
     int outs = c.out_channels / c.groups;
     for (int channel = threadIdx.x; channel < c.in_channels; channel += blockDim.x) {
         float sum = 0;
         for_windows_over(c, own_row(), [&](i64 pixel, int tap) {
             for (i64 out = channel * outs; out < (channel + 1) * outs; out++)
-                sum += dy[pixel * c.out_channels + out] * weight[out * c.taps() + tap];
+                sum += load_value(dy + pixel * c.out_channels + out) * load_value(weight + out * c.taps() + tap);
         });
-        dx[own_row() * c.in_channels + channel] = sum;
+        store_value(dx + own_row() * c.in_channels + channel, sum);
     }
 }
 
 // `partials` is `[gridDim.y, out channels, taps]`. `blockIdx.x` picks a tap and a run of channels.
 KERNEL __launch_bounds__(256)
-    depthwise_weight_sums(float* partials, const float* x, const float* dy, Conv c, i64 pixels) {
+    depthwise_weight_sums(float* partials, const T* x, const T* dy, Conv c, i64 pixels) {
     int tap = blockIdx.x % c.taps(), out = blockIdx.x / c.taps() * blockDim.x + threadIdx.x;
     int channel = out / (c.out_channels / c.groups), tap_row = tap / c.across.kernel,
         tap_column = tap % c.across.kernel;
@@ -132,7 +133,7 @@ KERNEL __launch_bounds__(256)
     for (i64 pixel = blockIdx.y * blockDim.y + threadIdx.y; out < c.out_channels && pixel < pixels;
          pixel += gridDim.y * blockDim.y) {
         i64 cell = cell_under(c, Place(pixel, c.down.output, c.across.output), tap_row, tap_column);
-        if (cell >= 0) sum += x[cell * c.in_channels + channel] * dy[pixel * c.out_channels + out];
+        if (cell >= 0) sum += load_value(x + cell * c.in_channels + channel) * load_value(dy + pixel * c.out_channels + out);
     }
     sum = sum_down_block<256>(sum);
     if (threadIdx.y == 0 && out < c.out_channels)
@@ -144,4 +145,8 @@ KERNEL __launch_bounds__(TOTAL_THREADS)
     i64 at = (i64)blockIdx.x * blockDim.x + threadIdx.x;
     float total = column_total(partials, count, length, at);
     if (threadIdx.y == 0 && at < length) dweight[at] = total;
+}
+
+KERNEL conv_widen(float* dweight, const T* rounded, u64 length) {
+    if (global_thread() < length) dweight[global_thread()] = load_value(rounded + global_thread());
 }

@@ -34,8 +34,8 @@ DEVICE u64 bits_of(f64 x) {
 }
 
 KERNEL convert(Walk walk, Operand out, Operand source, u32 is_checked, Fault* fault) {
-    const auto converted = [=](FROM x) {
-        T result;
+    const auto converted = [=](ValueOf<FROM> x) {
+        ValueOf<T> result;
         assign(result, widened(x));
         if (is_checked && !can_hold(result, f64(widened(x)))) report(fault, BAD_CAST, sizeof(T), bits_of(widened(x)));
         return result;

@@ -1,4 +1,5 @@
 // One function of ops/functions.rs on elements of T. The macro OF_ONE, OF_TWO or TEST holds its formula.
+// The result is stored as OUT, and the operands as LEFT and RIGHT.
 #include "functions.cuh"
 #include "walk.cuh"
 
@@ -7,7 +8,7 @@ DEVICE T formula(T x, [[maybe_unused]] T first, [[maybe_unused]] T second) { ret
 
 KERNEL unary(Walk walk, Operand out, Operand x, f64 first, f64 second) {
     const T settings[2] = {T(first), T(second)};
-    map<T>(walk, out, [=](T x) { return formula(x, settings[0], settings[1]); }, Input<T>{x});
+    map<OUT>(walk, out, [=](T x) { return formula(x, settings[0], settings[1]); }, Input<LEFT>{x});
 }
 #endif
 
@@ -18,7 +19,8 @@ DEVICE T formula(T a, T b, [[maybe_unused]] T first, [[maybe_unused]] T second, 
 
 KERNEL binary(Walk walk, Operand out, Operand a, Operand b, f64 first, f64 second, Fault* fault) {
     const T settings[2] = {T(first), T(second)};
-    map<T>(walk, out, [=](T a, T b) { return formula(a, b, settings[0], settings[1], fault); }, Input<T>{a}, Input<T>{b});
+    const auto function = [=](T a, T b) { return formula(a, b, settings[0], settings[1], fault); };
+    map<OUT>(walk, out, function, Input<LEFT>{a}, Input<RIGHT>{b});
 }
 #endif
 

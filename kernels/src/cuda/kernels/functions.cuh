@@ -6,7 +6,11 @@ constexpr f64 SQRT_HALF = 0.70710678118654752440;
 constexpr f64 SQRT_2_OVER_PI = 0.79788456080286535588;
 constexpr f64 GELU_CUBIC = 0.044715;
 
-template <class V> DEVICE V sigmoid(V x) { return 1 / (1 + exp(-x)); }
+// For a result of 8 bits, the hardware's approximations do. The exact ones would take longer than the memory.
+template <class V> DEVICE V exponential(V x) { return sizeof(OUT) == 2 ? V(__expf(f32(x))) : exp(x); }
+template <class V> DEVICE V reciprocal(V x) { return sizeof(OUT) == 2 ? V(__fdividef(1, f32(x))) : 1 / x; }
+
+template <class V> DEVICE V sigmoid(V x) { return reciprocal(1 + exponential(-x)); }
 template <class V> DEVICE V normal_cdf(V x) { return erfc(-x * V(SQRT_HALF)) / 2; }
 template <class V> DEVICE V gelu_logit(V x) { return V(2 * SQRT_2_OVER_PI) * x * (1 + V(GELU_CUBIC) * x * x); }
 
@@ -15,7 +19,7 @@ template <class V> struct Sigmoids {
     V of_x, of_minus_x;
 
     DEVICE explicit Sigmoids(V x) {
-        const V ratio = exp(-fabs(x)), larger = 1 / (1 + ratio), smaller = ratio * larger;
+        const V ratio = exponential(-fabs(x)), larger = reciprocal(1 + ratio), smaller = ratio * larger;
         of_x = x < 0 ? smaller : larger;
         of_minus_x = x < 0 ? larger : smaller;
     }

@@ -2,10 +2,6 @@
 #pragma once
 #include "common.cuh"
 
-struct bf16 {
-    u16 bits;
-};
-
 struct f16 {
     u16 bits;
 };
@@ -25,10 +21,7 @@ DEVICE f32 widened(f16 x) {
 }
 
 // Through f32, to the nearest even. A NaN stays one.
-template <class Wide> DEVICE void assign(bf16& to, Wide x) {
-    const u32 bits = __float_as_uint(f32(x));
-    to.bits = x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
+template <class Wide> DEVICE void assign(bf16& to, Wide x) { to.bits = u16(bf16_pair(f32(x), 0)); }
 
 template <class Wide> DEVICE void assign(f16& to, Wide x) {
     const u32 sign = __float_as_uint(f32(x)) >> 16 & 0x8000, bits = __float_as_uint(f32(x)) & 0x7fffffff;

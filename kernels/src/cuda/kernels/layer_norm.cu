@@ -1,5 +1,6 @@
 // Layer norm and RMS norm. A team of threads takes each row and keeps it in registers between the passes.
 // Of a row too wide for that, which has the block to itself, the tail is read again.
+// The input and its gradient are stored as T, and the output and its gradient as OUT.
 #include "rows.cuh"
 
 constexpr int THREADS = 256, HELD = 4;
@@ -8,18 +9,18 @@ constexpr int THREADS = 256, HELD = 4;
 DEVICE i64 column_of(i64 part) { return (part * blockDim.x + threadIdx.x) * V; }
 
 // One thread's share of a row.
-struct Row {
-    const float* memory;
+template <class Type> struct Row {
+    const Type* memory;
     i64 columns;
-    Floats held[HELD];
+    Stored<Type, V> held[HELD];
 
-    DEVICE Row(const float* memory, i64 columns) : memory(memory), columns(columns) {
+    DEVICE Row(const Type* memory, i64 columns) : memory(memory), columns(columns) {
         EACH(part, HELD)
-            if (column_of(part) < columns) held[part] = load<V>(memory + column_of(part));
+            if (column_of(part) < columns) held[part] = load_values<V>(memory + column_of(part));
     }
 
     // `part` is HELD for the whole tail.
-    DEVICE Floats at(int part, i64 column) const { return part < HELD ? held[part] : load<V>(memory + column); }
+    DEVICE Floats at(int part, i64 column) const { return part < HELD ? held[part] : load_values<V>(memory + column); }
 
     template <class Visit> DEVICE void each(Visit visit) const {
         EACH(part, HELD)
@@ -39,10 +40,10 @@ struct Row {
     }
 };
 
-KERNEL __launch_bounds__(THREADS) layer_norm(float* y, float* stats, const float* x, const float* weight,
+KERNEL __launch_bounds__(THREADS) layer_norm(OUT* y, float* stats, const T* x, const float* weight,
                                              const float* bias, i64 rows, i64 columns, float epsilon, bool centred) {
     i64 row = (i64)blockIdx.x * blockDim.y + threadIdx.y;
-    Row in(x + row * columns, row < rows ? columns : 0);
+    Row<T> in(x + row * columns, row < rows ? columns : 0);
     float mean = 0, mean_rest = 0;
     if (centred) {
         mean = in.average([&](float value) { return value; });
@@ -60,16 +61,18 @@ KERNEL __launch_bounds__(THREADS) layer_norm(float* y, float* stats, const float
         stats[3 * row] = mean, stats[3 * row + 1] = mean_rest, stats[3 * row + 2] = inverse_deviation;
 }
 
-// `partials`, if given, is `[blocks, columns]` and gets each block's sums for the weight and the bias.
+// `partials`, if given, is `[blocks, columns]` and gets each block's sums for the weight and the bias. `earlier`, if
+// given, is added to `dx`, and `copy` gets the sum as bf16.
 KERNEL __launch_bounds__(THREADS, 2)
-    layer_norm_grad(float* dx, Sums<float>* partials, const float* dy, const float* x, const float* stats,
-                    const float* weight, i64 rows, i64 columns, bool centred) {
+    layer_norm_grad(T* dx, bf16* copy, Sums<float>* partials, const T* earlier, const OUT* dy, const T* x,
+                    const float* stats, const float* weight, i64 rows, i64 columns, bool centred) {
     Sums<float> held_sums[HELD][V] = {};
     if (partials) partials += blockIdx.x * columns;
     i64 first = (i64)blockIdx.x * blockDim.y;
     for (i64 base = first; base < rows; base += (i64)gridDim.x * blockDim.y) {
         i64 row = base + threadIdx.y, width = row < rows ? columns : 0;
-        Row in(x + row * columns, width), upstream(dy + row * columns, width);
+        Row<T> in(x + row * columns, width), before(earlier ? earlier + row * columns : x, earlier ? width : 0);
+        Row<OUT> upstream(dy + row * columns, width);
         const float* own_stats = stats + 3 * (row < rows ? row : 0);
         float mean = own_stats[0], mean_rest = own_stats[1], inverse_deviation = own_stats[2];
         auto normalise = [&](float value) { return ((value - mean) - mean_rest) * inverse_deviation; };
@@ -90,7 +93,12 @@ KERNEL __launch_bounds__(THREADS, 2)
             Floats values = in.at(part, column), grads = upstream.at(part, column),
                    factors = load_or(weight, column, 1);
             EACH(i, V) grads[i] = (grads[i] * factors[i] - offset - normalise(values[i]) * slope) * inverse_deviation;
+            if (earlier) {
+                Floats terms = before.at(part, column);
+                EACH(i, V) grads[i] += terms[i];
+            }
             store_whole(dx + row * columns + column, grads);
+            if (copy) store_whole(copy + row * columns + column, grads);
         });
     }
     if (!partials) return;

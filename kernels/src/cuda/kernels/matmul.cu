@@ -1,15 +1,18 @@
-// A product's epilogue, and products too small to be worth a call to cuBLAS.
+// A product's epilogue, and products too small to be worth a call to cuBLAS. The result and the residual are stored
+// as T.
 #include "common.cuh"
 
 struct Epilogue {
-    const float *scale, *bias, *residual;  // Each may be null.
+    const float *scale, *bias;  // These three may each be null.
+    const T* residual;
     u32 relu;
 
     template <int N> DEVICE Pack<float, N> operator()(Pack<float, N> y, u64 offset, u64 channel) const {
         const auto scales = scale ? load<N>(scale + channel) : splat<N>(1.0f);
         // Adding -0 changes nothing, not even a zero's sign.
         const auto biases = bias ? load<N>(bias + channel) : splat<N>(-0.0f);
-        const auto residuals = residual ? load<N>(residual + offset) : splat<N>(-0.0f);
+        auto residuals = splat<N>(-0.0f);
+        if (residual) residuals = load_values<N>(residual + offset);
 #pragma unroll
         for (int i = 0; i < N; i++) {
             y[i] = y[i] * scales[i] + biases[i] + residuals[i];
@@ -19,13 +22,13 @@ struct Epilogue {
     }
 };
 
-template <int N> DEVICE void finish_at(float* out, const float* x, u64 len, u64 channels, Epilogue epilogue) {
+template <int N> DEVICE void finish_at(T* out, const FROM* x, u64 len, u64 channels, Epilogue epilogue) {
     const u64 offset = global_thread() * N;
-    if (offset < len) store(out + offset, epilogue(load<N>(x + offset), offset, offset % channels));
+    if (offset < len) store_values(out + offset, epilogue(Pack<float, N>(load_values<N>(x + offset)), offset, offset % channels));
 }
 
 // `out` may be `x`.
-KERNEL finish(float* out, const float* x, u64 len, u64 channels, Epilogue epilogue, bool wide) {
+KERNEL finish(T* out, const FROM* x, u64 len, u64 channels, Epilogue epilogue, bool wide) {
     if (wide) finish_at<4>(out, x, len, channels, epilogue);
     else finish_at<1>(out, x, len, channels, epilogue);
 }
@@ -51,7 +54,7 @@ struct Side {
 };
 
 // A block makes one tile of the result, with a thread for each element.
-KERNEL __launch_bounds__(TILE * TILE) small_product(float* out, Side a, Side b, u32 terms, Epilogue epilogue) {
+KERNEL __launch_bounds__(TILE * TILE) small_product(T* out, Side a, Side b, u32 terms, Epilogue epilogue) {
     __shared__ float a_tile[TILE][DEPTH + 1], b_tile[TILE][DEPTH + 1];
     const u32 across = u32(b.lines + TILE - 1) / TILE, down = u32(a.lines + TILE - 1) / TILE;
     const u32 left = blockIdx.x % across * TILE, top = blockIdx.x / across % down * TILE, batch = blockIdx.x / across / down;
@@ -67,5 +70,5 @@ KERNEL __launch_bounds__(TILE * TILE) small_product(float* out, Side a, Side b, 
     }
     if (top + row >= a.lines || left + column >= b.lines) return;
     const u64 offset = (batch * a.lines + top + row) * b.lines + left + column;
-    store(out + offset, epilogue(splat<1>(sum), offset, left + column));
+    store_values(out + offset, epilogue(splat<1>(sum), offset, left + column));
 }

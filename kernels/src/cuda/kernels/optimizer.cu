@@ -1,10 +1,11 @@
-// Updates of many parameters. An entry's arrays are the parameter, its gradient and its state.
+// Updates of many parameters. An entry's arrays are the parameter, its gradient and its state, and last
+// the parameter's bf16 copy, or null.
 #include "batch.cuh"
 
 constexpr int PARAM = 0, GRAD = 1, STATE = 2;
 
 // Calls `rule` on WIDTH neighbours, each as one value from every array, and keeps all but the gradient.
-template <int WIDTH, int ARRAYS, class Rule> DEVICE void update_at(float* (&arrays)[ARRAYS], u64 first, Rule rule) {
+template <int WIDTH, int ARRAYS, class Rule> DEVICE void update_at(float* (&arrays)[ARRAYS], bf16* copy, u64 first, Rule rule) {
     Pack<float, WIDTH> packs[ARRAYS];
 #pragma unroll
     for (int array = 0; array < ARRAYS; array++) packs[array] = load<WIDTH>(arrays[array] + first);
@@ -19,25 +20,28 @@ template <int WIDTH, int ARRAYS, class Rule> DEVICE void update_at(float* (&arra
     }
 #pragma unroll
     for (int array = 0; array < ARRAYS; array++)
-        if (array != GRAD) store(arrays[array] + first, packs[array]);
+        if (array != GRAD) store_values(arrays[array] + first, packs[array]);
+    if (copy) store_values(copy + first, packs[PARAM]);
 }
 
 // A thread updates four elements.
-template <int ARRAYS, class Rule> DEVICE void update(const Batch<ARRAYS>& batch, Rule rule) {
+template <int COUNT, class Rule> DEVICE void update(const Batch<COUNT>& batch, Rule rule) {
+    constexpr int ARRAYS = COUNT - 1;
     const u32 entry = batch.entry();
     const u64 first = 4 * batch.thread_in(entry), len = batch.lens[entry];
     float* arrays[ARRAYS];
+    bf16* copy = static_cast<bf16*>(batch.arrays[entry][ARRAYS]);
     u64 address_bits = 0;
 #pragma unroll
     for (int array = 0; array < ARRAYS; array++) {
         arrays[array] = static_cast<float*>(batch.arrays[entry][array]);
         address_bits |= u64(arrays[array]);
     }
-    if (first + 4 <= len && address_bits % 16 == 0) return update_at<4>(arrays, first, rule);
-    for (u64 i = first; i < min(first + 4, len); i++) update_at<1>(arrays, i, rule);
+    if (first + 4 <= len && address_bits % 16 == 0) return update_at<4>(arrays, copy, first, rule);
+    for (u64 i = first; i < min(first + 4, len); i++) update_at<1>(arrays, copy, i, rule);
 }
 
-KERNEL adam(Batch<4> batch, float step_size, float variance_gain, float mean_rate, float variance_rate,
+KERNEL adam(Batch<5> batch, float step_size, float variance_gain, float mean_rate, float variance_rate,
             float epsilon, float l2, float shrink) {
     update(batch, [=](float* values) {
         float &param = values[PARAM], &mean = values[STATE], &variance = values[STATE + 1];
@@ -48,7 +52,7 @@ KERNEL adam(Batch<4> batch, float step_size, float variance_gain, float mean_rat
     });
 }
 
-KERNEL momentum(Batch<3> batch, float rate, float kept, float gain, float l2, bool nesterov) {
+KERNEL momentum(Batch<4> batch, float rate, float kept, float gain, float l2, bool nesterov) {
     update(batch, [=](float* values) {
         float &param = values[PARAM], &velocity = values[STATE];
         const float grad = values[GRAD] + l2 * param;
@@ -57,6 +61,6 @@ KERNEL momentum(Batch<3> batch, float rate, float kept, float gain, float l2, bo
     });
 }
 
-KERNEL descend(Batch<2> batch, float rate, float l2) {
+KERNEL descend(Batch<3> batch, float rate, float l2) {
     update(batch, [=](float* values) { values[PARAM] -= rate * (values[GRAD] + l2 * values[PARAM]); });
 }

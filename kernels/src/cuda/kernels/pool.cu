@@ -1,4 +1,4 @@
-// Pooling. A thread makes WIDTH neighbours of the innermost axis, and `count` is the number of such threads.
+// Pooling of T. A thread makes WIDTH neighbours of the innermost axis, and `count` is the number of such threads.
 #include "common.cuh"
 
 // One axis of a max pool.
@@ -24,7 +24,7 @@ struct Pixel {
     }
 };
 
-KERNEL max_pool(float* y, u32* winners, const float* x, u64 count, u64 channels, Axis down, Axis across) {
+KERNEL max_pool(T* y, u32* winners, const T* x, u64 count, u64 channels, Axis down, Axis across) {
     if (global_thread() >= count) return;
     const u64 offset = global_thread() * WIDTH;
     const Pixel at(offset, down.outputs, across.outputs, channels);
@@ -34,7 +34,7 @@ KERNEL max_pool(float* y, u32* winners, const float* x, u64 count, u64 channels,
     auto places = splat<WIDTH>(u32((first_row - top) * across.kernel + first_column - left));
     for (i64 row = first_row; row < min(top + down.kernel, down.inputs); row++)
         for (i64 column = first_column; column < min(left + across.kernel, across.inputs); column++) {
-            const auto cell = load<WIDTH>(x + ((at.image * down.inputs + row) * across.inputs + column) * channels + at.channel);
+            const auto cell = load_values<WIDTH>(x + ((at.image * down.inputs + row) * across.inputs + column) * channels + at.channel);
 #pragma unroll
             for (int i = 0; i < WIDTH; i++)
                 if (best[i] == best[i] && !(cell[i] <= best[i])) {
@@ -42,11 +42,11 @@ KERNEL max_pool(float* y, u32* winners, const float* x, u64 count, u64 channels,
                     places[i] = u32((row - top) * across.kernel + column - left);
                 }
         }
-    store(y + offset, best);
+    store_values(y + offset, best);
     if (winners) store(winners + offset, places);
 }
 
-KERNEL max_pool_grad(float* dx, const float* dy, const u32* winners, u64 count, u64 channels, Axis down, Axis across) {
+KERNEL max_pool_grad(T* dx, const T* dy, const u32* winners, u64 count, u64 channels, Axis down, Axis across) {
     if (global_thread() >= count) return;
     const u64 offset = global_thread() * WIDTH;
     const Pixel at(offset, down.inputs, across.inputs, channels);
@@ -56,14 +56,14 @@ KERNEL max_pool_grad(float* dx, const float* dy, const u32* winners, u64 count, 
             const u32 place = u32((at.row - down.window_start(row)) * across.kernel + at.column - across.window_start(column));
             const u64 window = ((at.image * down.outputs + row) * across.outputs + column) * channels + at.channel;
             const auto places = load<WIDTH>(winners + window);
-            const auto grads = load<WIDTH>(dy + window);
+            const auto grads = load_values<WIDTH>(dy + window);
 #pragma unroll
             for (int i = 0; i < WIDTH; i++) sums[i] += places[i] == place ? grads[i] : 0;
         }
-    store(dx + offset, sums);
+    store_values(dx + offset, sums);
 }
 
-KERNEL resample(float* out, const float* x, const u32* first, const u32* bounds, const float* weights, u64 count,
+KERNEL resample(T* out, const T* x, const u32* first, const u32* bounds, const float* weights, u64 count,
                 u64 inputs, u64 outputs, u64 inner) {
     if (global_thread() >= count) return;
     const u64 offset = global_thread() * WIDTH;
@@ -71,9 +71,9 @@ KERNEL resample(float* out, const float* x, const u32* first, const u32* bounds,
     const u64 start = (at.outer * inputs + first[at.along]) * inner + at.inner;
     auto sums = splat<WIDTH>(0.0f);
     for (u32 tap = bounds[at.along]; tap < bounds[at.along + 1]; tap++) {
-        const auto values = load<WIDTH>(x + start + (tap - bounds[at.along]) * inner);
+        const auto values = load_values<WIDTH>(x + start + (tap - bounds[at.along]) * inner);
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) sums[i] += weights[tap] * values[i];
     }
-    store(out + offset, sums);
+    store_values(out + offset, sums);
 }

@@ -2,7 +2,7 @@
 #include "common.cuh"
 
 #ifdef COMBINE
-// COMBINE is Sum, Max or Min, and a thread takes WIDTH neighbours of the inner axis.
+// COMBINE is Sum, Max or Min, and a thread takes WIDTH neighbours of the inner axis. `reduce` reads FROM.
 
 constexpr u32 THREADS = 256;
 
@@ -65,8 +65,8 @@ template <class State, class Read, class Write> DEVICE void reduce_chunk(Shape s
     if (inside && threadIdx.y == 0) write((outer * shape.chunks + chunk) * shape.inner + inner, states[self]);
 }
 
-KERNEL __launch_bounds__(THREADS) reduce(T* __restrict__ out, const T* __restrict__ x, Shape shape, u64 divisor) {
-    const auto read = [=](u64 offset, u64) { return Values{load<WIDTH>(x + offset)}; };
+KERNEL __launch_bounds__(THREADS) reduce(T* __restrict__ out, const FROM* __restrict__ x, Shape shape, u64 divisor) {
+    const auto read = [=](u64 offset, u64) { return Values{load_values<WIDTH>(x + offset)}; };
     reduce_chunk<Values>(shape, read, [=](u64 offset, Values total) {
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) total.values[i] /= T(divisor);

@@ -1,4 +1,4 @@
-// Shared by the kernels that stream rows of floats. VECTOR is 4 where sizes and addresses allow, and else 1.
+// Shared by the kernels that stream rows of floats. VECTOR is 4 or 8 where sizes and addresses allow, and else 1.
 #pragma once
 #include "common.cuh"
 
@@ -14,23 +14,23 @@ DEVICE Floats load_or(const float* optional, i64 at, float absent) {
 }
 
 // A read that tells the cache to evict these bytes first.
-DEVICE Floats load_last_time(const float* from) {
+template <class Type> DEVICE Stored<Type, V> load_last_time(const Type* from) {
 #if defined(__CUDA_ARCH__) && VECTOR == 4
-    float4 four = __ldcs(reinterpret_cast<const float4*>(from));
-    return {{four.x, four.y, four.z, four.w}};
+    Stored<Type, V> values;
+    if constexpr (sizeof values == 16) {
+        const uint4 words = __ldcs(reinterpret_cast<const uint4*>(from));
+        memcpy(&values, &words, 16);
+    } else {
+        const uint2 words = __ldcs(reinterpret_cast<const uint2*>(from));
+        memcpy(&values, &words, 8);
+    }
+    return values;
 #else
-    return load<V>(from);
+    return load_values<V>(from);
 #endif
 }
 
-// A store to global memory. The compiler often splits the plain one into four.
-DEVICE void store_whole(float* to, Floats floats) {
-#if defined(__CUDA_ARCH__) && VECTOR == 4
-    __stwb(reinterpret_cast<float4*>(to), make_float4(floats[0], floats[1], floats[2], floats[3]));
-#else
-    store(to, floats);
-#endif
-}
+template <class Type> DEVICE void store_whole(Type* to, Floats floats) { store_values(to, floats); }
 
 // A team is the threads of one `threadIdx.y`, which share a row. Its size is a power of two, and the block
 // has whole warps. Every thread of the block must call this, and each gets its own team's result.

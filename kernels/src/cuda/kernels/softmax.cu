@@ -1,7 +1,10 @@
-// Softmax and cross-entropy. A team of threads takes each row.
+// Softmax and cross-entropy. A team of threads takes each row. Inputs, and the logits' gradient, are stored as T.
 #include "rows.cuh"
 
 constexpr int THREADS = 256, AHEAD = 4;
+
+// Beside logits of 8 bits, the hardware's approximation is exact enough.
+DEVICE float exponential(float x) { return sizeof(T) == 2 ? __expf(x) : expf(x); }
 
 // One thread's share of its team's row. A team past the last row has no columns.
 struct Row {
@@ -11,12 +14,12 @@ struct Row {
         : index((i64)blockIdx.x * blockDim.y + threadIdx.y), start(index * width), columns(index < rows ? width : 0) {}
 
     // Calls `use(column, values)` for V columns of `matrix` at a time, with several reads in flight.
-    template <class Use> DEVICE void each(const float* matrix, Use use) const {
+    template <class Type, class Use> DEVICE void each(const Type* matrix, Use use) const {
         i64 step = blockDim.x * V;
         for (i64 column = threadIdx.x * V; column < columns; column += AHEAD * step) {
-            Floats values[AHEAD];
+            Stored<Type, V> values[AHEAD];
             EACH(i, AHEAD)
-                if (column + i * step < columns) values[i] = load<V>(matrix + start + column + i * step);
+                if (column + i * step < columns) values[i] = load_values<V>(matrix + start + column + i * step);
             EACH(i, AHEAD)
                 if (column + i * step < columns) use(column + i * step, values[i]);
         }
@@ -29,25 +32,25 @@ struct Spread {
 
 // The row's largest value and its sum of `exp(value - largest)`, from one read. The largest so far starts at
 // the lowest finite float, so that minus infinity adds 0 and not NaN.
-DEVICE Spread spread_of(const Row& row, const float* x) {
+DEVICE Spread spread_of(const Row& row, const T* x) {
     float largest = LOWEST_FLOAT, sum = 0;
     row.each(x, [&](i64, Floats values) {
         float before = largest;
         EACH(i, V) largest = fmaxf(largest, values[i]);
-        sum *= expf(before - largest);
-        EACH(i, V) sum += expf(values[i] - largest);
+        sum *= exponential(before - largest);
+        EACH(i, V) sum += exponential(values[i] - largest);
     });
     float overall = team_max(largest);
     return {overall, team_sum(sum * expf(largest - overall))};
 }
 
-KERNEL __launch_bounds__(THREADS) softmax(float* y, const float* x, i64 rows, i64 columns, bool log) {
+KERNEL __launch_bounds__(THREADS) softmax(float* y, const T* x, i64 rows, i64 columns, bool log) {
     Row row(rows, columns);
     Spread spread = spread_of(row, x);
     float log_sum = logf(spread.sum), inverse = 1 / spread.sum;
     row.each(x, [&](i64 column, Floats values) {
         EACH(i, V)
-            values[i] = log ? (values[i] - spread.largest) - log_sum : expf(values[i] - spread.largest) * inverse;
+            values[i] = log ? (values[i] - spread.largest) - log_sum : exponential(values[i] - spread.largest) * inverse;
         store_whole(y + row.start + column, values);
     });
 }
@@ -69,7 +72,7 @@ KERNEL __launch_bounds__(THREADS)
 }
 
 // `ignore` is -1 when no label is ignored.
-KERNEL __launch_bounds__(THREADS) cross_entropy(float* losses, float* stats, const float* logits, const u32* labels,
+KERNEL __launch_bounds__(THREADS) cross_entropy(float* losses, float* stats, const T* logits, const u32* labels,
                                                 i64 ignore, i64 rows, i64 columns, Fault* fault) {
     Row row(rows, columns);
     Spread spread = spread_of(row, logits);
@@ -77,7 +80,7 @@ KERNEL __launch_bounds__(THREADS) cross_entropy(float* losses, float* stats, con
     float log_sum = logf(spread.sum), loss = 0;
     i64 label = labels[row.index];
     if (label != ignore) {
-        if (label < columns) loss = log_sum - (logits[row.start + label] - spread.largest);
+        if (label < columns) loss = log_sum - (load_value(logits + row.start + label) - spread.largest);
         else report(fault, BAD_LABEL, u32(label), columns);
     }
     losses[row.index] = loss;
@@ -85,14 +88,15 @@ KERNEL __launch_bounds__(THREADS) cross_entropy(float* losses, float* stats, con
 }
 
 KERNEL __launch_bounds__(THREADS)
-    cross_entropy_grad(float* dlogits, const float* dlosses, i64 dloss_stride, const float* logits, const float* stats,
+    cross_entropy_grad(T* dlogits, const float* dlosses, i64 dloss_stride, const T* logits, const float* stats,
                        const u32* labels, i64 ignore, i64 rows, i64 columns) {
     Row row(rows, columns);
     if (row.index >= rows) return;
     i64 label = labels[row.index];
     float dloss = dlosses[row.index * dloss_stride], largest = stats[2 * row.index], log_sum = stats[2 * row.index + 1];
     row.each(logits, [&](i64 column, Floats values) {
-        EACH(i, V) values[i] = (expf((values[i] - largest) - log_sum) - (column + i == label ? 1.0f : 0.0f)) * dloss;
+        int place = label >= column && label < column + V ? int(label - column) : -1;
+        EACH(i, V) values[i] = (exponential((values[i] - largest) - log_sum) - (i == place ? 1.0f : 0.0f)) * dloss;
         store_whole(dlogits + row.start + column, label == ignore ? splat<V>(0.0f) : values);
     });
 }

@@ -14,7 +14,7 @@ struct Divisor {
 struct Walk {
     u32 count;
     u32 rank;
-    u32 wide;  // Whether each position of the innermost axis stands for four elements.
+    u32 wide;  // Whether each position of the innermost axis stands for 4 elements, or for 8 if any type has 16 bits.
     Divisor sizes[MOST_AXES];
 };
 
@@ -57,36 +57,38 @@ struct FlatPosition {
 template <class V> struct Input {
     const Operand& operand;
 
-    template <int N, class At> DEVICE Pack<V, N> read(const At& at) const {
+    template <int N, class At> DEVICE Pack<ValueOf<V>, N> read(const At& at) const {
         if (!operand.first) {
             const u64 bits = operand.scalar;
-            V value;
+            ValueOf<V> value;
             memcpy(&value, &bits, sizeof value);
             return splat<N>(value);
         }
         const V* from = at.template in<V>(operand);
-        return N > 1 && operand.strides[0] == 0 ? splat<N>(*from) : load<N>(from);
+        if (N > 1 && operand.strides[0] == 0) return splat<N>(load_value(from));
+        return load_values<N>(from);
     }
 };
 
 template <int N, class Out, class Function, class... Packs>
 DEVICE void write_results(Out* to, Function function, Packs... packs) {
-    Pack<Out, N> results;
+    Pack<ValueOf<Out>, N> results;
 #pragma unroll
     for (int i = 0; i < N; i++) results[i] = function(packs[i]...);
-    store(to, results);
+    store_values(to, results);
 }
 
 // `out = function(inputs...)`, with one thread for each position. `out` may be one of the inputs.
-template <class Out, class Function, class... Inputs>
-DEVICE void map(const Walk& walk, const Operand& out, Function function, Inputs... inputs) {
+template <class Out, class Function, class... Types>
+DEVICE void map(const Walk& walk, const Operand& out, Function function, Input<Types>... inputs) {
+    constexpr int WIDE = sizeof(Out) == 2 || ((sizeof(Types) == 2) || ...) ? 8 : 4;
     const u32 index = blockIdx.x * blockDim.x + threadIdx.x;
     if (index >= walk.count) return;
     if (walk.wide && walk.rank == 1) {
         const FlatPosition at{index};
-        return write_results<4>(at.in<Out>(out), function, inputs.template read<4>(at)...);
+        return write_results<WIDE>(at.in<Out>(out), function, inputs.template read<WIDE>(at)...);
     }
     const Position at(walk, index);
-    if (walk.wide) return write_results<4>(at.in<Out>(out), function, inputs.template read<4>(at)...);
+    if (walk.wide) return write_results<WIDE>(at.in<Out>(out), function, inputs.template read<WIDE>(at)...);
     write_results<1>(at.in<Out>(out), function, inputs.template read<1>(at)...);
 }

@@ -65,15 +65,33 @@ pub(crate) struct Gemm {
     pub alpha: f32,
     /// With 0, `out` is not read.
     pub beta: f32,
-    /// `f32` or `f64`.
-    pub dtype: DType,
+    /// Of the factors and of the result: both `f32` or `f64`, or bf16 and then bf16 or `f32`.
+    pub dtypes: [DType; 2],
     pub precision: Precision,
 }
 
 impl Gemm {
     /// One plain product of `f32`, with `sizes` as `[m, n, k]`.
     pub fn new(out: Matrices, a: Matrices, b: Matrices, sizes: [usize; 3], precision: Precision) -> Self {
-        Self { out, a, b, sizes, batch: 1, alpha: 1.0, beta: 0.0, dtype: DType::F32, precision }
+        Self { out, a, b, sizes, batch: 1, alpha: 1.0, beta: 0.0, dtypes: [DType::F32; 2], precision }
+    }
+}
+
+pub(super) fn data_type(dtype: DType) -> cudaDataType {
+    match dtype {
+        DType::F64 => cudaDataType::CUDA_R_64F,
+        DType::Bf16 => cudaDataType::CUDA_R_16BF,
+        _ => cudaDataType::CUDA_R_32F,
+    }
+}
+
+/// For factors of `dtype`, in a precision that the GPU [offers](Gpu::offered).
+pub(super) fn compute_type(dtype: DType, precision: Precision) -> cublasComputeType_t {
+    match (dtype, precision) {
+        (DType::F64, _) => cublasComputeType_t::CUBLAS_COMPUTE_64F,
+        (DType::F32, Precision::Tf32) => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32,
+        (DType::F32, Precision::Bf16) => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_16BF,
+        _ => cublasComputeType_t::CUBLAS_COMPUTE_32F,
     }
 }
 
@@ -81,7 +99,7 @@ impl fmt::Display for Gemm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ([m, n, k], batch, precision) = (self.sizes, self.batch, self.precision);
         let [a, b] = [self.a, self.b].map(|side| if side.transposed_and_pitch().0 { "'" } else { "" });
-        write!(f, "{batch} x [{m}, {k}]{a} by [{k}, {n}]{b} in {precision:?}")
+        write!(f, "{batch} x [{m}, {k}]{a} by [{k}, {n}]{b} in {precision:?} to {}", self.dtypes[1])
     }
 }
 
@@ -151,20 +169,12 @@ impl Gpu {
             (int(gemm.sizes[0])?, int(gemm.sizes[1])?, int(gemm.sizes[2])?, int(gemm.batch)?);
 
         let (single, double) = ([gemm.alpha, gemm.beta], [gemm.alpha, gemm.beta].map(f64::from));
-        let [alpha, beta]: [*const c_void; 2] = std::array::from_fn(|i| match gemm.dtype {
+        let [alpha, beta]: [*const c_void; 2] = std::array::from_fn(|i| match gemm.dtypes[0] {
             DType::F64 => (&raw const double[i]).cast(),
             _ => (&raw const single[i]).cast(),
         });
-        let (ty, compute) = match (gemm.dtype, self.offered(gemm.precision)) {
-            (DType::F64, _) => (cudaDataType::CUDA_R_64F, cublasComputeType_t::CUBLAS_COMPUTE_64F),
-            (_, Precision::F32) => (cudaDataType::CUDA_R_32F, cublasComputeType_t::CUBLAS_COMPUTE_32F),
-            (_, Precision::Tf32) => {
-                (cudaDataType::CUDA_R_32F, cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32)
-            }
-            (_, Precision::Bf16) => {
-                (cudaDataType::CUDA_R_32F, cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_16BF)
-            }
-        };
+        let ([ty, out_ty], compute) =
+            (gemm.dtypes.map(data_type), compute_type(gemm.dtypes[0], self.offered(gemm.precision)));
         let algorithm = sys::CUBLAS_GEMM_DEFAULT;
         self.with_blas(|blas| {
             let handle = blas.handle.0;
@@ -173,13 +183,13 @@ impl Gpu {
             let multiply = || unsafe {
                 if batch == 1 {
                     sys::cublasGemmEx(
-                        handle, b_op, a_op, n, m, k, alpha, b, ty, ldb, a, ty, lda, beta, c, ty, ldc,
+                        handle, b_op, a_op, n, m, k, alpha, b, ty, ldb, a, ty, lda, beta, c, out_ty, ldc,
                         compute, algorithm,
                     )
                 } else {
                     sys::cublasGemmStridedBatchedEx(
                         handle, b_op, a_op, n, m, k, alpha, b, ty, ldb, b_step, a, ty, lda, a_step, beta, c,
-                        ty, ldc, c_step, batch, compute, algorithm,
+                        out_ty, ldc, c_step, batch, compute, algorithm,
                     )
                 }
             };

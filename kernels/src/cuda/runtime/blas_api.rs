@@ -121,6 +121,7 @@ pub(super) enum cublasOperation_t {
 pub(super) enum cudaDataType {
     CUDA_R_32F = 0,
     CUDA_R_64F = 1,
+    CUDA_R_16BF = 14,
 }
 
 #[derive(Clone, Copy)]

@@ -1,13 +1,13 @@
 //! Products that add a bias and a residual in their epilogue, through cuBLASLt.
 
-use super::blas::WORKSPACE;
+use super::blas::{WORKSPACE, compute_type, data_type};
 use super::blas_api::{
     self as sys, CUBLASLT_MATMUL_DESC_BIAS_POINTER, CUBLASLT_MATMUL_DESC_EPILOGUE,
     CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENTS, cublasComputeType_t, cublasStatus_t, cudaDataType,
+    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENTS, cublasStatus_t, cudaDataType,
 };
 use super::{Gemm, Gpu, Handle, Ptr, Status};
-use crate::{Precision, Result};
+use crate::{DType, Precision, Result};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::c_void;
@@ -24,6 +24,7 @@ struct Problem {
     /// What the addresses of all operands are multiples of.
     alignment: u32,
     has_bias: bool,
+    dtypes: [DType; 2],
     precision: Precision,
 }
 
@@ -60,11 +61,7 @@ impl Plans {
 
 impl Plan {
     fn new(handle: *mut c_void, problem: Problem, bias: Ptr) -> Result<Self> {
-        let compute = match problem.precision {
-            Precision::F32 => cublasComputeType_t::CUBLAS_COMPUTE_32F,
-            Precision::Tf32 => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32,
-            Precision::Bf16 => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_16BF,
-        };
+        let compute = compute_type(problem.dtypes[0], problem.precision);
         let mut plan = Self {
             operation: Handle(null_mut()),
             layouts: [(); 3].map(|()| Handle(null_mut())),
@@ -86,12 +83,10 @@ impl Plan {
             let (transposed, pitch) = problem.transposed_and_pitch[i];
             let [rows, columns] =
                 if transposed { [columns, rows] } else { [rows, columns] }.map(|size| size as u64);
-            let layout = &mut plan.layouts[i].0;
+            let (layout, dtype) = (&mut plan.layouts[i].0, data_type(problem.dtypes[i / 2]));
             // SAFETY: the pointer is to a live value.
-            unsafe {
-                sys::cublasLtMatrixLayoutCreate(layout, cudaDataType::CUDA_R_32F, rows, columns, pitch as i64)
-            }
-            .during("planning")?;
+            unsafe { sys::cublasLtMatrixLayoutCreate(layout, dtype, rows, columns, pitch as i64) }
+                .during("planning")?;
         }
         plan.algorithm = plan.best_algorithm(handle, problem.alignment)?;
         Ok(plan)
@@ -168,8 +163,8 @@ impl Drop for Plan {
 }
 
 impl Gpu {
-    /// One plain product of `f32`, plus a bias for each column and a residual laid out like the result. Either
-    /// may be null. Tells whether cuBLASLt could do it.
+    /// One plain product, plus a bias for each column and a residual laid out like the result. Both have the result's
+    /// type, and either may be null. Tells whether cuBLASLt could do it.
     pub fn gemm_plus(&self, gemm: Gemm, bias: Ptr, residual: Ptr) -> Result<bool> {
         let address_bits = gemm.a.ptr.0 | gemm.b.ptr.0 | gemm.out.ptr.0 | bias.0 | residual.0;
         let problem = Problem {
@@ -177,6 +172,7 @@ impl Gpu {
             transposed_and_pitch: [gemm.b, gemm.a, gemm.out].map(|matrices| matrices.transposed_and_pitch()),
             alignment: 1 << address_bits.trailing_zeros().min(8),
             has_bias: bias != Ptr::NULL,
+            dtypes: gemm.dtypes,
             precision: self.offered(gemm.precision),
         };
         let (alpha, (beta, added)) =

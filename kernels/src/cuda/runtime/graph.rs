@@ -7,6 +7,7 @@ use crate::{Array, Result, ensure};
 use cudarc::driver::sys::{self, CUstreamCaptureMode};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, MutexGuard, TryLockError};
 
 thread_local! {
@@ -18,6 +19,7 @@ thread_local! {
 
 #[derive(Default)]
 struct Recording {
+    id: u64,
     /// The memory that the recorded work uses.
     blocks: Vec<Arc<Block>>,
     /// The seed that stands for each replay's own, and where that will be.
@@ -86,6 +88,11 @@ impl Gpu {
         RECORDING_ON.get() == Some(self.ordinal)
     }
 
+    /// A number for the calling thread's recording that no other has, or 0 outside one.
+    pub fn recording_id(&self) -> u64 {
+        if self.is_recording() { RECORDING.with_borrow(|recording| recording.id) } else { 0 }
+    }
+
     /// Records what `work` launches, and runs none of it. Random numbers that are drawn with `seed` take
     /// their seed from `live_seed` instead.
     pub fn record<T>(&self, seed: u64, live_seed: &Array, work: impl FnOnce() -> T) -> Result<(Graph, T)> {
@@ -100,7 +107,9 @@ impl Gpu {
         RECORDING_ON.set(Some(self.ordinal));
         let recorder = Recorder(self);
         let seed = (seed, live_seed.ptr());
-        RECORDING.with_borrow_mut(|recording| recording.seed = seed);
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let id = LAST_ID.fetch_add(1, Ordering::Relaxed) + 1;
+        RECORDING.with_borrow_mut(|recording| (recording.id, recording.seed) = (id, seed));
         let result = work();
         Ok((recorder.finish()?, result))
     }

@@ -74,7 +74,8 @@ impl Drop for Block {
 impl Array {
     /// The address of the first element of an array on a GPU.
     pub(crate) fn ptr(&self) -> Ptr {
-        let Storage::Cuda(buffer) = &*self.storage else { panic!("not a GPU array") };
+        let Storage::Cuda(buffer, _) = &*self.storage else { panic!("not a GPU array") };
+        assert!(!self.is_stored_as_bf16(), "an entry in `ops` passed on `f32` that is stored as bf16");
         buffer.ptr().add::<u8>(self.layout.offset * self.dtype.size())
     }
 }

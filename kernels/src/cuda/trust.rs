@@ -1,0 +1,22 @@
+//! Whether a fast path may be taken on this GPU.
+
+use super::Gpu;
+
+/// A fast path that has a plain twin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Path {
+    /// Storing activations as bf16, and multiplying them with cuBLAS.
+    Bf16,
+    /// Products with an epilogue, through cuBLASLt.
+    CublasLt,
+    /// Convolutions through cuDNN.
+    Cudnn,
+    /// The 3×3 convolution's weight gradient on the tensor cores.
+    Conv3x3,
+}
+
+impl Gpu {
+    pub fn trusts(&self, _path: Path) -> bool {
+        true
+    }
+}
