@@ -43,6 +43,21 @@ impl Kernels for Cpu {
     }
 }
 
+/// What dropout multiplies each element by, from the one numbered `first` on.
+pub(super) fn dropout_factors(mut factors: &mut [f32], mut first: u64, rate: f32, key: Key) {
+    let (mut units, gain) = ([0.0; BATCH], 1.0 / (1.0 - rate));
+    with_simd!(|_s| while !factors.is_empty() {
+        draw_units(&mut units, key, first / 4);
+        let units = &units[first as usize % 4..];
+        let batch = factors.split_off_mut(..units.len().min(factors.len())).unwrap_or_default();
+        batch
+            .iter_mut()
+            .zip(units)
+            .for_each(|(factor, &unit)| *factor = if unit < rate { 0.0 } else { gain });
+        first += units.len() as u64;
+    });
+}
+
 /// Takes a batch of the result, the position of its first element, and its uniform draws.
 type Shape<'a> = dyn Fn(&mut [f32], usize, &[f32; BATCH]) + Sync + 'a;
 

@@ -13,6 +13,12 @@ pub(crate) enum Path {
     Cudnn,
     /// The 3×3 convolution's weight gradient on the tensor cores.
     Conv3x3,
+    /// Attention on tiles of `f32`.
+    AttentionTiles,
+    /// Attention on tiles of bf16.
+    AttentionBf16,
+    /// The same with Hopper's warpgroup instructions.
+    AttentionWarpgroups,
 }
 
 impl Gpu {

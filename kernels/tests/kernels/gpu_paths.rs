@@ -50,7 +50,10 @@ fn attention_matches_the_cpu() {
         ([1, 1, 1, 33, 18, 80], false, false),
         ([1, 2, 1, 18, 35, 128], true, true),
         ([2, 2, 1, 35, 40, 7], true, true),
-        ([1, 1, 1, 37, 3, 132], true, false),
+        ([1, 1, 1, 37, 3, 136], true, false),
+        (sized([1, 2, 1, 300, 270, 256], [1, 1, 1, 2, 3, 131]), true, false),
+        (sized([1, 1, 1, 200, 200, 512], [1, 1, 1, 4, 4, 64]), false, false),
+        (sized([2, 8, 2, 700, 700, 128], [1, 1, 1, 4, 4, 64]), true, false),
         (sized([3, 12, 12, 1024, 1024, 64], [1, 1, 1, 4, 4, 64]), true, false),
     ];
     for case @ ([batch, heads, key_heads, queries, keys, width], causal, masked) in cases {
@@ -58,11 +61,12 @@ fn attention_matches_the_cpu() {
         let (mut inputs, mut rng) = (random([q, k, k, q]), Rng(1));
         let mask = Plain::from_fn(&[batch, 1, queries, keys], |at| f64::from(at[2] != 2 && !rng.one_in(3)));
         inputs.push(mask.to_array(DType::Bool));
-        for (precision, tolerance) in PRECISIONS {
+        for (precision, tolerance) in PRECISIONS.into_iter().chain([(Precision::Bf16, 3e-2)]) {
             compare((case, precision), tolerance, &inputs, |inputs| {
                 let [queries, keys, values, dout, mask] = inputs else { unreachable!() };
                 let (mask, scale) = (masked.then_some(mask), 4.0 / (width as f32).sqrt());
-                let inputs = Attention { queries, keys, values, mask, causal, scale, precision };
+                let inputs =
+                    Attention { mask, causal, scale, precision, ..Attention::new(queries, keys, values) };
                 let (out, log_sums) = attention(inputs).unwrap();
                 let grads = attention_grad(dout, &out, &log_sums, inputs).unwrap();
                 [out, log_sums].into_iter().chain(grads).collect()

@@ -49,7 +49,7 @@ impl AttentionOptions {
         let scale = self.scale.unwrap_or_else(|| {
             (queries.dims().last().map_or(1, |&width| width.max(1)) as f32).sqrt().recip()
         });
-        Attention { queries, keys, values, mask, causal: self.causal, scale, precision }
+        Attention { mask, causal: self.causal, scale, precision, ..Attention::new(queries, keys, values) }
     }
 
     /// Attention in ordinary ops, for what the kernel does not do.

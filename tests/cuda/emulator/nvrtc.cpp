@@ -58,7 +58,7 @@ API nvrtcCompileProgram(Program* program, int count, const char** options) {
     std::string listing, texts;
     for (int i = 0; i < count; i++) {
         const std::string option = options[i];
-        if (option == "--gpu-architecture=sm_90") continue;
+        if (option == "--gpu-architecture=sm_90a") continue;
         if (option != "--std=c++17") return refuse(INVALID_OPTION, "unknown option " + option);
         listing += option + "\n";
     }

@@ -1,17 +1,18 @@
 //! The backward pass, which makes each block of weights again from the saved log sums.
 
 use super::plain::{add_scaled, dot};
-use super::{Head, Problem, pieces};
+use super::{Head, LONGEST_KEY_BLOCK, Problem, pieces};
 use crate::cpu::bf16::{PackedRight, PairUnit, round_in_place};
 use crate::cpu::finite::FiniteCheck;
 use crate::cpu::gemm::{Matrix, PanelLayout, Scratch, Target, Tiling, Update, share, threads_for, try_run};
 use crate::cpu::simd::{Math, Simd, for_lanes, with_simd};
 use crate::items::MapItems;
+use crate::ops::attention::Backward;
 use crate::{Array, Result};
 use std::ops::Range;
 
 /// The depth of the products that give the keys' and values' gradients.
-const QUERY_BLOCK: usize = 32;
+pub(super) const QUERY_BLOCK: usize = 32;
 
 /// A task's part of the work on one key head.
 struct Unit {
@@ -24,21 +25,13 @@ struct Unit {
     for_keys: bool,
 }
 
-struct Backward<'a> {
+struct Pass<'a> {
     problem: &'a Problem<'a>,
     grads: &'a [Array; 3],
-    dout: &'a Array,
-    out: &'a Array,
-    log_sums: &'a [f32],
+    given: Backward<'a>,
 }
 
-pub(super) fn run(
-    grads: &[Array; 3],
-    dout: &Array,
-    out: &Array,
-    log_sums: &[f32],
-    problem: &Problem<'_>,
-) -> Result<()> {
+pub(super) fn run(grads: &[Array; 3], given: Backward<'_>, problem: &Problem<'_>) -> Result<()> {
     let (key_heads, threads) = (problem.heads / problem.group, threads_for(5 * problem.work()));
     let heads = problem.batch * key_heads;
     // With too few heads for the threads, queries and keys get separate tasks, which both make the weights.
@@ -62,7 +55,7 @@ pub(super) fn run(
             _ => Unit { keys: share(problem.keys, parts, part - parts, 64), for_queries: false, ..whole },
         }
     };
-    let (units, backward) = (heads * units_per_head, Backward { problem, grads, dout, out, log_sums });
+    let (units, backward) = (heads * units_per_head, Pass { problem, grads, given });
     let tasks = units.min(8 * threads - 7);
     try_run(tasks, |task| {
         let mut workspace = Workspace::new(problem)?;
@@ -106,7 +99,7 @@ impl Workspace {
     }
 }
 
-impl Backward<'_> {
+impl Pass<'_> {
     /// # Safety
     /// Nothing else may use the gradients that `unit` writes.
     unsafe fn key_block(&self, unit: &Unit, keys: Range<usize>, workspace: &mut Workspace) {
@@ -133,7 +126,7 @@ impl Backward<'_> {
                 // SAFETY: the caller's promise.
                 let query_grad =
                     key_panels.map(|panels| (unsafe { head.claim(&self.grads[0], queries.clone()) }, panels));
-                let visible = problem.visible(queries.end - 1, &keys);
+                let visible = problem.visible_to_any(&queries, &keys);
                 if visible == 0 {
                     query_grad
                         .filter(|_| keys.start == 0)
@@ -141,13 +134,15 @@ impl Backward<'_> {
                         .for_each(|(mut grad, _)| grad.fill(0.0));
                     continue;
                 }
-                let rows = [head.of(inputs.queries, queries.clone()), head.of(self.dout, queries.clone())];
+                let rows =
+                    [head.of(inputs.queries, queries.clone()), head.of(self.given.dout, queries.clone())];
                 let padded = visible.next_multiple_of(Tiling::current().lanes);
                 let dims = [queries.len(), padded.min(keys.len())];
                 for ((block, rows), columns) in workspace.blocks.iter_mut().zip(rows).zip(columns) {
                     columns.multiply(&mut Target::new(block, dims, pitch), rows, &Update::default());
                 }
-                self.differentiate_softmax(&mut workspace.blocks, padded, head, queries, &keys);
+                let what = Differentiated { head, queries, keys: &keys, columns: padded };
+                problem.differentiate_softmax::<false>(&mut workspace.blocks, self.given, what);
                 for block in &mut workspace.blocks {
                     round_in_place(inputs.precision, &mut block[..dims[0] * pitch]);
                 }
@@ -214,12 +209,13 @@ impl Backward<'_> {
         for head in self.query_heads(key_head) {
             let mut query_grad = unit.for_queries.then(|| cleared(head, 0, &unit.queries));
             for query in unit.queries.clone() {
-                let log_sum =
-                    self.log_sums[(head.item * problem.heads + head.index) * problem.queries + query];
-                let dout = head.row(self.dout, query);
-                let mean = dot(head.row(self.out, query), dout);
-                for (key, weight) in problem.visible_weights(head, query, unit.keys.clone(), log_sum) {
-                    let dscore = weight * inputs.scale * (dot(dout, key_head.row(inputs.values, key)) - mean);
+                let log_sum = self.given.log_sums.host::<f32>()[problem.row_number(head, query)];
+                let dout = head.row(self.given.dout, query);
+                let mean = dot(head.row(self.given.out, query), dout);
+                for (key, weight, factor) in problem.visible_weights(head, query, unit.keys.clone(), log_sum)
+                {
+                    let dweight = factor * dot(dout, key_head.row(inputs.values, key));
+                    let dscore = weight * inputs.scale * (dweight - mean);
                     if let Some(grad) = &mut query_grad {
                         add_scaled(
                             grad.row(query - unit.queries.start),
@@ -229,27 +225,34 @@ impl Backward<'_> {
                     }
                     if let Some([dkeys, dvalues]) = &mut key_grads {
                         add_scaled(dkeys.row(key - unit.keys.start), dscore, head.row(inputs.queries, query));
-                        add_scaled(dvalues.row(key - unit.keys.start), weight, dout);
+                        add_scaled(dvalues.row(key - unit.keys.start), weight * factor, dout);
                     }
                 }
             }
         }
     }
+}
 
-    /// Turns the first block from products into weights, and the second from the weights' gradients into the
-    /// products'.
-    fn differentiate_softmax(
+/// A block of scores: some queries of a head, and the first `columns` of `keys`, in whole vectors.
+pub(super) struct Differentiated<'a> {
+    pub head: Head,
+    pub queries: Range<usize>,
+    pub keys: &'a Range<usize>,
+    pub columns: usize,
+}
+
+impl Problem<'_> {
+    /// Turns the first block from products into the weights after dropout, and the second from those weights'
+    /// gradients into the products' or, `FOR_BIAS`, into the scores', which are exactly 0 where hidden.
+    pub(super) fn differentiate_softmax<const FOR_BIAS: bool>(
         &self,
         blocks: &mut [Scratch; 2],
-        columns: usize,
-        head: Head,
-        queries: Range<usize>,
-        keys: &Range<usize>,
+        given: Backward<'_>,
+        Differentiated { head, queries, keys, columns }: Differentiated<'_>,
     ) {
-        let (problem, pitch) = (self.problem, self.problem.score_pitch());
-        let (out, dout) = (head.of(self.out, queries.clone()), head.of(self.dout, queries.clone()));
-        let log_sums =
-            &self.log_sums[(head.item * problem.heads + head.index) * problem.queries..][queries.clone()];
+        let (pitch, mut factors) = (self.score_pitch(), [0.0; LONGEST_KEY_BLOCK]);
+        let (out, dout) = (head.of(given.out, queries.clone()), head.of(given.dout, queries.clone()));
+        let log_sums = &given.log_sums.host::<f32>()[self.row_number(head, queries.start)..][..queries.len()];
         let [weights, grads] = blocks.each_mut().map_items(|block| &mut block[..]);
         with_simd!(|s| for (row, &log_sum) in log_sums.iter().enumerate() {
             let (weights, grads) =
@@ -257,14 +260,31 @@ impl Backward<'_> {
             // The weighted mean of the weights' gradients is the output's product with its own.
             let (out, dout, mut mean) = (out.row(row), dout.row(row), s.zero());
             for_lanes!(s, out.len(), |at, n| mean = s.mul_add(s.get(out, at, n), s.get(dout, at, n), mean));
-            let (mean, scale) = (s.splat(s.sum(mean)), s.splat(problem.inputs.scale));
-            problem.make_scores(s, weights, head, queries.start + row, keys);
+            let (mean, scale) = (s.splat(s.sum(mean)), s.splat(self.inputs.scale));
+            self.make_scores(s, weights, head, queries.start + row, keys);
+            let factors = self.dropout(&mut factors[..columns], head, queries.start + row, keys.start);
+            let drop_out = |values: &mut [f32]| {
+                values
+                    .iter_mut()
+                    .zip(factors.unwrap_or_default())
+                    .for_each(|(value, factor)| *value *= factor);
+            };
+            drop_out(grads);
             for (weights, grads) in weights.chunks_exact_mut(s.lanes()).zip(grads.chunks_exact_mut(s.lanes()))
             {
-                let weight = s.exp_of_negative(s.load(weights) - s.splat(log_sum));
+                let (score, centred) = (s.load(weights), s.load(grads) - mean);
+                let weight = s.exp_of_negative(score - s.splat(log_sum));
                 s.store(weights, weight);
-                s.store(grads, weight * scale * (s.load(grads) - mean));
+                if FOR_BIAS {
+                    s.store(
+                        grads,
+                        s.select(s.eq(score, s.splat(f32::NEG_INFINITY)), s.zero(), weight * centred),
+                    );
+                } else {
+                    s.store(grads, weight * scale * centred);
+                }
             }
+            drop_out(weights);
         });
     }
 }

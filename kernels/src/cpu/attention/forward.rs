@@ -1,7 +1,7 @@
 //! The forward pass. Each query keeps its largest score so far, and its sums relative to that.
 
 use super::plain::add_scaled;
-use super::{Head, Problem, pieces};
+use super::{Head, LONGEST_KEY_BLOCK, Problem, pieces};
 use crate::cpu::bf16::{PackedRight, PairUnit, round_in_place};
 use crate::cpu::finite::FiniteCheck;
 use crate::cpu::gemm::{
@@ -45,6 +45,8 @@ struct Workspace {
     values: Scratch,
     scores: Scratch,
     rows: Vec<Running>,
+    /// Those of dropout, for one query.
+    factors: [f32; LONGEST_KEY_BLOCK],
 }
 
 impl Workspace {
@@ -55,6 +57,7 @@ impl Workspace {
             values: Scratch::new(PanelLayout::packed([keys, problem.width]).len())?,
             scores: Scratch::new(QUERY_BLOCK * problem.score_pitch())?,
             rows: Vec::new(),
+            factors: [0.0; LONGEST_KEY_BLOCK],
         })
     }
 }
@@ -108,7 +111,9 @@ fn attend(
     workspace.rows.clear();
     workspace.rows.resize(queries.len(), Running { largest: f32::NEG_INFINITY, sum: 0.0 });
 
-    for keys in pieces(0..problem.visible(queries.end - 1, &(0..problem.keys)), problem.key_block()) {
+    let all_keys = 0..problem.keys;
+    let start = problem.passed(queries.start, &all_keys);
+    for keys in pieces(start..problem.visible(queries.end - 1, &all_keys), problem.key_block()) {
         let (key_columns, values) =
             (key_head.of(inputs.keys, keys.clone()).transposed(), key_head.of(inputs.values, keys.clone()));
         // When decoding, packing would take longer than the products.
@@ -118,8 +123,12 @@ fn attend(
         let value_panels =
             (!is_decoding).then(|| PackedRight::pack(pair_unit, &mut workspace.values, values));
         for rows in pieces(0..queries.len(), QUERY_BLOCK) {
-            let visible = problem.visible(queries.start + rows.end - 1, &keys);
+            let visible =
+                problem.visible_to_any(&(queries.start + rows.start..queries.start + rows.end), &keys);
             if visible == 0 {
+                if keys.start == start {
+                    out.block(rows, 0..width).fill(0.0);
+                }
                 continue;
             }
             let (padded, own_queries) =
@@ -137,16 +146,21 @@ fn attend(
             with_simd!(|s| for (row, scores) in rows.clone().zip(workspace.scores.chunks_exact_mut(pitch)) {
                 let scores = &mut scores[..padded];
                 problem.make_scores(s, scores, head, queries.start + row, &keys);
-                workspace.rows[row].absorb(s, scores, (keys.start > 0).then_some(out.row(row)));
+                workspace.rows[row].absorb(s, scores, (keys.start > start).then_some(out.row(row)));
+                let factors =
+                    problem.dropout(&mut workspace.factors[..visible], head, queries.start + row, keys.start);
+                if let Some(factors) = factors {
+                    scores.iter_mut().zip(factors).for_each(|(weight, factor)| *weight *= factor);
+                }
             });
             round_in_place(inputs.precision, &mut workspace.scores[..rows.len() * pitch]);
             let weights = Matrix::by_rows(&workspace.scores, [rows.len(), visible], pitch);
-            let (mut mixed, update) = (out.block(rows, 0..width), Update::accumulating(keys.start > 0));
+            let (mut mixed, update) = (out.block(rows, 0..width), Update::accumulating(keys.start > start));
             if let Some(panels) = value_panels {
                 panels.multiply(&mut mixed, weights, &update);
                 continue;
             }
-            if keys.start == 0 {
+            if keys.start == start {
                 mixed.fill(0.0);
             }
             multiply_by_rows(&mut mixed, weights, values.block(0..visible, 0..width));
@@ -177,9 +191,10 @@ fn attend(
         let mixed = out.row(row);
         if mixed.iter().any(|value| value.is_nan()) {
             mixed.fill(0.0);
-            for (key, weight) in problem.visible_weights(head, queries.start + row, 0..problem.keys, log_sum)
+            for (key, weight, factor) in
+                problem.visible_weights(head, queries.start + row, 0..problem.keys, log_sum)
             {
-                add_scaled(mixed, weight, key_head.row(inputs.values, key));
+                add_scaled(mixed, weight * factor, key_head.row(inputs.values, key));
             }
         }
     }

@@ -7,28 +7,36 @@ use std::ops::Range;
 
 impl Problem<'_> {
     pub(super) fn hides_keys(&self) -> bool {
-        self.inputs.causal || self.mask.is_some()
+        self.inputs.causal || self.inputs.window.is_some() || self.mask.is_some() || self.bias.is_some()
     }
 
-    /// Those of `keys` that `query` may see, each with its weight.
+    /// Those of `keys` that `query` may see, each with its weight and dropout's factor.
     pub(super) fn visible_weights(
         &self,
         head: Head,
         query: usize,
         keys: Range<usize>,
         log_sum: f32,
-    ) -> impl Iterator<Item = (usize, f32)> {
+    ) -> impl Iterator<Item = (usize, f32, f32)> {
         let key_head = Head { index: head.index / self.group, ..head };
-        let is_visible = move |&key: &usize| {
-            self.mask.is_none_or(|(mask, strides)| {
-                let place = [head.item, head.index, query, key];
-                mask[place.iter().zip(strides).map(|(at, stride)| at * stride).sum::<usize>()] != 0
-            })
-        };
-        (keys.start..keys.start + self.visible(query, &keys)).filter(is_visible).map(move |key| {
-            let product = dot(head.row(self.inputs.queries, query), key_head.row(self.inputs.keys, key));
-            (key, (product * self.inputs.scale - log_sum).clamp(f32::NEG_INFINITY, 0.0).exp())
-        })
+        (keys.start + self.passed(query, &keys)..keys.start + self.visible(query, &keys)).filter_map(
+            move |key| {
+                let term = self.bias.map_or(0.0, |bias| bias.from(head, query, key)[0]);
+                if term == f32::NEG_INFINITY
+                    || self.mask.is_some_and(|mask| mask.from(head, query, key)[0] == 0)
+                {
+                    return None;
+                }
+                let product = dot(head.row(self.inputs.queries, query), key_head.row(self.inputs.keys, key));
+                let weight =
+                    (product * self.inputs.scale + term - log_sum).clamp(f32::NEG_INFINITY, 0.0).exp();
+                Some((
+                    key,
+                    weight,
+                    self.dropout(&mut [0.0], head, query, key).map_or(1.0, |factors| factors[0]),
+                ))
+            },
+        )
     }
 }
 

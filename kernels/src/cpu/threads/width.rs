@@ -66,15 +66,7 @@ fn linear_layers_and_attention() {
             assert_wide(sizes, || matmul(&x, &weight, Epilogue::default(), F32));
         }
         let x = &ones(&[1, 12, 256, 64]);
-        let inputs = Attention {
-            queries: x,
-            keys: x,
-            values: x,
-            mask: None,
-            causal: true,
-            scale: 1.0,
-            precision: F32,
-        };
+        let inputs = Attention { causal: true, ..Attention::new(x, x, x) };
         let (out, log_sums) = assert_wide("attention", || attention(inputs));
         assert_wide("attention's gradients", || attention_grad(x, &out, &log_sums, inputs));
     });

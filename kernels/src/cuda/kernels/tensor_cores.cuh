@@ -1,6 +1,13 @@
 // TF32 matrix instructions and asynchronous copies, for sm_80 and later. Each has a plain twin, so that the
 // code around them can be tested on a CPU.
+#pragma once
 #include "rows.cuh"
+
+// The block's dynamic shared memory. It is aligned so far only in a kernel that has no static shared memory.
+DEVICE char* shared_memory() {
+    extern __shared__ __align__(1024) char block_bytes[];
+    return block_bytes;
+}
 
 // A warp's matrices are spread over its lanes: eight quads of four places each.
 DEVICE int lane_quad() { return threadIdx.x % 32 / 4; }
@@ -20,11 +27,13 @@ DEVICE float nudged(float x) { return x * (1 + 0x1.7p-12f); }
 //   b: (p, q) (p + 4, q)
 //   c: (q, 2p) (q, 2p + 1) (q + 8, 2p) (q + 8, 2p + 1)
 DEVICE void mma(Floats& c, Floats a, float b0, float b1) {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
           "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+#elif defined(__CUDA_ARCH__)
+    __trap();
 #else
     struct Factors {
         float a[4], b[2];
@@ -49,35 +58,35 @@ template <bool SPLIT> DEVICE void multiply_add(Floats& c, Floats a, float b0, fl
     mma(c, high, nudged(b0), nudged(b1));
 }
 
-// Starts to copy N floats to shared memory, or zeros, with no read, if not `valid`.
-template <int N> DEVICE void start_copy(float* shared, const float* global, bool valid) {
-#ifdef __CUDA_ARCH__
-    u32 to = (u32)__cvta_generic_to_shared(shared), bytes = valid ? 4 * N : 0;
-    if (N == 4)
+// Starts to copy N values, of 4 or 16 bytes in all, to shared memory; or zeros, with no read, if not `valid`.
+template <int N, class Value> DEVICE void start_copy(Value* shared, const Value* global, bool valid) {
+#if __CUDA_ARCH__ >= 800
+    u32 to = (u32)__cvta_generic_to_shared(shared), bytes = valid ? sizeof(Value) * N : 0;
+    if (sizeof(Value) * N == 16)
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(bytes) : "memory");
     else asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(global), "r"(bytes) : "memory");
 #else
-    store(shared, valid ? load<N>(global) : splat<N>(0.0f));
+    store(shared, valid ? load<N>(global) : splat<N>(Value{}));
 #endif
 }
 
 // Waits for this thread's copies. A barrier must follow before others read them.
 DEVICE void finish_copies() {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }
 
 // Makes the copies that this thread has started since the last call a group.
 DEVICE void close_copy_group() {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
 }
 
 // `finish_copies` for all groups but the LATEST few.
 template <int LATEST> DEVICE void finish_copy_groups() {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_group %0;" ::"n"(LATEST) : "memory");
 #endif
 }

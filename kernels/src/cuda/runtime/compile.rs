@@ -79,7 +79,9 @@ impl Source {
     }
 
     fn cubin(&self, gpu: &Gpu, defines: &[Define]) -> Result<Vec<u8>> {
-        let options = [format!("--gpu-architecture=sm_{}", gpu.architecture), "--std=c++17".into()];
+        // Only sm_90a has the warpgroup instructions that attention uses on Hopper.
+        let suffix = if gpu.architecture == 90 { "a" } else { "" };
+        let options = [format!("--gpu-architecture=sm_{}{suffix}", gpu.architecture), "--std=c++17".into()];
         // As options, the macros would reach into NVRTC's built-in header too, and break it.
         let defines: String = defines
             .iter()

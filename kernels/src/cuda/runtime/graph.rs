@@ -49,6 +49,11 @@ pub(crate) struct RandomKey {
 
 impl Plain for RandomKey {}
 
+impl RandomKey {
+    /// For a kernel that draws nothing.
+    pub const UNUSED: Self = Self { seed: 0, stream: 0, live_seed: Ptr::NULL };
+}
+
 /// An open recording, which ends even if the recorded code panics.
 struct Recorder<'a>(&'a Gpu);
 

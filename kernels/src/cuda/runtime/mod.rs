@@ -17,7 +17,7 @@ mod transfer;
 
 pub(crate) use blas::{Gemm, Matrices};
 pub(crate) use compile::{Define, Source, cached, source};
-pub(crate) use graph::Graph;
+pub(crate) use graph::{Graph, RandomKey};
 pub(crate) use launch::{Argument, Grid, Kernel, Plain};
 pub(crate) use libraries::{gpu_count, has_driver};
 pub(crate) use memory::{Buffer, Ptr};
