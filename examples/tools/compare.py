@@ -10,6 +10,7 @@ direct arithmetic over the ceiling that `bench` measured right after it.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -69,7 +70,11 @@ def main() -> None:
     parser.add_argument("--eager", action="store_true", help="leave out torch.compile")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--at-least", type=float, default=0, help="fail on a lower speed")
+    parser.add_argument("--threads", type=int, help="for both, in place of every core")
     args = parser.parse_args()
+    if args.threads:
+        os.environ["RAYON_NUM_THREADS"] = str(args.threads)
+        torch.set_num_threads(args.threads)
     args.modes = ["eager"] if args.eager else ["eager", "compile"]
     args.bench = args.bench or build_bench()
     torch_bench.configure(args)

@@ -39,8 +39,7 @@ impl Kernels for Gpu {
     }
 
     fn compare(&self, out: &mut Array, test: Comparison, a: &Array, b: Operand<'_>) -> Result<()> {
-        let defines =
-            [Define::Word("TEST", test.cuda()), Define::element(a.dtype), Define::Word("OUT", "bool")];
+        let defines = [Define::Word("TEST", test.cuda()), Define::element(a.dtype)];
         Piece::new([(&*out).into(), a.into(), b], a.dtype)
             .map(|walk, [out, a, b]| self.launch_with(&COMPARE, &defines, walk.grid(), (walk, out, a, b)))
     }

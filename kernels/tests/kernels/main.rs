@@ -22,6 +22,7 @@ mod layer_norm;
 mod levels;
 mod lstm;
 mod matmul;
+mod mixed;
 mod moves;
 mod optimizer;
 mod pool;

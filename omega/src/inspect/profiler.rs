@@ -158,7 +158,7 @@ impl Watcher for Meter {
         tensor.mode.mark = account.mark as u32;
         // A view shares its values with another tensor.
         if tensor.array.is_writable() {
-            let bytes = (tensor.len() * tensor.dtype().size()) as u64;
+            let bytes = tensor.array.bytes() as u64;
             for cost in self.costs(account) {
                 *if account.is_backward { &mut cost.backward_bytes } else { &mut cost.forward_bytes } +=
                     bytes;

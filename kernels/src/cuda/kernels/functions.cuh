@@ -6,6 +6,10 @@ constexpr f64 SQRT_HALF = 0.70710678118654752440;
 constexpr f64 SQRT_2_OVER_PI = 0.79788456080286535588;
 constexpr f64 GELU_CUBIC = 0.044715;
 
+#ifndef OUT
+#define OUT f32
+#endif
+
 // For a result of 8 bits, the hardware's approximations do. The exact ones would take longer than the memory.
 template <class V> DEVICE V exponential(V x) { return sizeof(OUT) == 2 ? V(__expf(f32(x))) : exp(x); }
 template <class V> DEVICE V reciprocal(V x) { return sizeof(OUT) == 2 ? V(__fdividef(1, f32(x))) : 1 / x; }
