@@ -2,6 +2,7 @@
 
 mod generators;
 mod locators;
+mod memory;
 mod mixed_precision;
 mod replicas;
 mod storage_forms;

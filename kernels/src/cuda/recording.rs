@@ -1,10 +1,12 @@
 //! A function of arrays, recorded once as a CUDA graph and replayed for new inputs.
 
 use super::batch::in_batches;
-use super::{Gpu, Graph, Kernel, Source, source, switch};
+use super::{Buffer, Gpu, Graph, Kernel, Path, Source, source, switch};
+use crate::array::Storage;
 use crate::device::Backend;
 use crate::{Array, DType, Device, Error, Result, Scalar, ensure};
-use std::sync::LazyLock;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 static SOURCE: Source = source!("copy_many.cu", "batch.cuh");
 static COPY_MANY: Kernel = Kernel::new(&SOURCE, "copy_many");
@@ -13,13 +15,14 @@ static COPY_MANY: Kernel = Kernel::new(&SOURCE, "copy_many");
 ///
 /// Inputs are copied in and outputs are copied out, so a replay changes no array. Any other array that the
 /// function reads is read again where it then lay: see [`address`](Self::address). The function must write
-/// only to arrays that it makes.
+/// only to arrays that it makes. A recording keeps as much memory as the function needs at one time.
 pub struct Recording {
     gpu: &'static Gpu,
     graph: Graph,
     seed: Array,
     inputs: Vec<Array>,
     outputs: Vec<Array>,
+    lent: Range<usize>,
 }
 
 impl Recording {
@@ -29,7 +32,7 @@ impl Recording {
     /// Whether work on `device` may be recorded: on a GPU, unless `OMEGA_CUDA_GRAPHS=0` or its kernels are being timed.
     pub fn is_available(device: Device) -> bool {
         static ALLOWED: LazyLock<bool> = LazyLock::new(|| switch("OMEGA_CUDA_GRAPHS").unwrap_or(true));
-        matches!(device.0, Backend::Cuda(gpu) if *ALLOWED && !gpu.is_profiled() && !gpu.is_recording())
+        matches!(device.0, Backend::Cuda(gpu) if *ALLOWED && !gpu.is_profiled() && !gpu.is_recording() && gpu.trusts(Path::Graphs))
     }
 
     /// Runs `work`, and tells whether it could have been recorded: whether it read no value from a GPU.
@@ -54,17 +57,38 @@ impl Recording {
             return Err(Error::Invalid("only work on a GPU can be recorded".into()));
         };
         all_on(device, inputs)?;
-        let inputs = inputs.iter().map(Array::allocate_alike).collect::<Result<Vec<_>>>()?;
+        let inputs = inputs.iter().map(stored_alike).collect::<Result<Vec<_>>>()?;
         let seed = Array::full(&[], Scalar::Int(0), DType::I64, device)?;
-        let (graph, outputs) = gpu.record(Self::SEED, &seed, || {
-            let outputs = function(&inputs)?;
-            all_on(device, &outputs)?;
-            outputs
-                .iter()
-                .map(|output| output.widened()?.packed_in(&output.memory_order()))
-                .collect::<Result<_>>()
+        let (mut function, mut outputs) = (Some(function), Vec::new());
+        let graph = gpu.record(Self::SEED, &seed, &mut || {
+            outputs = function.take().expect("the work is called once")(&inputs)?;
+            pack_all(device, &mut outputs)
         })?;
-        Ok(Self { gpu, graph, seed, inputs, outputs: outputs? })
+        Ok(Self { gpu, graph, seed, inputs, outputs, lent: 0..0 })
+    }
+
+    /// Makes replays hand out the graph's own memory for these outputs, with no copy. There can then be no replay while
+    /// one of them is held: see [`is_lent`](Self::is_lent).
+    pub fn lend(&mut self, outputs: Range<usize>) {
+        self.lent = outputs;
+    }
+
+    /// Whether an output of the last replay is still held that the next one would overwrite.
+    pub fn is_lent(&self) -> bool {
+        self.outputs[self.lent.clone()]
+            .iter()
+            .any(|output| self.lendable(output).is_some_and(Buffer::is_lent))
+    }
+
+    /// Lets an allocation that finds no other memory on the GPU take this graph's. Replays fail from then on.
+    pub fn allow_eviction(&self) {
+        self.graph.allow_eviction();
+    }
+
+    /// An output's buffer, if only the graph writes it and no other array shows it.
+    fn lendable<'a>(&self, output: &'a Array) -> Option<&'a Buffer> {
+        let Storage::Cuda(buffer, _) = &*output.storage else { return None };
+        (Arc::strong_count(&output.storage) == 1 && buffer.graph() == self.graph.id).then_some(buffer)
     }
 
     /// How many streams of [`SEED`](Self::SEED) the recorded kernels draw from.
@@ -76,33 +100,54 @@ impl Recording {
     pub fn replay(&mut self, inputs: &[Array], seed: u64) -> Result<Vec<Array>> {
         let same_kind = |(own, given): (&Array, &Array)| {
             (own.dims(), own.dtype, own.device()) == (given.dims(), given.dtype, given.device())
+                && (given.is_stored_as_bf16() || !own.is_stored_as_bf16())
         };
         ensure!(
             inputs.len() == self.inputs.len() && self.inputs.iter().zip(inputs).all(same_kind),
             "the recording takes {:?}, not {inputs:?}",
             self.inputs
         );
-        let packed = self
-            .inputs
-            .iter()
-            .zip(inputs)
-            .map(|(own, given)| given.widened()?.packed_in(&own.memory_order()));
-        self.copy_all(&self.inputs, &packed.collect::<Result<Vec<_>>>()?)?;
+        ensure!(!self.is_lent(), "an output that the last replay lent is still held");
+        let packed =
+            self.inputs.iter().zip(inputs).map(|(own, given)| {
+                given.stored().cast_unchecked(own.stored)?.packed_in(&own.memory_order())
+            });
+        let packed = packed.collect::<Result<Vec<_>>>()?;
+        self.copy_all(&mut self.inputs.iter().zip(&packed))?;
         if self.random_streams() > 0 {
             self.seed.fill(Scalar::Int(seed as i64))?;
         }
         self.graph.launch()?;
-        let outputs = self.outputs.iter().map(Array::allocate_alike).collect::<Result<Vec<_>>>()?;
-        self.copy_all(&outputs, &self.outputs)?;
+        let result = |(i, output): (usize, &Array)| match self.lendable(output) {
+            Some(buffer) if self.lent.contains(&i) => Ok(Array {
+                storage: Arc::new(Storage::Cuda(buffer.lend(), Default::default())),
+                ..output.clone()
+            }),
+            _ => stored_alike(output),
+        };
+        let outputs = self.outputs.iter().enumerate().map(result).collect::<Result<Vec<_>>>()?;
+        self.copy_all(&mut outputs.iter().zip(&self.outputs))?;
         Ok(outputs)
     }
 
-    /// The two arrays of each pair are packed in one order.
-    fn copy_all(&self, to: &[Array], from: &[Array]) -> Result<()> {
-        let entries =
-            to.iter().zip(from).map(|(to, from)| ([to.ptr(), from.ptr()], to.len() * to.dtype.size()));
+    /// The two arrays of each pair, a target and a source, are packed in one order. A lent output needs no copy.
+    fn copy_all(&self, pairs: &mut dyn Iterator<Item = (&Array, &Array)>) -> Result<()> {
+        let entries = pairs.map(|(to, from)| ([to, from].map(|array| array.stored().ptr()), to.bytes()));
+        let entries = entries.filter(|([to, from], _)| to != from);
         in_batches(entries, 16, |grid, batch| self.gpu.launch(&COPY_MANY, grid, (batch,)))
     }
+}
+
+/// An array that is stored as bf16 stays so, or later ops would round otherwise than in a plain run.
+fn stored_alike(array: &Array) -> Result<Array> {
+    Ok(Array { dtype: array.dtype, ..array.allocate_alike_as(array.stored)? })
+}
+
+fn pack_all(device: Device, arrays: &mut [Array]) -> Result<()> {
+    all_on(device, arrays)?;
+    arrays
+        .iter_mut()
+        .try_for_each(|array| array.packed_in(&array.memory_order()).map(|packed| *array = packed))
 }
 
 fn all_on(device: Device, arrays: &[Array]) -> Result<()> {

@@ -19,6 +19,8 @@ pub(crate) enum Path {
     AttentionBf16,
     /// The same with Hopper's warpgroup instructions.
     AttentionWarpgroups,
+    /// Recording work as a graph, and replaying it.
+    Graphs,
 }
 
 impl Gpu {

@@ -58,13 +58,14 @@ fn threads_share_a_gpu() {
 fn memory_is_counted_and_handed_back() {
     let Some(gpu) = gpu() else { return };
     let memory = || gpu.memory().unwrap().unwrap();
+    gpu.release_memory().unwrap();
     let before = memory();
     let array = Array::full(&[1 << 18], Scalar::Int(0), DType::F32, gpu).unwrap();
     assert_eq!(memory().used, before.used + (1 << 20));
     drop(array);
     gpu.release_memory().unwrap();
     let after = memory();
-    assert_eq!((after.used, after.cached), (before.used, 0));
+    assert_eq!((after.used, after.cached), (before.used, before.cached));
     assert!(after.peak >= before.used + (1 << 20) && after.free < after.total);
 }
 

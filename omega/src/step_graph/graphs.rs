@@ -1,15 +1,16 @@
 //! Deciding when a pass is run, recorded or replayed.
 
 use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use omega_kernels::{Array, Recording};
+use omega_kernels::{Array, Recording, notes};
 
-use crate::error::OrPanic;
+use crate::error::{catching, panic_text};
 use crate::module::{DynBuffer, State, Visitor};
 use crate::tape::LeafId;
 use crate::tape::watch::{Needs, Ran, Watcher, watch};
 use crate::tensor::Mode;
-use crate::{Ctx, Device, DynTensor, Gradients};
+use crate::{Ctx, Device, DynTensor, Error, Gradients, Result};
 
 type Outcome = (Vec<DynTensor>, Gradients);
 type Pass<'a> = dyn Fn(Vec<DynTensor>, &Ctx) -> Outcome + 'a;
@@ -18,11 +19,20 @@ type Visit<'a> = dyn Fn(&mut Visitor<'_>) + 'a;
 /// Enough for a full batch, an epoch's last one, and a few lengths of sequence.
 const MOST_KINDS: usize = 4;
 
+/// A recording costs as much as several steps, so beyond the first few each must be paid for by replays.
+const FREE_RECORDINGS: usize = 2 * MOST_KINDS;
+const REPLAYS_PER_RECORDING: usize = 16;
+
 #[derive(Default)]
 pub(super) struct Graphs {
     /// The kinds of step that came last, oldest first.
     kinds: Vec<(GraphKey, GraphState)>,
     pub replays: usize,
+    recordings: usize,
+    /// Whether gradients have outlived the start of the next step, so that replays must give copies.
+    copies_gradients: bool,
+    /// After one failure no more is recorded.
+    has_failed: bool,
 }
 
 enum GraphState {
@@ -72,6 +82,7 @@ impl GraphKey {
             is_on_device &= tensor.device() == device;
             let Mode { precision, checks_nan, mark: _ } = tensor.mode;
             words.extend([tensor.dtype() as u64, precision as u64, checks_nan.into(), tensor.rank() as u64]);
+            words.push(tensor.array.is_stored_as_bf16().into());
             words.extend(tensor.dims().iter().chain(tensor.array.strides()).map(|&size| size as u64));
         };
         inputs.iter().for_each(|input| describe(&mut step.settings, input));
@@ -103,7 +114,8 @@ impl GraphKey {
 
 impl Graphs {
     pub fn run(&mut self, pass: &Pass<'_>, visit: &Visit<'_>, inputs: Vec<DynTensor>, cx: &Ctx) -> Outcome {
-        let Some(step) = GraphKey::new(visit, &inputs, cx) else { return pass(inputs, cx) };
+        let step = if self.has_failed { None } else { GraphKey::new(visit, &inputs, cx) };
+        let Some(step) = step else { return pass(inputs, cx) };
         self.kinds.retain(|(kind, _)| kind.parameters == step.parameters && kind.leaves == step.leaves);
         let Some(known) = self.kinds.iter().position(|(kind, _)| kind.settings == step.settings) else {
             let (before, mut own) = (versions(visit), storages(visit));
@@ -122,14 +134,39 @@ impl Graphs {
             return outcome;
         };
         self.kinds[known..].rotate_left(1);
-        let state = &mut self.kinds.last_mut().expect("it was just moved there").1;
-        if let GraphState::Rehearsed = state {
-            *state = Graph::record(pass, &step, &inputs, cx)
-                .map_or(GraphState::Unrecordable, |graph| GraphState::Recorded(graph.into()));
+        let replayed = self.replay_last(pass, &step, &inputs, cx).unwrap_or_else(|cause| {
+            notes::write(&format!("steps run without a CUDA graph from now on: {cause}"));
+            (self.has_failed, self.kinds) = (true, Vec::new());
+            None
+        });
+        replayed.unwrap_or_else(|| pass(inputs, cx))
+    }
+
+    /// Replays the last kind of step, after recording it if that is due. Unless it gives an outcome, it changes no tensor.
+    fn replay_last(
+        &mut self,
+        pass: &Pass<'_>,
+        step: &GraphKey,
+        inputs: &[DynTensor],
+        cx: &Ctx,
+    ) -> Result<Option<Outcome>> {
+        let state = &mut self.kinds.last_mut().expect("the step's kind is known").1;
+        if matches!(state, GraphState::Recorded(graph) if graph.recording.is_lent()) {
+            (*state, self.copies_gradients) = (GraphState::Rehearsed, true);
         }
-        let GraphState::Recorded(graph) = state else { return pass(inputs, cx) };
+        let may_record = self.recordings < FREE_RECORDINGS + self.replays / REPLAYS_PER_RECORDING;
+        if may_record && matches!(state, GraphState::Rehearsed) {
+            self.recordings += 1;
+            // A panic that is the function's own fault comes again in the plain run.
+            let record = || catching(|| Graph::record(pass, step, inputs, cx, !self.copies_gradients))?;
+            let graph = catch_unwind(AssertUnwindSafe(record))
+                .unwrap_or_else(|panic| Err(Error::Invalid(panic_text(&*panic).into())))?;
+            *state = graph.map_or(GraphState::Unrecordable, |graph| GraphState::Recorded(graph.into()));
+        }
+        let GraphState::Recorded(graph) = state else { return Ok(None) };
+        let outcome = graph.replay(step, inputs, cx)?;
         self.replays += 1;
-        graph.replay(&step, &inputs, cx)
+        Ok(Some(outcome))
     }
 }
 
@@ -178,12 +215,18 @@ fn with_mode(array: Array, mode: Mode) -> DynTensor {
 }
 
 impl Graph {
-    /// `None` if the GPU cannot record the pass, or if some of its random numbers are not drawn there.
-    fn record(pass: &Pass<'_>, step: &GraphKey, inputs: &[DynTensor], cx: &Ctx) -> Option<Self> {
+    /// `None` if some of the pass's random numbers are not drawn on the GPU.
+    fn record(
+        pass: &Pass<'_>,
+        step: &GraphKey,
+        inputs: &[DynTensor],
+        cx: &Ctx,
+        lends_gradients: bool,
+    ) -> Result<Option<Self>> {
         let _restore = Restore(step.buffers.iter().map(|buffer| (buffer, buffer.value())).collect());
         let stand_in = cx.reseeded(Recording::SEED);
         let (mut output_modes, mut leaves, mut changed_buffers) = (Vec::new(), Vec::new(), Vec::new());
-        let recording = Recording::new(step.device, &step.arrays(inputs), |arrays| {
+        let mut recording = Recording::new(step.device, &step.arrays(inputs), |arrays| {
             let (own, of_buffers) = arrays.split_at(inputs.len());
             for (buffer, array) in step.buffers.iter().zip(of_buffers) {
                 buffer.write().array = array.clone();
@@ -198,15 +241,18 @@ impl Graph {
             results.extend(gradients.iter().map(|(_, gradient)| gradient.clone()));
             results.extend(changed_buffers.iter().map(|&i| step.buffers[i].value()));
             Ok(results.into_iter().map(|tensor| tensor.array).collect())
-        });
+        })?;
+        recording.allow_eviction();
+        if lends_gradients {
+            recording.lend(output_modes.len()..output_modes.len() + leaves.len());
+        }
         let keys = stand_in.keys_taken() - cx.keys_taken();
-        let recording = recording.ok().filter(|recording| recording.random_streams() as u64 == keys)?;
-        Some(Self { recording, output_modes, leaves, changed_buffers, keys })
+        let follows_seed = recording.random_streams() as u64 == keys;
+        Ok(follows_seed.then_some(Self { recording, output_modes, leaves, changed_buffers, keys }))
     }
 
-    fn replay(&mut self, step: &GraphKey, inputs: &[DynTensor], cx: &Ctx) -> Outcome {
-        let mut arrays =
-            self.recording.replay(&step.arrays(inputs), cx.seed()).or_panic("replay").into_iter();
+    fn replay(&mut self, step: &GraphKey, inputs: &[DynTensor], cx: &Ctx) -> Result<Outcome> {
+        let mut arrays = self.recording.replay(&step.arrays(inputs), cx.seed())?.into_iter();
         cx.skip_keys(self.keys);
         let outputs =
             self.output_modes.iter().zip(&mut arrays).map(|(&mode, array)| with_mode(array, mode)).collect();
@@ -217,6 +263,6 @@ impl Graph {
         for (&i, array) in self.changed_buffers.iter().zip(arrays) {
             step.buffers[i].write().array = array;
         }
-        (outputs, gradients)
+        Ok((outputs, gradients))
     }
 }

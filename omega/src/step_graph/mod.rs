@@ -32,10 +32,10 @@ use crate::{Ctx, DynTensor, Gradients, Module, Tensors};
 /// A replay does not call the function, so a number that changes between steps must come in as a tensor. Pass a second
 /// model in a tuple with the first.
 ///
-/// A step is recorded the second time that it comes with the same shapes, settings and parameters, and keeps
-/// all the memory of its pass from then on. The function simply runs on the CPU, and wherever a replay cannot
-/// stand in for it: if it reads a value from the GPU or a parameter outside its model, samples on the host, runs under
-/// hooks, or is given a `Ctx` that collects reports.
+/// A step is recorded the second time that it comes with the same shapes, settings and parameters. It keeps the memory
+/// that its pass needs at one time, until tensors find no other. The function simply runs on the CPU, and wherever a
+/// replay cannot stand in for it: if it reads a value from the GPU or a parameter outside its model, samples on the host,
+/// runs under hooks, is given a `Ctx` that collects reports, or fails to be recorded.
 pub struct StepGraph<M, In, Out, F> {
     function: F,
     #[cfg(feature = "cuda")]

@@ -17,6 +17,9 @@ namespace emulator {
 
 extern std::mutex lock;
 
+// EMULATOR_DRY=1: nothing is compiled or computed, memory is only addresses, and downloads give zeros.
+extern const bool is_dry;
+
 using Work = std::function<void()>;
 
 // Work waits here until the host asks for its result, so a missing synchronisation shows.
@@ -25,6 +28,7 @@ struct Stream {
     std::deque<Work> waiting;
     size finished = 0;
     std::vector<Work>* recording = nullptr;
+    bool is_invalidated = false;  // The recording is lost.
 
     void submit(Work work);
     size submitted() const { return finished + waiting.size(); }

@@ -3,24 +3,28 @@
 use super::memory::Block;
 use super::{Gpu, Handle, Plain, Ptr, Status, lock};
 use crate::ops::random::Key;
-use crate::{Array, Result, ensure};
+use crate::{Array, Error, Result, ensure};
 use cudarc::driver::sys::{self, CUstreamCaptureMode};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, MutexGuard, TryLockError};
+use std::time::{Duration, Instant};
+
+const CANNOT_READ: &str =
+    "a step that is recorded for replay cannot read a value from the GPU; read it after the step";
 
 thread_local! {
-    /// The GPU that this thread records on. Every launch reads it, so it has no destructor to look after.
-    static RECORDING_ON: Cell<Option<usize>> = const { Cell::new(None) };
+    /// The GPU that this thread records on, and the recording's number, which is 0 if there is none. Every launch
+    /// reads it, so it has no destructor to look after.
+    static RECORDING_ON: Cell<(usize, u64)> = const { Cell::new((0, 0)) };
     static RECORDING: RefCell<Recording> = RefCell::default();
     static READS: Cell<usize> = const { Cell::new(0) };
 }
 
 #[derive(Default)]
 struct Recording {
-    id: u64,
-    /// The memory that the recorded work uses.
+    /// The memory from outside the recording that its work uses.
     blocks: Vec<Arc<Block>>,
     /// The seed that stands for each replay's own, and where that will be.
     seed: (u64, Ptr),
@@ -28,11 +32,13 @@ struct Recording {
     streams: BTreeSet<u64>,
 }
 
-/// Recorded work, with all the memory that it uses.
+/// Recorded work. It keeps the older memory that it uses, and the pool keeps for it what was allocated in its recording.
 pub(crate) struct Graph {
     gpu: &'static Gpu,
+    /// What [`Gpu::recording_id`] gave while it was recorded.
+    pub id: u64,
     executable: Handle<sys::CUgraphExec_st>,
-    _blocks: Vec<Arc<Block>>,
+    blocks: Vec<Arc<Block>>,
     /// How many streams of random numbers follow the live seed.
     pub random_streams: usize,
 }
@@ -54,69 +60,101 @@ impl RandomKey {
     pub const UNUSED: Self = Self { seed: 0, stream: 0, live_seed: Ptr::NULL };
 }
 
-/// An open recording, which ends even if the recorded code panics.
-struct Recorder<'a>(&'a Gpu);
+/// An open capture, which ends even if the recorded code panics.
+struct Capture<'a>(&'a Gpu);
 
-impl Recorder<'_> {
-    fn finish(&self) -> Result<Graph> {
-        RECORDING_ON.set(None);
-        let Recording { blocks, streams, .. } = RECORDING.take();
-        let (mut graph, mut executable) = (std::ptr::null_mut(), std::ptr::null_mut());
+/// Captured work, which cannot be launched yet.
+struct Captured(sys::CUgraph);
+
+impl Capture<'_> {
+    fn end(&self) -> Result<Captured> {
+        RECORDING_ON.set((0, 0));
+        let mut graph = std::ptr::null_mut();
         self.0.bind()?;
-        // SAFETY: this stream is capturing. An executable graph does not need the graph that it came from.
-        unsafe {
-            sys::cuStreamEndCapture(self.0.recording.stream.0, &mut graph).during("recording a graph")?;
-            let status = sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0);
-            sys::cuGraphDestroy(graph).during("recording a graph")?;
-            status.during("preparing a graph")?;
-        }
-        Ok(Graph {
-            gpu: self.0.forever(),
-            executable: Handle(executable),
-            _blocks: blocks,
-            random_streams: streams.len(),
-        })
+        // SAFETY: the pointer is to a live value.
+        unsafe { sys::cuStreamEndCapture(self.0.recording.stream.0, &mut graph) }
+            .during("recording a graph")?;
+        Ok(Captured(graph))
     }
 }
 
-impl Drop for Recorder<'_> {
+impl Drop for Capture<'_> {
     fn drop(&mut self) {
         if self.0.is_recording() {
-            _ = self.finish();
+            _ = self.end();
         }
+        RECORDING.take();
+    }
+}
+
+impl Drop for Captured {
+    fn drop(&mut self) {
+        // SAFETY: an executable graph does not need the graph that it came from.
+        unsafe { sys::cuGraphDestroy(self.0) };
     }
 }
 
 impl Gpu {
     /// Whether the calling thread's work is being recorded instead of run.
     pub fn is_recording(&self) -> bool {
-        RECORDING_ON.get() == Some(self.ordinal)
+        self.recording_id() != 0
     }
 
-    /// A number for the calling thread's recording that no other has, or 0 outside one.
+    /// 0 unless the calling thread is recording, and otherwise a number that no other recording has.
+    #[inline]
     pub fn recording_id(&self) -> u64 {
-        if self.is_recording() { RECORDING.with_borrow(|recording| recording.id) } else { 0 }
+        let (ordinal, id) = RECORDING_ON.get();
+        if ordinal == self.ordinal { id } else { 0 }
     }
 
     /// Records what `work` launches, and runs none of it. Random numbers that are drawn with `seed` take
     /// their seed from `live_seed` instead.
-    pub fn record<T>(&self, seed: u64, live_seed: &Array, work: impl FnOnce() -> T) -> Result<(Graph, T)> {
-        ensure!(RECORDING_ON.get().is_none(), "a step that is being recorded cannot record another");
-        let _alone = lock(&self.recorder);
+    pub fn record(
+        &self,
+        seed: u64,
+        live_seed: &Array,
+        work: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Graph> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        ensure!(RECORDING_ON.get().1 == 0, "a step that is being recorded cannot record another");
         self.bind()?;
-        self.prepare_blas_for_recording()?;
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        lock(&self.pool).add_graph(id);
+        let executable = Handle(std::ptr::null_mut());
+        let mut graph = Graph { gpu: self.forever(), id, executable, blocks: Vec::new(), random_streams: 0 };
+        let captured = self.capture(&mut graph, (seed, live_seed), work)?;
+        self.retrying(|| {
+            let mut executable = std::ptr::null_mut();
+            // SAFETY: the captured graph is alive.
+            unsafe { sys::cuGraphInstantiateWithFlags(&mut executable, captured.0, 0) }
+                .during("preparing a graph")?;
+            graph.executable.0 = executable;
+            Ok(())
+        })?;
+        Ok(graph)
+    }
+
+    fn capture(
+        &self,
+        graph: &mut Graph,
+        (seed, live_seed): (u64, &Array),
+        work: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Captured> {
+        self.retrying(|| self.prepare_blas_for_recording())?;
+        let _alone = lock(&self.recorder);
         // The relaxed mode lets the work allocate memory and load modules.
         let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the lock keeps other threads off this stream.
         unsafe { sys::cuStreamBeginCapture_v2(self.recording.stream.0, mode) }.during("recording a graph")?;
-        RECORDING_ON.set(Some(self.ordinal));
-        let recorder = Recorder(self);
-        let seed = (seed, live_seed.ptr());
-        static LAST_ID: AtomicU64 = AtomicU64::new(0);
-        let id = LAST_ID.fetch_add(1, Ordering::Relaxed) + 1;
-        RECORDING.with_borrow_mut(|recording| (recording.id, recording.seed) = (id, seed));
-        let result = work();
-        Ok((recorder.finish()?, result))
+        RECORDING_ON.set((self.ordinal, graph.id));
+        let (capture, reads, seed) = (Capture(self), Self::reads(), (seed, live_seed.ptr()));
+        RECORDING.with_borrow_mut(|recording| recording.seed = seed);
+        work()?;
+        // The work may have passed over the error of such a read.
+        ensure!(Self::reads() == reads, "{CANNOT_READ}");
+        let Recording { blocks, streams, .. } = RECORDING.take();
+        (graph.blocks, graph.random_streams) = (blocks, streams.len());
+        capture.end()
     }
 
     /// A key as kernels take it.
@@ -133,8 +171,9 @@ impl Gpu {
         key
     }
 
+    #[inline]
     pub(super) fn keep_for_graph(&self, block: &Arc<Block>) {
-        if self.is_recording() {
+        if ![0, block.graph].contains(&self.recording_id()) {
             RECORDING.with_borrow_mut(|recording| recording.blocks.push(block.clone()));
         }
     }
@@ -148,6 +187,18 @@ impl Gpu {
         }
     }
 
+    /// Holds off recordings, once another thread's has ended. That one may be waiting for this thread, so there is a limit.
+    pub(super) fn after_recording(&self) -> Option<MutexGuard<'_, ()>> {
+        let deadline = Instant::now() + Duration::from_secs(10);
+        loop {
+            let guard = self.between_recordings();
+            if guard.is_some() || self.is_recording() || Instant::now() > deadline {
+                return guard;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// How often the calling thread has waited for a result from any GPU.
     pub fn reads() -> usize {
         READS.get()
@@ -156,27 +207,38 @@ impl Gpu {
     /// Counts a wait for a result, which a recording cannot give.
     pub(super) fn note_read(&self) -> Result<()> {
         READS.set(READS.get() + 1);
-        ensure!(
-            !self.is_recording(),
-            "a step that is recorded for replay cannot read a value from the GPU; read it after the step"
-        );
+        ensure!(!self.is_recording(), "{CANNOT_READ}");
         Ok(())
     }
 }
 
 impl Graph {
+    /// Lets an allocation that finds no other memory take this graph's, after which it cannot be launched.
+    pub fn allow_eviction(&self) {
+        lock(&self.gpu.pool).allow_eviction(self.id);
+    }
+
     pub fn launch(&self) -> Result<()> {
         self.gpu.bind()?;
-        // SAFETY: the graph keeps all the memory that it uses.
-        unsafe { sys::cuGraphLaunch(self.executable.0, self.gpu.stream()) }.during("replaying a graph")
+        self.gpu.retrying(|| {
+            let mut pool = lock(&self.gpu.pool);
+            if !pool.has_graph(self.id) {
+                return Err(Error::Device("the graph's memory was needed for tensors".into()));
+            }
+            // SAFETY: all the memory that the graph uses is kept for it, and the lock holds off its eviction.
+            unsafe { sys::cuGraphLaunch(self.executable.0, self.gpu.stream()) }.during("replaying a graph")
+        })
     }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        if self.gpu.bind().is_ok() {
+        if !self.executable.0.is_null() && self.gpu.bind().is_ok() {
             // SAFETY: the driver lets a launch that is under way finish first.
             unsafe { sys::cuGraphExecDestroy(self.executable.0) };
         }
+        let mut pool = lock(&self.gpu.pool);
+        pool.remove_graph(self.id);
+        self.gpu.release_if_uncached(&mut pool);
     }
 }

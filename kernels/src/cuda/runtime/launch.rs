@@ -1,6 +1,6 @@
 //! Launching a kernel, with its arguments checked against its parameters.
 
-use super::{Buffer, Define, Gpu, Handle, Ptr, Source, Status, lock};
+use super::{Buffer, Define, Gpu, Handle, Ptr, Source, Status, lock, traffic};
 use crate::{Array, Error, Result};
 use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
 use std::ffi::{CString, c_void};
@@ -142,7 +142,7 @@ impl Kernel {
         let mut functions = lock(&self.functions);
         let known = functions.iter().position(|f| f.gpu == gpu.ordinal && f.defines == defines);
         if known.is_none() {
-            functions.push(self.load(gpu, defines)?);
+            functions.push(gpu.retrying(|| self.load(gpu, defines))?);
         }
         let index = known.unwrap_or(functions.len() - 1);
         let function = &mut functions[index];
@@ -223,10 +223,14 @@ impl Gpu {
             let defines: String = defines.iter().map(|define| format!(" {define}")).collect();
             format!("{}{defines} on {gx}x{gy}x{gz} blocks of {}", kernel.name, bx * by * bz)
         };
+        if self.is_profiled() {
+            // SAFETY: each address is that of a live value of its size.
+            unsafe { traffic::count_arguments(addresses, sizes) };
+        }
         self.timed(label, || {
             let (shared, stream, extra) = (narrow(grid.shared), self.stream(), std::ptr::null_mut());
             // SAFETY: there is one live value for each parameter, which the driver copies before it returns.
-            let status = unsafe {
+            let mut launch = || unsafe {
                 sys::cuLaunchKernel(
                     function,
                     gx,
@@ -241,6 +245,11 @@ impl Gpu {
                     extra,
                 )
             };
+            let mut status = launch();
+            // The driver loads a kernel's code, and finds it a stack, as late as it can.
+            if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY && self.made_room() {
+                status = launch();
+            }
             if status == CUresult::CUDA_SUCCESS {
                 Ok(())
             } else {

@@ -1,12 +1,12 @@
 //! Device memory, from a cache of freed blocks. The driver's own allocation takes up to milliseconds, and
 //! freeing waits for the GPU.
 
-use super::{Gpu, Status, lock, switch};
+pub(super) use super::pool::Pool;
+use super::{Gpu, Status, lock};
 use crate::array::Storage;
 use crate::{Array, Error, Memory, Result};
 use cudarc::driver::result;
-use cudarc::driver::sys::{self, CUresult};
-use std::collections::BTreeMap;
+use cudarc::driver::sys::CUresult;
 use std::sync::Arc;
 
 /// An address on the device.
@@ -39,8 +39,10 @@ pub(crate) struct Buffer(Arc<Block>);
 /// What a buffer shares with the graphs that use it.
 pub(super) struct Block {
     gpu: &'static Gpu,
-    ptr: Ptr,
-    bytes: usize,
+    start: u64,
+    len: u64,
+    /// The recording that it was allocated in, or 0.
+    pub graph: u64,
 }
 
 impl Buffer {
@@ -50,23 +52,41 @@ impl Buffer {
 
     /// The address. A graph that is being recorded keeps the memory from now on.
     pub fn ptr(&self) -> Ptr {
-        self.0.gpu.keep_for_graph(&self.0);
-        self.0.ptr
+        self.part(0, || self.0.len as usize)
+    }
+
+    /// The address of an operand at `offset`, which has `bytes` bytes.
+    #[inline]
+    fn part(&self, offset: usize, bytes: impl FnOnce() -> usize) -> Ptr {
+        let (gpu, ptr) = (self.0.gpu, Ptr(self.0.start + offset as u64));
+        gpu.keep_for_graph(&self.0);
+        if gpu.is_profiled() {
+            super::traffic::note_operand(ptr, bytes());
+        }
+        ptr
+    }
+
+    /// The recording that it was allocated in, or 0.
+    pub fn graph(&self) -> u64 {
+        self.0.graph
+    }
+
+    /// A second buffer with the same memory.
+    pub fn lend(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    pub fn is_lent(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if self.bytes == 0 {
-            return;
-        }
-        let mut pool = lock(&self.gpu.pool);
-        pool.used -= self.bytes;
-        pool.cached += self.bytes;
-        pool.free.entry(self.bytes).or_default().push(self.ptr);
-        if !pool.caches {
-            // Whatever fails here fails again at the next call, which can report it.
-            _ = self.gpu.release(&mut pool);
+        if self.len > 0 {
+            let mut pool = lock(&self.gpu.pool);
+            pool.give(self.start..self.start + self.len, self.graph);
+            self.gpu.release_if_uncached(&mut pool);
         }
     }
 }
@@ -76,49 +96,21 @@ impl Array {
     pub(crate) fn ptr(&self) -> Ptr {
         let Storage::Cuda(buffer, _) = &*self.storage else { panic!("not a GPU array") };
         assert!(!self.is_stored_as_bf16(), "an entry in `ops` passed on `f32` that is stored as bf16");
-        buffer.ptr().add::<u8>(self.layout.offset * self.dtype.size())
-    }
-}
-
-pub(super) struct Pool {
-    /// Off for memory checkers, which need each buffer's exact size and life.
-    caches: bool,
-    free: BTreeMap<usize, Vec<Ptr>>,
-    used: usize,
-    cached: usize,
-    peak: usize,
-}
-
-impl Pool {
-    pub fn new() -> Self {
-        let caches = switch("OMEGA_CUDA_MEMORY_CACHE").unwrap_or(true);
-        Self { caches, free: BTreeMap::new(), used: 0, cached: 0, peak: 0 }
-    }
-
-    /// Eight sizes to each doubling, so that shapes which vary a little share blocks.
-    fn block_size(&self, bytes: usize) -> usize {
-        if self.caches { bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(512)) } else { bytes }
+        let stored = self.dims().iter().zip(self.strides()).filter(|&(_, &stride)| stride > 0);
+        let bytes = || stored.map(|(dim, _)| dim).product::<usize>() * self.dtype.size();
+        buffer.part(self.layout.offset * self.dtype.size(), bytes)
     }
 }
 
 impl Gpu {
+    /// In a recording, it may be memory that earlier work of that recording uses too.
     pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        let gpu = self.forever();
-        if bytes == 0 {
-            return Ok(Buffer(Arc::new(Block { gpu, ptr: Ptr::NULL, bytes })));
-        }
-        let mut pool = lock(&self.pool);
-        let bytes = pool.block_size(bytes);
-        let ptr = match pool.free.get_mut(&bytes).and_then(Vec::pop) {
-            Some(ptr) => {
-                pool.cached -= bytes;
-                ptr
-            }
-            None => self.allocate_fresh(&mut pool, bytes)?,
-        };
-        pool.used += bytes;
-        pool.peak = pool.peak.max(pool.used);
-        Ok(Buffer(Arc::new(Block { gpu, ptr, bytes })))
+        self.allocate_for(self.recording_id(), bytes)
+    }
+
+    /// Memory that keeps its contents even while a graph is being recorded or replayed.
+    pub fn allocate_lasting(&self, bytes: usize) -> Result<Buffer> {
+        self.allocate_for(0, bytes)
     }
 
     /// Allocates `count` values of `T`.
@@ -126,44 +118,88 @@ impl Gpu {
         self.allocate(count * size_of::<T>())
     }
 
-    fn allocate_fresh(&self, pool: &mut Pool, bytes: usize) -> Result<Ptr> {
+    fn allocate_for(&self, graph: u64, bytes: usize) -> Result<Buffer> {
+        let (mut start, mut len) = (0, 0);
+        if bytes > 0 {
+            let mut pool = lock(&self.pool);
+            len = pool.block_size(bytes);
+            let cached = pool.take(len, graph);
+            drop(pool);
+            start = cached.map_or_else(|| self.allocate_fresh(len), Ok)?;
+        }
+        if self.is_profiled() {
+            super::traffic::forget_operands(start..start + len);
+        }
+        Ok(Buffer(Arc::new(Block { gpu: self.forever(), start, len, graph })))
+    }
+
+    /// Where memory is short, the cache goes first, and then one graph after another.
+    #[cold]
+    fn allocate_fresh(&self, len: u64) -> Result<u64> {
         self.bind()?;
-        let mut address = 0;
-        // SAFETY: the pointer is to a live integer.
-        let mut ask = || unsafe { sys::cuMemAlloc_v2(&mut address, bytes) };
-        let mut status = ask();
-        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+        let ask = |pool: &mut Pool| match pool.take(len, 0).map_or_else(|| pool.take_fresh(self, len), Ok) {
+            Err(error) if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY => None,
+            other => Some(other.during("allocating memory")),
+        };
+        if let Some(answer) = ask(&mut lock(&self.pool)) {
+            return answer;
+        }
+        let no_recording = self.after_recording();
+        let pool = &mut *lock(&self.pool);
+        while no_recording.is_some() {
             self.release(pool)?;
-            status = ask();
+            if let Some(answer) = ask(pool) {
+                return answer;
+            }
+            if !pool.evict_graph() {
+                // These are the pages that the last attempt got.
+                self.release(pool)?;
+                break;
+            }
         }
-        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
-            let Memory { total, free, used, .. } = self.describe(pool)?;
-            let [bytes, total, free, used] =
-                [bytes, total, free, used].map(|n| n as f64 / f64::from(1 << 20));
-            return Err(Error::Device(format!(
-                "cuda:{} is out of memory: {bytes:.1} MiB are needed and {free:.1} of {total:.1} MiB are \
-                 free, with {used:.1} MiB in this program's tensors; use a smaller batch or model, drop \
-                 tensors that are no longer needed, or stop other programs that use the GPU",
-                self.ordinal
-            )));
-        }
-        status.during("allocating memory").map(|()| Ptr(address))
+        let Memory { total, free, used, .. } = self.describe(pool)?;
+        let [bytes, total, free, used] =
+            [len as usize, total, free, used].map(|n| n as f64 / f64::from(1 << 20));
+        Err(Error::Device(format!(
+            "cuda:{} is out of memory: {bytes:.1} MiB are needed and {free:.1} of {total:.1} MiB are \
+             free, with {used:.1} MiB in this program's tensors; use a smaller batch or model, drop \
+             tensors that are no longer needed, or stop other programs that use the GPU",
+            self.ordinal
+        )))
     }
 
-    /// Gives the cached blocks back to the driver.
+    /// Makes a call in which the driver or a library allocates. If it fails while there is a cache to hand back, it is
+    /// made once more: libraries give many names to a lack of memory.
+    pub fn retrying<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        call().or_else(|error| if self.made_room() { call() } else { Err(error) })
+    }
+
+    #[cold]
+    pub(super) fn made_room(&self) -> bool {
+        let Some(_no_recording) = self.after_recording() else { return false };
+        let pool = &mut *lock(&self.pool);
+        let before = pool.reserved();
+        self.release(pool).is_ok() && pool.reserved() < before
+    }
+
+    /// Gives the cached memory back to the driver, unless a graph is being recorded.
     pub fn release_cache(&self) -> Result<()> {
-        self.release(&mut lock(&self.pool))
+        self.between_recordings().map_or(Ok(()), |_no_recording| self.release(&mut lock(&self.pool)))
     }
 
+    pub(super) fn release_if_uncached(&self, pool: &mut Pool) {
+        if !pool.caches
+            && let Some(_no_recording) = self.between_recordings()
+        {
+            // Whatever fails here fails again at the next call, which can report it.
+            _ = self.release(pool);
+        }
+    }
+
+    /// Freeing may wait for every stream, which would spoil a recording. The caller holds those off.
     fn release(&self, pool: &mut Pool) -> Result<()> {
-        // Freeing waits for every stream, which would spoil a recording.
-        let Some(_no_recording) = self.between_recordings() else { return Ok(()) };
         self.wait()?;
-        pool.cached = 0;
-        std::mem::take(&mut pool.free).into_values().flatten().try_for_each(|ptr| {
-            // SAFETY: nothing holds the block, and the work on it is done.
-            unsafe { sys::cuMemFree_v2(ptr.0) }.during("freeing memory")
-        })
+        pool.shrink()
     }
 
     pub fn memory(&self) -> Result<Memory> {
@@ -171,12 +207,13 @@ impl Gpu {
     }
 
     pub fn used_bytes(&self) -> usize {
-        lock(&self.pool).used
+        lock(&self.pool).used as usize
     }
 
     fn describe(&self, pool: &Pool) -> Result<Memory> {
         self.bind()?;
         let (free, total) = result::mem_get_info().during("measuring free memory")?;
-        Ok(Memory { total, free, used: pool.used, cached: pool.cached, peak: pool.peak })
+        let [used, cached, peak] = [pool.used, pool.reserved() - pool.used, pool.peak].map(|n| n as usize);
+        Ok(Memory { total, free, used, cached, peak })
     }
 }

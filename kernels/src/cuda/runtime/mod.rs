@@ -3,16 +3,20 @@
 //! All work goes to one stream in the order of the calls, from any thread. So a buffer can be reused as
 //! soon as it is dropped, and the host waits only in a download or a `synchronize`.
 
+mod arena;
 mod blas;
 mod blas_api;
 mod blas_lt;
 mod compile;
 mod fault;
+mod free_list;
 mod graph;
 mod launch;
 mod libraries;
 mod memory;
+mod pool;
 mod profile;
+mod traffic;
 mod transfer;
 
 pub(crate) use blas::{Gemm, Matrices};

@@ -75,10 +75,11 @@ impl Gpu {
     pub fn write(&self, to: Ptr, bytes: &[u8]) -> Result<()> {
         self.bind()?;
         if !self.is_recording() {
-            return self.write_now(to, bytes);
+            self.count_bytes(bytes.len());
+            return self.timed(|| format!("upload of {} bytes", bytes.len()), || self.write_now(to, bytes));
         }
         // A graph starts each replay from a copy that it keeps.
-        let constant = self.allocate(bytes.len())?;
+        let constant = self.allocate_lasting(bytes.len())?;
         self.write_now(constant.ptr(), bytes)?;
         self.copy_bytes(to, constant.ptr(), bytes.len())
     }
@@ -96,7 +97,11 @@ impl Gpu {
         // SAFETY: both ranges lie in buffers, as the entries in `ops` have checked.
         let copy =
             || unsafe { sys::cuMemcpyDtoDAsync_v2(to.0, from.0, len, self.stream()) }.during("copying");
-        if len == 0 { Ok(()) } else { self.timed(|| format!("copy of {len} bytes"), copy) }
+        if len == 0 {
+            return Ok(());
+        }
+        self.count_bytes(2 * len);
+        self.timed(|| format!("copy of {len} bytes"), copy)
     }
 
     fn write_now(&self, to: Ptr, bytes: &[u8]) -> Result<()> {
@@ -134,14 +139,18 @@ impl Gpu {
         if slots.len() == most || slots.front().is_some_and(is_free) {
             slots.rotate_left(1);
         } else {
-            let landing = (size > SMALL).then(|| self.allocate(size)).transpose()?;
+            let landing = (size > SMALL).then(|| self.allocate_lasting(size)).transpose()?;
             let done = event::create(CUevent_flags::CU_EVENT_DISABLE_TIMING).during("creating an event")?;
             if landing.is_some() {
                 // The landing place may be a reused block too, so its first use waits as well.
                 // SAFETY: the event was just created, and the stream is never destroyed.
                 unsafe { sys::cuEventRecord(done, self.main.stream.0) }.during("uploading")?;
             }
-            slots.push_back(Slot { memory: Pinned::new(size)?, landing, done: Handle(done) });
+            slots.push_back(Slot {
+                memory: self.retrying(|| Pinned::new(size))?,
+                landing,
+                done: Handle(done),
+            });
         }
         let slot = slots.back_mut().expect("there is a slot by now");
         // SAFETY: events are never destroyed.
