@@ -3,7 +3,7 @@
 use super::kit::*;
 use super::{AttentionMask, KvCache, LayerNormOf, LinearOf, MultiheadAttentionWith, PerHead};
 use crate::module::run::Call;
-use crate::ops::Rotary;
+use crate::ops::{Masks, Rotary};
 use crate::shape::{HasFeatures, Over};
 
 /// Self-attention and a feed-forward layer of `HIDDEN` units over `[_, Seq, WIDTH]`. See
@@ -142,9 +142,11 @@ macro_rules! block {
         $(#[$doc])*
         ///
         #[doc = concat!("Options: `causal = ", stringify!($causal), "`, `dropout = 0.1`,")]
-        /// `activation = Activation::Relu`, `norm_first = false`, `eps = 1e-5`, `bias = true` and `rotary = None`.
+        /// `activation = Activation::Relu`, `norm_first = false`, `eps = 1e-5`, `bias = true`, `rotary = None` and
+        /// `sliding_window = None`.
         #[model(options(
             causal: bool = $causal,
+            sliding_window: Option<usize> = None,
             rotary: Option<Rotary> = None,
             eps: f32 = 1e-5,
             bias: bool = true,
@@ -159,7 +161,7 @@ macro_rules! block {
             HeadWidth: PerHead<Heads> = Over<Width, Heads>,
         > {
             /// Attention among the input's positions.
-            #[init(causal = causal, rotary = rotary, dropout = dropout, bias = bias)]
+            #[init(causal = causal, sliding_window = sliding_window, rotary = rotary, dropout = dropout, bias = bias)]
             pub self_attn: MultiheadAttentionWith<Width, Heads, KeyHeads, HeadWidth>,
             $(
                 /// Attention to the memory.
@@ -225,17 +227,11 @@ impl<Width: Dim, Heads: Dim, Hidden: Dim, KeyHeads: Dim, HeadWidth: PerHead<Head
         let _cut = cx.cut();
         let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref(), cx);
         let call = Call::of(self, x.as_dyn());
-        Tensor::wrap(call.finish(self.encode(x.into_dyn(), mask.as_ref(), cache, cx), Epilogue::NONE))
+        Tensor::wrap(call.finish(self.encode(x.into_dyn(), mask, cache, cx), Epilogue::NONE))
     }
 
     #[track_caller]
-    fn encode(
-        &self,
-        x: DynTensor,
-        mask: Option<&DynTensor>,
-        cache: Option<&mut KvCache>,
-        cx: &Ctx,
-    ) -> DynTensor {
+    fn encode(&self, x: DynTensor, mask: Masks<'_>, cache: Option<&mut KvCache>, cx: &Ctx) -> DynTensor {
         let wiring = self.wiring(cx);
         let attended =
             self.self_attn.attend(&wiring.enter(&x, &self.norm1), mask, cache, cx, wiring.epilogue(&x));
@@ -250,7 +246,7 @@ impl<Width: Dim, Heads: Dim, Hidden: Dim, KeyHeads: Dim, HeadWidth: PerHead<Head
     const RULE: ShapeRule = ShapeRule::keeps(sequences_of(Width::EXPR));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        self.encode(x, None, None, cx)
+        self.encode(x, Masks::default(), None, cx)
     }
 }
 
@@ -309,11 +305,10 @@ impl<Width: Dim, Heads: Dim, Hidden: Dim, KeyHeads: Dim, HeadWidth: PerHead<Head
         }
 
         let input = wiring.enter(&x, &self.norm1);
-        let attended = self.self_attn.attend(&input, mask.as_ref(), cache, cx, wiring.epilogue(&x));
+        let attended = self.self_attn.attend(&input, mask, cache, cx, wiring.epilogue(&x));
         let x = wiring.leave(x, attended, &self.norm1);
         let input = wiring.enter(&x, &self.norm2);
-        let attended =
-            self.multihead_attn.attend_to(&input, &memory, memory_mask.as_ref(), cx, wiring.epilogue(&x));
+        let attended = self.multihead_attn.attend_to(&input, &memory, memory_mask, cx, wiring.epilogue(&x));
         let x = wiring.leave(x, attended, &self.norm2);
         let y = wiring.feed_forward(x, &self.norm3, &self.linear1, &self.linear2);
         Tensor::wrap(call.finish(y, Epilogue::NONE))

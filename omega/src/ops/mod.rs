@@ -31,6 +31,7 @@ mod views;
 
 pub(crate) use arithmetic::binary;
 pub use attention::AttentionOptions;
+pub(crate) use attention::Masks;
 pub use batch_norm::{BatchNormParams, RunningStats};
 pub use conv::ConvOptions;
 pub use matmul::Fused;

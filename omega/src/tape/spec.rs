@@ -113,9 +113,10 @@ pub(crate) enum OpKind {
         epsilon: f32,
         relu: bool,
     },
-    /// The queries, the keys, the values and the mask, or the first three `joined` in one: the scale, if given.
+    /// The queries, the keys, the values, the mask and the bias, or the first three `joined` in one: the scale, if given.
     Attention {
         causal: bool,
+        window: Option<i64>,
         joined: Option<[usize; 3]>,
     },
     /// `x`, the first state, the lengths, both weights and both biases. Output 0 is the hidden values of every

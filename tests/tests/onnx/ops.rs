@@ -173,6 +173,19 @@ const ON_SEQUENCES: Table = &[
         let padded = is_real.where_(&all, f32::NAN);
         all.attention(&padded, &padded, Some(&is_real.transpose()), AttentionOptions::new())
     }),
+    ("windowed_attention", |x| {
+        let (all, options) = (x.split_heads(2), AttentionOptions::new().sliding_window(3));
+        all.attention(&all, &all, None, options) + all.attention(&all, &all, None, options.causal(true))
+    }),
+    ("biased_attention", |x| {
+        let (all, scores) = (x.split_heads(2), x.matmul(&x.tanh().transpose()).unsqueeze(1));
+        let bias = scores.masked_fill(&scores.lt(-0.5), f64::NEG_INFINITY);
+        all.biased_attention(&all, &all, &bias, None, AttentionOptions::new().causal(true))
+    }),
+    ("attention_to_narrower_values", |x| {
+        let (all, options) = (x.split_heads(2), AttentionOptions::new().causal(true).sliding_window(3));
+        all.attention(&all, &all.narrow(3, 0, 1), None, options)
+    }),
     ("loss", |x| {
         let labels = classes(&x.select(2, 0)).into_typed::<shape![Batch, Seq], u32>().unwrap();
         cross_entropy(&x.clone().into_typed::<shape![Batch, Seq, 4], f32>().unwrap(), &labels).into_dyn()

@@ -4,6 +4,7 @@
 //! leaves out the slow ones. The stored values are embedded, so the binary runs anywhere. To make them again,
 //! run `python -m reference FAMILY` in `tests/tools`.
 
+mod attention;
 mod basic_layers;
 mod edge_cases;
 mod experts;

@@ -11,7 +11,7 @@ use super::kit::*;
 use crate::error::require;
 use crate::module::ParamOptions;
 use crate::module::run::Call;
-use crate::ops::{AttentionOptions, Rotary};
+use crate::ops::{AttentionOptions, Masks, Rotary};
 use crate::shape::{Dyn, HasFeatures, Named, Over, Text, Times};
 
 /// Attention over `[_, Seq, WIDTH]` in `HEADS` heads. See [`MultiheadAttentionWith`] for its options and methods.
@@ -27,8 +27,8 @@ pub type MultiheadAttentionOf<Width, const HEADS: usize, const KEY_HEADS: usize 
 /// [`MultiheadAttention`] with an axis type for every size, and with heads of any width. `forward` is
 /// self-attention, and the batch comes first.
 ///
-/// Options: `causal = false`, `rotary = None` (or `Some(Rotary::new())`), `dropout = 0.0`, `bias = true`,
-/// `init = Initializer::XavierUniform(1.0)` and `out_init = Initializer::FanInUniform`.
+/// Options: `causal = false`, `sliding_window = None`, `rotary = None` (or `Some(Rotary::new())`), `dropout = 0.0`,
+/// `bias = true`, `init = Initializer::XavierUniform(1.0)` and `out_init = Initializer::FanInUniform`.
 #[model(
     problem = heads_problem(HeadWidth::Merged::EXPR.fixed(), Heads::EXPR.fixed(), KeyHeads::EXPR.fixed()),
     options(
@@ -60,10 +60,13 @@ pub struct MultiheadAttentionWith<
     /// Whether self-attention hides later positions.
     #[option(false)]
     pub causal: bool,
+    /// If given, self-attention sees only the positions that are fewer than this many away.
+    #[option(None)]
+    pub sliding_window: Option<usize>,
     /// How self-attention rotates its queries and keys by their positions, if it does.
     #[option(None)]
     pub rotary: Option<Rotary>,
-    /// The rate of dropout on the weights. Above 0, training stores the whole matrix of scores.
+    /// The rate of dropout on the weights.
     #[option(0.0)]
     pub dropout: f32,
     #[size(Heads)]
@@ -130,7 +133,7 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
         self.head_width
     }
 
-    /// `forward` with a mask, or for the positions that follow those in a cache, which then holds these too.
+    /// `forward` with a mask or a bias, or for the positions that follow those in a cache, which then holds these too.
     ///
     /// The keys of `mask` are the cached positions and then the new ones. A query that sees no key gives the
     /// output's bias.
@@ -143,8 +146,8 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
         cx: &Ctx,
     ) -> Tensor<(B, T, Width)> {
         let _cut = cx.cut();
-        let mask = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref(), cx);
-        Tensor::wrap(self.attend(x.as_dyn(), mask.as_ref(), cache, cx, Epilogue::NONE))
+        let masks = AttentionMask::for_self(mask, x.as_dyn(), cache.as_deref(), cx);
+        Tensor::wrap(self.attend(x.as_dyn(), masks, cache, cx, Epilogue::NONE))
     }
 
     /// Cross-attention: the queries come from `x`, and the keys and values from `memory`.
@@ -157,9 +160,9 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
         cx: &Ctx,
     ) -> Tensor<(B, T, Width)> {
         let _cut = cx.cut();
-        let mask = AttentionMask::checked(mask, x.as_dyn(), memory.raw_dims()[1]);
+        let masks = AttentionMask::checked(mask, x.as_dyn(), memory.raw_dims()[1]);
         let memory = self.keys_and_values(memory.as_dyn(), cx);
-        Tensor::wrap(self.attend_to(x.as_dyn(), &memory, mask.as_ref(), cx, Epilogue::NONE))
+        Tensor::wrap(self.attend_to(x.as_dyn(), &memory, masks, cx, Epilogue::NONE))
     }
 
     /// The rows of the input projection. It refuses run-time sizes that do not suit each other.
@@ -197,7 +200,7 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
     pub(super) fn attend(
         &self,
         x: &DynTensor,
-        mask: Option<&DynTensor>,
+        masks: Masks<'_>,
         cache: Option<&mut KvCache>,
         cx: &Ctx,
         epilogue: Epilogue<'_>,
@@ -213,9 +216,9 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
             heads: self.heads,
             key_heads: self.key_heads,
             rotary: self.rotary,
-            options: self.options_for(cx).causal(self.causal),
+            options: self.options_for(cx).causal(self.causal).sliding_window(self.sliding_window),
         };
-        let mixed = heads.mix(&projected, mask, cache.or(carried.as_deref_mut()));
+        let mixed = heads.mix(&projected, masks, cache.or(carried.as_deref_mut()));
         let y = self.out_proj.call(mixed, cx, call.share(epilogue));
         call.finish(y, epilogue)
     }
@@ -231,13 +234,13 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
         &self,
         x: &DynTensor,
         [keys, values]: &[DynTensor; 2],
-        mask: Option<&DynTensor>,
+        masks: Masks<'_>,
         cx: &Ctx,
         epilogue: Epilogue<'_>,
     ) -> DynTensor {
         let call = Call::of(self, x);
         let queries = self.project(x, 0, self.heads, cx).split_heads(self.heads);
-        let mixed = queries.attention(keys, values, mask, self.options_for(cx));
+        let mixed = queries.attend(keys, values, masks, self.options_for(cx));
         let y = self.out_proj.call(mixed.merge_heads(), cx, call.share(epilogue));
         call.finish(y, epilogue)
     }
@@ -253,15 +256,10 @@ struct SelfAttention {
 
 impl SelfAttention {
     #[track_caller]
-    fn mix(
-        self,
-        projected: &DynTensor,
-        mask: Option<&DynTensor>,
-        mut cache: Option<&mut KvCache>,
-    ) -> DynTensor {
+    fn mix(self, projected: &DynTensor, masks: Masks<'_>, mut cache: Option<&mut KvCache>) -> DynTensor {
         let Self { heads, key_heads, rotary, options } = self;
         if rotary.is_none() && cache.is_none() {
-            return projected.self_attention(heads, key_heads, mask, options);
+            return projected.attend_to_self([heads, key_heads], masks, options);
         }
         let all = projected.split_heads(heads + 2 * key_heads);
         let mut placed = all.narrow(1, 0, heads + key_heads);
@@ -274,7 +272,7 @@ impl SelfAttention {
             Some(cache) => cache.extend(new),
             None => new,
         };
-        placed.narrow(1, 0, heads).attention(&keys, &values, mask, options).merge_heads()
+        placed.narrow(1, 0, heads).attend(&keys, &values, masks, options).merge_heads()
     }
 }
 
@@ -288,7 +286,7 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>> UntypedLa
     }
 
     fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
-        self.attend(&x, None, None, cx, epilogue)
+        self.attend(&x, Masks::default(), None, cx, epilogue)
     }
 }
 

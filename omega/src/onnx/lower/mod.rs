@@ -145,7 +145,7 @@ impl Op<'_> {
             }
             OpKind::AdaptiveAvgPool => self.adaptive_avg_pool(),
             OpKind::Interpolate(mode) => self.interpolate(mode),
-            OpKind::Attention { causal, joined } => self.attention(causal, joined),
+            OpKind::Attention { causal, window, joined } => self.attention(causal, window, joined),
             OpKind::Recurrent { step, reverse, output } => self.recurrent(step, reverse, output),
         }
     }

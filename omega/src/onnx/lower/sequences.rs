@@ -9,8 +9,13 @@ use crate::onnx::wire::INT32;
 use crate::ops::CellKind;
 
 impl Op<'_> {
-    pub(super) fn attention(&self, causal: bool, joined: Option<[usize; 3]>) -> Lowered {
-        let (graph, mask) = (self.graph, self.inputs[3]);
+    pub(super) fn attention(&self, causal: bool, window: Option<i64>, joined: Option<[usize; 3]>) -> Lowered {
+        let (graph, bias) = (self.graph, self.inputs[4]);
+        let lowest = || graph.scalar(f32::NEG_INFINITY, DType::F32);
+        let shown = bias.map(|bias| graph.op("Not", &[graph.op("Equal", &[bias, lowest()])]));
+        let both =
+            |first: Option<Value>, second| first.map(|first| self.then(first, "And", second)).or(second);
+        let mask = both(self.inputs[3], shown);
         let heads = self.fixed("a number of heads", &self.step.dims[1])?;
         let ([queries, keys, values], key_heads, key_dims) = match joined {
             Some([_, count, _]) => {
@@ -39,12 +44,11 @@ impl Op<'_> {
             graph.op("MatMul", &[graph.op("Mul", &[queries, scale]), graph.permute(keys, &[0, 1, 3, 2])]);
 
         let (rows, columns) = (&self.step.dims[2], &key_dims[2]);
-        let earlier = if causal { Some(self.causal_mask(rows, columns)?) } else { None };
-        let visible = earlier.map(|earlier| self.then(earlier, "And", mask)).or(mask);
+        let visible = both(self.band(rows, columns, causal, window)?, mask);
         let fill = |x, value: f32| {
             visible.map_or(x, |visible| graph.op("Where", &[visible, x, graph.scalar(value, DType::F32)]))
         };
-        let weights = graph.op("Softmax", &[fill(scores, f32::NEG_INFINITY)]);
+        let weights = graph.op("Softmax", &[fill(self.then(scores, "Add", bias), f32::NEG_INFINITY)]);
         let values = mask.map_or(values, |mask| self.without_padding(values, mask));
         // The softmax of a row that sees nothing is NaN.
         let may_be_blind = mask.is_some() || rows != columns;
@@ -59,11 +63,27 @@ impl Op<'_> {
         graph.op("Where", &[graph.cast(seen, DType::Bool), values, graph.scalar(0.0, DType::F32)])
     }
 
-    /// The last query stands at the last key.
-    fn causal_mask(&self, rows: &[i64], columns: &[i64]) -> Lowered {
+    /// The keys that each query sees by their positions, unless it sees all. The last query stands at the last key.
+    fn band(
+        &self,
+        rows: &[i64],
+        columns: &[i64],
+        causal: bool,
+        window: Option<i64>,
+    ) -> Result<Option<Value>, String> {
+        if !causal && window.is_none() {
+            return Ok(None);
+        }
         let graph = self.graph;
         let from_the_end = |sizes| self.size(sizes).map(|len| graph.op("Sub", &[graph.range(len), len]));
-        Ok(graph.op("LessOrEqual", &[from_the_end(columns)?, graph.unsqueeze(from_the_end(rows)?, &[1])]))
+        let (keys, queries) = (from_the_end(columns)?, graph.unsqueeze(from_the_end(rows)?, &[1]));
+        let is_near = |later, earlier| {
+            window
+                .map(|window| graph.op("Less", &[later, graph.op("Add", &[earlier, graph.ints(&[window])])]))
+        };
+        let upper =
+            if causal { Some(graph.op("LessOrEqual", &[keys, queries])) } else { is_near(keys, queries) };
+        Ok(upper.map(|upper| self.then(upper, "And", is_near(queries, keys))))
     }
 
     pub(super) fn recurrent(&self, step: CellKind, reverse: bool, output: usize) -> Lowered {

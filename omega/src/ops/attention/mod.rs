@@ -1,10 +1,11 @@
 //! Scaled dot-product attention.
 
+mod plain;
+
 use omega_kernels::ops::attention::{self, Attention};
 use omega_kernels::ops::random::Key;
 use omega_kernels::{Array, DType, Precision};
 
-use crate::error::OrPanic;
 use crate::shape::{Extent, StretchTo, check_broadcast};
 use crate::tape::{Backward, Forward, KernelResult, Op, OpKind, OpSpec, apply};
 use crate::tensor::{DynTensor, Float, Tensor};
@@ -14,6 +15,7 @@ use crate::tensor::{DynTensor, Float, Tensor};
 #[must_use]
 pub struct AttentionOptions {
     causal: bool,
+    window: Option<usize>,
     scale: Option<f32>,
     dropout: Option<(f32, Key)>,
 }
@@ -30,12 +32,19 @@ impl AttentionOptions {
         Self { causal, ..self }
     }
 
+    /// A sliding window: a query sees only the keys that are fewer than `size` positions away. With
+    /// [`causal`](Self::causal), those are its own and the `size - 1` before it. Time then grows with the length
+    /// times the window.
+    pub fn sliding_window(self, size: impl Into<Option<usize>>) -> Self {
+        Self { window: size.into(), ..self }
+    }
+
     /// The factor of each score, in place of one over the root of the width.
     pub fn scale(self, scale: f32) -> Self {
         Self { scale: Some(scale), ..self }
     }
 
-    /// Dropout on the weights. It makes the whole matrix of scores, so memory grows with the length squared.
+    /// Dropout on the weights. It drops those that [`DynTensor::dropout`] would, without storing them.
     pub fn dropout(self, rate: f32, key: Key) -> Self {
         Self { dropout: (rate != 0.0).then_some((rate, key)), ..self }
     }
@@ -43,50 +52,30 @@ impl AttentionOptions {
     fn for_kernel<'a>(
         &self,
         [queries, keys, values]: &'a [Array; 3],
-        mask: Option<&'a Array>,
+        [mask, bias]: [Option<&'a Array>; 2],
         precision: Precision,
     ) -> Attention<'a> {
         let scale = self.scale.unwrap_or_else(|| {
             (queries.dims().last().map_or(1, |&width| width.max(1)) as f32).sqrt().recip()
         });
-        Attention { mask, causal: self.causal, scale, precision, ..Attention::new(queries, keys, values) }
+        let Self { causal, window, dropout, .. } = *self;
+        Attention { queries, keys, values, mask, bias, causal, window, dropout, scale, precision }
     }
 
-    /// Attention in ordinary ops, for what the kernel does not do.
-    #[track_caller]
-    fn plain(&self, [queries, keys, values]: [&DynTensor; 3], mask: Option<&DynTensor>) -> DynTensor {
-        let arrays = [queries, keys, values].map(|tensor| tensor.array.clone());
-        let checked = self.for_kernel(&arrays, mask.map(|mask| &mask.array), Precision::F32);
-        checked.check().or_panic("attention");
-        let (group, rows, columns) =
-            (queries.raw_size(1) / keys.raw_size(1), queries.raw_size(2), keys.raw_size(2));
-        let [mut keys, mut values] = [keys, values].map(|tensor| tensor.repeat_interleave(1, group));
-        if let Some(mask) = mask {
-            // A weight of zero would not hide a NaN in the padding.
-            let mask = (mask.rank()..2).fold(mask.clone(), |mask, _| mask.unsqueeze(0));
-            let is_padding = mask.cast(DType::U32).sum_keep(mask.rank() - 2).eq(0).transpose();
-            [keys, values] = [keys, values].map(|tensor| tensor.masked_fill(&is_padding, 0.0));
-        }
-        let scores = queries.matmul(&keys.transpose()) * checked.scale;
-        let diagonal = if self.causal { columns as i64 - rows as i64 } else { i64::MAX };
-        let mut hidden = DynTensor::lower_triangle(rows, columns, diagonal, scores.device()).not();
-        if let Some(mask) = mask {
-            hidden = hidden.or(&mask.not());
-        }
-        // A row that sees nothing stays finite through the softmax, and is zeroed after it.
-        let blind = hidden.not().cast(DType::U32).sum_keep(hidden.rank() - 1).eq(0);
-        let scores = scores.masked_fill(&hidden, f64::NEG_INFINITY).masked_fill(&blind, 0.0);
-        let weights = scores.softmax(3).masked_fill(&blind, 0.0);
-        let weights = self.dropout.map_or(weights.clone(), |(rate, key)| weights.dropout(rate, key));
-        weights.matmul(&values)
-    }
-
-    fn needs_plain(&self, queries: &DynTensor) -> bool {
-        self.dropout.is_some() || queries.dtype() != DType::F32
+    /// The window, as a number that can be added to positions.
+    fn reach(&self) -> Option<i64> {
+        self.window.map(|window| (window as u64).min(1 << 60) as i64)
     }
 }
 
-/// The inputs are the queries, the keys, the values and the mask.
+/// What is given for each pair of a query and a key. Both broadcast to `[batch, heads, queries, keys]`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Masks<'a> {
+    pub visible: Option<&'a DynTensor>,
+    pub bias: Option<&'a DynTensor>,
+}
+
+/// The inputs are the queries, the keys, the values, the mask and the bias.
 #[derive(Debug)]
 struct Attend {
     options: AttentionOptions,
@@ -112,16 +101,19 @@ impl Op for Attend {
     }
 
     fn spec(&self) -> Option<OpSpec> {
-        Some(
-            OpKind::Attention { causal: self.options.causal, joined: self.joined }
-                .with(self.options.scale.map(Into::into)),
-        )
+        let (causal, window) = (self.options.causal, self.options.reach());
+        let kind = OpKind::Attention { causal, window, joined: self.joined };
+        // An export has no dropout from a key.
+        self.options.dropout.is_none().then(|| kind.with(self.options.scale.map(Into::into)))
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> KernelResult<Array> {
         let parts = self.parts(|i| pass.optional(i))?;
-        let (out, log_sums) =
-            attention::attention(self.options.for_kernel(&parts, pass.optional(3), pass.precision()))?;
+        let (out, log_sums) = attention::attention(self.options.for_kernel(
+            &parts,
+            [3, 4].map(|i| pass.optional(i)),
+            pass.precision(),
+        ))?;
         pass.save_inputs();
         pass.save_output();
         pass.save_extra(&log_sums);
@@ -130,15 +122,19 @@ impl Op for Attend {
 
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
         if pass.is_recorded() {
-            return pass.through(grad, |inputs| match self.joined {
-                Some(heads) => {
-                    inputs.required(0).plain_joined_attention(heads, inputs.optional(3), self.options)
+            return pass.through(grad, |inputs| {
+                let masks = Masks { visible: inputs.optional(3), bias: inputs.optional(4) };
+                match self.joined {
+                    Some(heads) => inputs.required(0).plain_joined_attention(heads, masks, self.options),
+                    None => self.options.plain([0, 1, 2].map(|i| inputs.required(i)), masks),
                 }
-                None => self.options.plain([0, 1, 2].map(|i| inputs.required(i)), inputs.optional(3)),
             });
         }
         let (parts, out) = (self.parts(|i| pass.array(i))?, pass.output().array);
-        let inputs = self.options.for_kernel(&parts, pass.array(3), pass.precision());
+        let inputs = self.options.for_kernel(&parts, [3, 4].map(|i| pass.array(i)), pass.precision());
+        if pass.wants(4) {
+            pass.give_array(4, attention::attention_bias_grad(&grad.array, &out, pass.extra(), inputs)?);
+        }
         if self.joined.is_some() {
             pass.give_array(0, attention::joined_attention_grad(&grad.array, &out, pass.extra(), inputs)?);
         } else {
@@ -164,15 +160,44 @@ impl DynTensor {
         mask: Option<&Self>,
         options: AttentionOptions,
     ) -> Self {
+        self.attend(keys, values, Masks { visible: mask, bias: None }, options)
+    }
+
+    /// [`attention`](Self::attention) with `bias` added to the scaled scores, as for ALiBi or relative positions. It
+    /// broadcasts as the mask does and takes a gradient. Minus infinity hides a key.
+    #[must_use]
+    #[track_caller]
+    pub fn biased_attention(
+        &self,
+        keys: &Self,
+        values: &Self,
+        bias: &Self,
+        mask: Option<&Self>,
+        options: AttentionOptions,
+    ) -> Self {
+        self.attend(keys, values, Masks { visible: mask, bias: Some(bias) }, options)
+    }
+
+    #[track_caller]
+    pub(crate) fn attend(
+        &self,
+        keys: &Self,
+        values: &Self,
+        masks: Masks<'_>,
+        options: AttentionOptions,
+    ) -> Self {
         let (key_dims, value_dims) = (keys.ranked::<4>("attention"), values.ranked::<4>("attention"));
         assert!(
             key_dims[..3] == value_dims[..3],
             "attention: the keys {key_dims:?} and the values {value_dims:?} may differ only in width"
         );
-        if options.needs_plain(self) || key_dims != value_dims {
-            return options.plain([self, keys, values], mask);
+        if self.dtype() != DType::F32 || key_dims != value_dims {
+            return options.plain([self, keys, values], masks);
         }
-        apply(Attend { options, joined: None }, &[Some(self), Some(keys), Some(values), mask])
+        apply(
+            Attend { options, joined: None },
+            &[Some(self), Some(keys), Some(values), masks.visible, masks.bias],
+        )
     }
 
     /// [`attention`](Self::attention) on the output of one projection: `[batch, seq, width]`, where the last
@@ -186,6 +211,16 @@ impl DynTensor {
         mask: Option<&Self>,
         options: AttentionOptions,
     ) -> Self {
+        self.attend_to_self([heads, key_heads], Masks { visible: mask, bias: None }, options)
+    }
+
+    #[track_caller]
+    pub(crate) fn attend_to_self(
+        &self,
+        [heads, key_heads]: [usize; 2],
+        masks: Masks<'_>,
+        options: AttentionOptions,
+    ) -> Self {
         let [_, _, width] = self.ranked("self_attention");
         assert!(
             key_heads > 0 && width.is_multiple_of(heads + 2 * key_heads),
@@ -193,21 +228,20 @@ impl DynTensor {
             self.raw_dims()
         );
         let (split, joined) = (self.split_heads(heads + 2 * key_heads), [heads, key_heads, key_heads]);
-        if options.needs_plain(self) {
-            return split.plain_joined_attention(joined, mask, options).merge_heads();
+        if self.dtype() != DType::F32 {
+            return split.plain_joined_attention(joined, masks, options).merge_heads();
         }
-        apply(Attend { options, joined: Some(joined) }, &[Some(&split), None, None, mask]).merge_heads()
+        apply(
+            Attend { options, joined: Some(joined) },
+            &[Some(&split), None, None, masks.visible, masks.bias],
+        )
+        .merge_heads()
     }
 
     #[track_caller]
-    fn plain_joined_attention(
-        &self,
-        heads: [usize; 3],
-        mask: Option<&Self>,
-        options: AttentionOptions,
-    ) -> Self {
+    fn plain_joined_attention(&self, heads: [usize; 3], masks: Masks<'_>, options: AttentionOptions) -> Self {
         let parts = self.split(1, &heads);
-        options.plain([&parts[0], &parts[1], &parts[2]], mask)
+        options.plain([&parts[0], &parts[1], &parts[2]], masks)
     }
 }
 
@@ -239,8 +273,34 @@ impl<B: Extent, Heads: Extent, Queries: Extent, Width: Extent, E: Float>
     where
         Mask: StretchTo<(B, Heads, Queries, Keys)>,
     {
-        let scores = [self.raw_dims()[0], self.raw_dims()[1], self.raw_dims()[2], keys.raw_dims()[2]];
-        check_broadcast::<(B, Heads, Queries, Keys), Mask>("attention", &scores, mask.raw_dims());
+        self.check_pairs::<Keys, Mask>(&keys.inner, &mask.inner);
         Tensor::wrap(self.inner.attention(&keys.inner, &values.inner, Some(&mask.inner), options))
+    }
+
+    /// [`attention`](Self::attention) with `bias` added to the scaled scores, as for ALiBi or relative positions. It
+    /// takes a gradient. Minus infinity hides a key.
+    #[track_caller]
+    pub fn biased_attention<KeyHeads: Extent, Keys: Extent, Out: Extent, Bias>(
+        &self,
+        keys: &Tensor<(B, KeyHeads, Keys, Width), E>,
+        values: &Tensor<(B, KeyHeads, Keys, Out), E>,
+        bias: &Tensor<Bias, E>,
+        options: AttentionOptions,
+    ) -> Tensor<(B, Heads, Queries, Out), E>
+    where
+        Bias: StretchTo<(B, Heads, Queries, Keys)>,
+    {
+        self.check_pairs::<Keys, Bias>(&keys.inner, &bias.inner);
+        Tensor::wrap(self.inner.biased_attention(&keys.inner, &values.inner, &bias.inner, None, options))
+    }
+
+    #[track_caller]
+    fn check_pairs<Keys: Extent, S: StretchTo<(B, Heads, Queries, Keys)>>(
+        &self,
+        keys: &DynTensor,
+        pairs: &DynTensor,
+    ) {
+        let scores = [self.raw_dims()[0], self.raw_dims()[1], self.raw_dims()[2], keys.raw_dims()[2]];
+        check_broadcast::<(B, Heads, Queries, Keys), S>("attention", &scores, pairs.raw_dims());
     }
 }
