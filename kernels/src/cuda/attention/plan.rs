@@ -90,12 +90,13 @@ impl Tiles {
         let width = width.next_power_of_two().max(64);
         let is_tuned = is_plain && method == Method::Bf16Warpgroup;
         let (warps, blocks, rows, stages, held) = match (pass, width) {
-            (Output, 64) if is_tuned => (8, 2, 64, 3, Registers),
+            (Output, 64) if is_tuned => (8, 2, 64, 3, Shared),
             (Output, 128) if is_tuned => (8, 1, 128, 2, Shared),
             (Output, 256) if is_tuned => (8, 1, 64, 2, Shared),
             (QueryGrad | KeyGrad, 64) if is_tuned => (4, 3, 64, 2, Shared),
             (QueryGrad | KeyGrad, 128) if is_tuned => (4, 2, 64, 2, Shared),
-            (Output, 64) => (4, 3, 64, 2, Registers),
+            (Output, 64) if method == Method::Bf16Warp => (4, 3, 64, 2, Registers),
+            (Output, 64) => (4, 3, 64, 2, Shared),
             (Output, 128) | (_, 64) => (4, 2, 64, 2, Shared),
             _ => (4, 2, 32, 2, Shared),
         };
