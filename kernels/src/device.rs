@@ -1,8 +1,8 @@
 //! Where an array lives, and how exactly it is multiplied.
 
 #[cfg(feature = "cuda")]
-use crate::cuda::Gpu;
-use crate::{Error, Result, notes};
+use crate::cuda::{Gpu, libraries};
+use crate::{CudaLibrary, Error, Result, SelfCheck, notes};
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
@@ -55,11 +55,24 @@ impl Device {
 
     /// Opens every GPU that can be opened. A note on standard error says why one is not among them.
     pub fn gpus() -> Vec<Self> {
-        #[cfg(feature = "cuda")]
-        let count = crate::cuda::gpu_count().unwrap_or(1);
-        #[cfg(not(feature = "cuda"))]
-        let count = 0;
+        let count = Self::gpu_count().unwrap_or(1);
         (0..count).filter_map(|ordinal| Self::cuda_or_note(ordinal, "leaving a GPU out")).collect()
+    }
+
+    /// How many GPUs the NVIDIA driver sees, or why it does not start. It opens none.
+    pub fn gpu_count() -> Result<usize> {
+        #[cfg(feature = "cuda")]
+        return libraries::architectures().map(<[_]>::len);
+        #[cfg(not(feature = "cuda"))]
+        Ok(0)
+    }
+
+    /// The driver and the libraries that GPUs use, with the cure for each that is missing. It needs no GPU.
+    pub fn cuda_libraries() -> Vec<CudaLibrary> {
+        #[cfg(feature = "cuda")]
+        return libraries::describe();
+        #[cfg(not(feature = "cuda"))]
+        Vec::new()
     }
 
     fn cuda_or_note(ordinal: usize, outcome: &str) -> Option<Self> {
@@ -69,7 +82,7 @@ impl Device {
             Err(cause) => cause,
         };
         #[cfg(feature = "cuda")]
-        let is_expected = crate::cuda::has_driver();
+        let is_expected = libraries::has_driver();
         #[cfg(not(feature = "cuda"))]
         let is_expected = false;
         let mut noted = NOTED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -86,6 +99,26 @@ impl Device {
             Backend::Cpu => "CPU",
             #[cfg(feature = "cuda")]
             Backend::Cuda(gpu) => &gpu.name,
+        }
+    }
+
+    /// A GPU's compute capability, such as `(9, 0)`. The CPU gives `None`.
+    pub fn compute_capability(self) -> Option<(u32, u32)> {
+        match self.0 {
+            Backend::Cpu => None,
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(gpu) => Some((gpu.architecture / 10, gpu.architecture % 10)),
+        }
+    }
+
+    /// Compares each fast path that this GPU can take with the plain kernel, afresh. The CPU has none.
+    ///
+    /// A path makes this check by itself when it is first used, and gives way to the plain kernel if it fails.
+    pub fn self_checks(self) -> Vec<SelfCheck> {
+        match self.0 {
+            Backend::Cpu => Vec::new(),
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(gpu) => gpu.self_checks(),
         }
     }
 

@@ -14,6 +14,7 @@ mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+mod diagnosis;
 mod error;
 mod items;
 mod mapped;
@@ -26,6 +27,7 @@ pub use cpu::{cpu_level, cpu_peak_flops, cpu_threads};
 #[cfg(feature = "cuda")]
 pub use cuda::{Communicator, Recording};
 pub use device::{Device, Memory, Precision};
+pub use diagnosis::{CudaLibrary, SelfCheck};
 pub use error::{Error, Result};
 pub use mapped::Mapped;
 pub use signals::SignalWatch;

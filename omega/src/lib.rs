@@ -84,7 +84,8 @@ pub use module::{Buffer, Ctx, Init, Initializer, Layer, Module, Param};
 pub use notes::{note, show_notes};
 pub use omega_kernels::ops::random::Key;
 pub use omega_kernels::{
-    DType, Device, Element, Memory, Precision, Scalar, bf16, cpu_level, cpu_peak_flops, cpu_threads,
+    CudaLibrary, DType, Device, Element, Memory, Precision, Scalar, SelfCheck, bf16, cpu_level,
+    cpu_peak_flops, cpu_threads,
 };
 pub use omega_macros::{Tensors, dim, model, network, shape};
 pub use random::Random;

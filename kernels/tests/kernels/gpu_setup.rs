@@ -1,7 +1,9 @@
 //! Opening a GPU where something is missing, old, full or damaged. A process loads its libraries once, so
 //! each case runs in a process of its own. All but the first two need `tests/cuda/emulate`.
 
-use omega_kernels::{Array, DType, Device, Error, Result, Scalar};
+use omega_kernels::ops::conv::{Conv, Window, conv};
+use omega_kernels::ops::matmul::Epilogue;
+use omega_kernels::{Array, DType, Device, Error, Precision, Result, Scalar};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -39,21 +41,45 @@ fn probe() {
         for mebibytes in env::var("PROBE_MIB").unwrap_or_default().split_whitespace() {
             filled(mebibytes.parse::<usize>().unwrap() << 18)?;
         }
+        if env::var_os("PROBE_CONVOLVES").is_some() {
+            let (image, one) =
+                (filled(2)?.reshape(&[1, 1, 1, 2])?, Array::from_slice(&[1f32], &[1; 4], gpu)?);
+            let settings = Conv { window: Window::default(), groups: 1 };
+            return conv(&image, &one, settings, Epilogue::default(), Precision::F32)?.to_vec();
+        }
         filled(2)?.to_vec()
     };
-    println!("{}", run().map_or_else(|error| error.to_string(), |values| format!("{values:?}")));
+    if let Some(folder) = env::var_os("PROBE_FOLDER") {
+        env::set_current_dir(folder).unwrap();
+    }
+    println!("{}", run().map_or_else(|error| format!("error: {error}"), |values| format!("{values:?}")));
+    if env::var_os("PROBE_LIBRARIES").is_some() {
+        for library in Device::cuda_libraries() {
+            let (version, path) = (library.version.unwrap_or_default(), library.path.unwrap_or_default());
+            let problem = library.problem.unwrap_or_default();
+            println!("{} {version} {} {problem} {:?}", library.name, path.display(), library.passed_over);
+        }
+    }
 }
 
-const WORKS: &[&str] = &["[7.0, 7.0]"];
+pub const WORKS: &[&str] = &["[7.0, 7.0]"];
 
-/// It gives all that was printed.
+/// Runs an ignored test in a process of its own, where it must pass, and gives all that was printed.
 #[track_caller]
-fn says(variables: &[(&str, &str)], texts: &[&str]) -> String {
+pub fn in_child(test: &str, variables: &[(&str, &str)]) -> String {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["gpu_setup::probe", "--ignored", "--nocapture"]).envs(variables.iter().copied());
+    command.args([test, "--exact", "--ignored", "--nocapture"]).envs(variables.iter().copied());
     let output = command.output().unwrap();
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && texts.iter().all(|text| printed.contains(text)), "{printed}");
+    assert!(output.status.success() && printed.contains("1 passed"), "{printed}");
+    printed
+}
+
+/// Runs the probe, and gives all that was printed.
+#[track_caller]
+pub fn says(variables: &[(&str, &str)], texts: &[&str]) -> String {
+    let printed = in_child("gpu_setup::probe", variables);
+    assert!(texts.iter().all(|text| printed.contains(text)), "{printed}");
     printed
 }
 
@@ -63,34 +89,19 @@ fn is_installed(library: &str) -> bool {
     !listing.is_ok_and(|listing| !String::from_utf8_lossy(&listing.stdout).contains(library))
 }
 
-fn emulator() -> Option<PathBuf> {
+pub fn emulator() -> Option<PathBuf> {
     env::var_os("EMULATOR_BUILD").map(PathBuf::from)
 }
 
-fn text(path: &Path) -> &str {
+pub fn text(path: &Path) -> &str {
     path.to_str().unwrap()
-}
-
-#[test]
-fn a_missing_library_is_named_with_its_package() {
-    let Some(build) = emulator() else { return };
-    let folder = tempfile::tempdir().unwrap();
-    for (present, missing, package) in
-        [("libcuda.so", "libnvrtc", "`nvidia-cuda-nvrtc`"), ("libnvrtc.so", "libcublas", "`nvidia-cublas`")]
-    {
-        fs::copy(build.join("libcuda.so"), folder.path().join(present)).unwrap();
-        if !is_installed(missing) {
-            says(&[("LD_LIBRARY_PATH", text(folder.path()))], &["was not found", missing, package]);
-        }
-    }
 }
 
 #[test]
 fn an_old_driver_or_a_missing_gpu_is_named() {
     if emulator().is_some() {
         says(&[("EMULATOR_DRIVER", "11080")], &["too old: it supports CUDA 11.8", "install driver 525"]);
-        says(&[("EMULATOR_DRIVER", "12020")], &["too old for NVRTC 13", "`nvidia-cuda-nvrtc-cu12`"]);
-        says(&[("EMULATOR_DRIVER", "12020"), ("EMULATOR_NVRTC", "12")], WORKS);
+        says(&[("EMULATOR_DRIVER", "12020")], WORKS);
         says(&[("EMULATOR_GPUS", "0")], &["sees no GPU", "CUDA_VISIBLE_DEVICES"]);
         says(&[("EMULATOR_GPUS", "0"), ("PROBE_DEVICE", "auto")], WORKS);
         says(&[("PROBE_DEVICE", "cuda:2")], &["there is no cuda:2", "2 GPU(s)"]);
@@ -109,7 +120,7 @@ fn auto_says_why_a_gpu_does_not_open() {
         };
         assert_eq!(
             [notes("11080", "1"), notes("12020", "1"), notes("11080", "0"), notes("13000", "1")],
-            [1, 1, 0, 0]
+            [1, 0, 0, 0]
         );
     }
 }

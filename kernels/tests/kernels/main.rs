@@ -13,9 +13,15 @@ mod conv;
 mod elementwise;
 #[cfg(feature = "cuda")]
 mod gpu;
+#[cfg(all(feature = "cuda", unix))]
+mod gpu_libraries;
+#[cfg(feature = "cuda")]
+mod gpu_nccl;
 mod gpu_paths;
 #[cfg(feature = "cuda")]
 mod gpu_setup;
+#[cfg(feature = "cuda")]
+mod gpu_trust;
 mod index;
 mod large;
 mod layer_norm;

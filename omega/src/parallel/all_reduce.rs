@@ -18,13 +18,23 @@ use crate::Result;
 const SHORT_ROW: usize = 4096;
 
 impl Group {
+    /// Whether a replica may go on working while its row is summed. Between the threads of one process, an allocation
+    /// could then wait for one GPU's NCCL kernel while it keeps another's from being launched.
+    pub(super) fn can_overlap(&self) -> bool {
+        #[cfg(feature = "cuda")]
+        let uses_nccl = omega_kernels::Communicator::is_asked_for();
+        #[cfg(not(feature = "cuda"))]
+        let uses_nccl = false;
+        !(self.shares_process && uses_nccl)
+    }
+
     pub(super) fn all_reduce(&self, label: &str, row: Row) -> Result<Row> {
         let (device, len, count) = (row.values.device(), row.values.len(), self.count);
         #[cfg(feature = "cuda")]
         if super::nccl::is_used_on(device) {
             let (label, own) = (format!("{label} with NCCL"), Payload::from(&row.present[..]));
-            let present = present_anywhere(&self.exchange(&label, |_| own.clone())?);
-            return Ok(Row { values: self.sum_with_nccl(&label, &row.values)?, present });
+            let (values, payloads) = self.sum_with_nccl(&label, &row.values, &own)?;
+            return Ok(Row { values, present: present_anywhere(&payloads) });
         }
         let own = row.values.to_device(Device::CPU)?;
         // Otherwise each sums one chunk and passes it on, so that it sends under twice the row however many there are.

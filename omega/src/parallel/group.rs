@@ -86,6 +86,8 @@ pub(super) struct Group {
     pub count: usize,
     /// Its number among those on the same machine.
     pub local_rank: usize,
+    /// Whether the others are threads of this process.
+    pub shares_process: bool,
     /// How long it waits for another that is alive.
     pub timeout: Duration,
     mailbox: Arc<Mailbox>,
@@ -98,6 +100,7 @@ impl Group {
     pub fn new(
         rank: usize,
         local_rank: usize,
+        shares_process: bool,
         timeout: Duration,
         mailbox: Arc<Mailbox>,
         post: Post,
@@ -107,6 +110,7 @@ impl Group {
             rank,
             count,
             local_rank,
+            shares_process,
             timeout,
             mailbox,
             post,

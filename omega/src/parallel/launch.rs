@@ -95,7 +95,7 @@ impl Member {
             let post = Box::new(move |messages: Vec<(usize, Message)>| {
                 messages.into_iter().for_each(|(to, message)| all[to].deliver(rank, message));
             });
-            let group = Group::new(rank, rank, timeout, mailbox, post);
+            let group = Group::new(rank, rank, true, timeout, mailbox, post);
             Ok(Self { group, pool: pool(share, format!("replica {rank}"))? })
         };
         (0..count).map(member).collect()

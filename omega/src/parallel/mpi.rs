@@ -48,7 +48,7 @@ pub(super) fn join<T: Send>(work: impl FnOnce(Replica) -> Result<T> + Send) -> R
         pool(threads, format!("replica {rank}")).unwrap_or_else(|error| abort(&world, &error.to_string()));
     let ((outbox, outgoing), mailbox) = (channel(), Mailbox::new(count));
     let post = Box::new(move |messages| _ = outbox.send(messages));
-    let group = Group::new(rank, local_rank, timeout, Arc::clone(&mailbox), post);
+    let group = Group::new(rank, local_rank, false, timeout, Arc::clone(&mailbox), post);
     let member = Member { group, pool };
     let mut progress =
         ProgressLoop { world, mailbox, owed: 0, exits: 0, failure: None, grace: GRACE.min(timeout) };

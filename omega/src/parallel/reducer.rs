@@ -145,7 +145,10 @@ impl<'a> Pass<'a> {
         *slot = Some(slot.take().map_or_else(|| grad.clone(), |earlier| earlier + grad));
         self.awaited[bucket] -= 1;
         // The last bucket has nothing left to overlap with, so it stays on this thread.
-        while self.sent.len() + 1 < self.awaited.len() && self.awaited[self.sent.len()] == 0 {
+        while self.group.can_overlap()
+            && self.sent.len() + 1 < self.awaited.len()
+            && self.awaited[self.sent.len()] == 0
+        {
             let (reduce, (sender, receiver)) = (self.reduction(self.sent.len()), channel());
             self.plan.progress_thread.spawn_fifo(move || _ = sender.send(reduce()));
             self.sent.push(receiver);

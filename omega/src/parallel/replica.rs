@@ -17,7 +17,7 @@ pub struct Replica(pub(super) Arc<Group>);
 impl Replica {
     /// The only replica. Its collectives change nothing.
     pub fn single() -> Self {
-        Self(Group::new(0, 0, Duration::ZERO, Mailbox::new(1), Box::new(drop)))
+        Self(Group::new(0, 0, true, Duration::ZERO, Mailbox::new(1), Box::new(drop)))
     }
 
     /// This replica's number, from 0. Replica 0 is the one to report and to write files.

@@ -1,4 +1,4 @@
-// The driver, for two small GPUs with the limits of compute capability 9.0.
+// The driver, for two small GPUs with the limits of their compute capability.
 #include "stand_in.h"
 
 #include <algorithm>
@@ -34,7 +34,11 @@ enum Status {
     CAPTURE_INVALIDATED = 901,
 };
 
-constexpr int DEFAULT_SHARED = 48 * 1024, MOST_SHARED = 227 * 1024;
+const int architecture = setting("EMULATOR_ARCHITECTURE", 90);
+
+// The KiB of shared memory that a block can ask for.
+const std::map<int, int> SHARED_FROM = {{0, 48}, {70, 96}, {75, 64}, {80, 163}, {86, 99}, {90, 227}, {120, 99}};
+const int DEFAULT_SHARED = 48 * 1024, MOST_SHARED = std::prev(SHARED_FROM.upper_bound(architecture))->second * 1024;
 constexpr int PINNED = -1;
 constexpr size GRANULARITY = 2 << 20;
 
@@ -104,6 +108,7 @@ bool is_pinned(const void* address, size bytes) {
 int allocate(void** address, size bytes, int device) {
     if (current_device < 0) return INVALID_CONTEXT;
     if (bytes == 0) return INVALID_VALUE;
+    may_wait_for_all_gpus("an allocation");
     if (bytes > capacity - allocated[device] || posix_memalign(address, 256, bytes)) return OUT_OF_MEMORY;
     if (!is_dry) memset(*address, 0xff, bytes);  // NaN until written.
     allocations[(char*)*address] = {bytes, device};
@@ -211,8 +216,8 @@ API cuDeviceGetAttribute(int* value, int attribute, int) {
     switch (attribute) {
         // Multiprocessors: an H100's, or few, so that small inputs fill the GPU.
         case 16: return *value = is_dry ? 132 : 4, SUCCESS;
-        case 75: return *value = setting("EMULATOR_ARCHITECTURE", 90) / 10, SUCCESS;  // The compute capability.
-        case 76: return *value = setting("EMULATOR_ARCHITECTURE", 90) % 10, SUCCESS;
+        case 75: return *value = architecture / 10, SUCCESS;  // The compute capability.
+        case 76: return *value = architecture % 10, SUCCESS;
         case 97: return *value = MOST_SHARED, SUCCESS;
         case 102: return *value = setting("EMULATOR_VIRTUAL_MEMORY", 1), SUCCESS;
         default: return refuse(INVALID_VALUE, "unknown device attribute");
@@ -283,6 +288,7 @@ API cuMemHostGetDevicePointer_v2(void** on_gpu, void* on_host, unsigned) {
 
 API cuMemFree_v2(char* address) {
     LOCKED;
+    may_wait_for_all_gpus("cuMemFree");
     const auto found = allocations.find(address);
     if (found == allocations.end() || found->second.device != current_device || found->second.kind != Allocation::WHOLE)
         return INVALID_VALUE;
@@ -353,6 +359,7 @@ API cuMemAddressReserve(char** start, size bytes, size alignment, char*, uint64_
 
 API cuMemCreate(Physical** handle, size bytes, const Properties* properties, uint64_t flags) {
     LOCKED;
+    may_wait_for_all_gpus("cuMemCreate");
     const auto [type, handle_types, location_type, device] = *properties;
     if (!bytes || bytes % GRANULARITY || flags || type != 1 || location_type != 1) return INVALID_VALUE;
     if (bytes > capacity - allocated[device]) return OUT_OF_MEMORY;
@@ -451,6 +458,7 @@ API cuLaunchKernel(Function* function, unsigned grid_x, unsigned grid_y, unsigne
     for (size i = 0; i < kernel.count; i++)
         if (kernel.parameters[i].is_pointer && *(void**)given[i] && !on_device(*(void**)given[i], 0))
             return refuse(ILLEGAL_ADDRESS, "argument " + std::to_string(i) + " does not point into this GPU's memory");
+    if (const char* wrong = getenv("EMULATOR_WRONG"); wrong && !strcmp(wrong, kernel.name)) return SUCCESS;
     const auto arguments = std::make_shared<Arguments>(kernel, given);
     return submit(stream, [=, &kernel] { run_grid(kernel, grid, block, shared, arguments->addresses); });
 }

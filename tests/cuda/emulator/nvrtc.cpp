@@ -1,5 +1,5 @@
 // NVRTC. A program is written to a folder named by its hash and built there by `compile-module`, once. Its
-// image is the path of the result.
+// image is the path of the result. What depends on NVRTC's release is in `releases/`.
 #include "stand_in.h"
 
 #include <cstring>
@@ -20,6 +20,7 @@ struct Program {
     // Names and texts: the source, then its headers.
     std::vector<std::pair<std::string, std::string>> files;
     std::string image;
+    bool is_virtual = false;
 };
 
 // Other processes may be compiling the same program.
@@ -42,9 +43,6 @@ bool run(std::vector<std::string> command) {
 
 }  // namespace
 
-// No real release has this minor number, so the two never share cached images.
-API nvrtcVersion(int* major, int* minor) { return *major = setting("EMULATOR_NVRTC", 13), *minor = 999, SUCCESS; }
-
 API nvrtcCreateProgram(Program** program, const char* source, const char* name, int count, const char** headers,
                        const char** header_names) {
     *program = new Program{{{name, source}}, ""};
@@ -58,7 +56,14 @@ API nvrtcCompileProgram(Program* program, int count, const char** options) {
     std::string listing, texts;
     for (int i = 0; i < count; i++) {
         const std::string option = options[i];
-        if (option == "--gpu-architecture=sm_90a") continue;
+        if (option.starts_with("--gpu-architecture=")) {
+            const long target = atol(&option[option.find('_') + 1]), gpu = setting("EMULATOR_ARCHITECTURE", 90);
+            program->is_virtual = option.starts_with("--gpu-architecture=compute_");
+            if (program->is_virtual ? target > gpu : target != gpu)
+                return refuse(INVALID_OPTION, "the driver would not load the result of " + option);
+            log("target " + option.substr(option.find('=') + 1));
+            continue;
+        }
         if (option != "--std=c++17") return refuse(INVALID_OPTION, "unknown option " + option);
         listing += option + "\n";
     }
@@ -80,5 +85,9 @@ API nvrtcCompileProgram(Program* program, int count, const char** options) {
 // g++ has already printed its errors.
 API nvrtcGetProgramLogSize(Program*, size* bytes) { return *bytes = 1, SUCCESS; }
 API nvrtcGetProgramLog(Program*, char* text) { return *text = 0, SUCCESS; }
-API nvrtcGetCUBINSize(Program* program, size* bytes) { return *bytes = program->image.size() + 1, SUCCESS; }
-API nvrtcGetCUBIN(Program* program, char* image) { return strcpy(image, program->image.c_str()), SUCCESS; }
+API nvrtcGetPTXSize(Program* program, size* bytes) { return *bytes = program->image.size() + 1, SUCCESS; }
+API nvrtcGetPTX(Program* program, char* image) { return strcpy(image, program->image.c_str()), SUCCESS; }
+
+// There is no machine code for a virtual architecture.
+API nvrtcGetCUBINSize(Program* program, size* bytes) { return program->is_virtual ? *bytes = 0 : nvrtcGetPTXSize(program, bytes); }
+API nvrtcGetCUBIN(Program* program, char* image) { return program->is_virtual ? SUCCESS : nvrtcGetPTX(program, image); }

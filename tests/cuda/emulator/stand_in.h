@@ -44,6 +44,9 @@ bool on_device(const void* address, size bytes);
 // Prints why a call is wrong, which NVIDIA's libraries do not, and returns `status`.
 int refuse(int status, const std::string& why);
 
+// For the calls in which the real driver can wait for the kernels of every GPU. The lock must be held.
+void may_wait_for_all_gpus(const char* call);
+
 // An environment variable's number.
 long setting(const char* name, long otherwise);
 

@@ -6,7 +6,7 @@
 
 use super::{Method, Operands, Task, three_by_three};
 use crate::Result;
-use crate::cuda::{Gpu, Path, cached, cudnn, lock, switch};
+use crate::cuda::{Gpu, Path, cached, cudnn, lock, switch, trust};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
@@ -31,6 +31,9 @@ struct Chosen {
 
 /// It may write the pass's result any number of times.
 pub(super) fn method(gpu: &Gpu, task: &Task, operands: Operands) -> Result<Arc<Method>> {
+    if trust::is_checking() {
+        return Ok(Arc::new(for_check(gpu, task, operands)));
+    }
     // Asked before the lock, since a path's first check convolves too.
     if !gpu.trusts(Path::Cudnn) || three_by_three::suits(gpu, task) && !gpu.trusts(Path::Conv3x3) {
         return Ok(Arc::new(plain(task)));
@@ -45,6 +48,14 @@ pub(super) fn method(gpu: &Gpu, task: &Task, operands: Operands) -> Result<Arc<M
     let (name, method) = restored.map_or_else(|| choose(gpu, task, operands), Ok)?;
     chosen.names.insert(key, name);
     Ok(chosen.methods.entry((gpu.ordinal, *task)).or_insert(Arc::new(method)).clone())
+}
+
+/// The method that a self-check has turned on, which is not remembered.
+fn for_check(gpu: &Gpu, task: &Task, operands: Operands) -> Method {
+    let mut plans = if gpu.trusts(Path::Cudnn) { cudnn::plans(gpu, task, 1) } else { Vec::new() };
+    let own = (three_by_three::suits(gpu, task) && gpu.trusts(Path::Conv3x3)).then_some(Method::ThreeByThree);
+    let fast = plans.pop().map(Method::Cudnn).or(own);
+    fast.filter(|method| method.works(gpu, task, operands)).unwrap_or_else(|| plain(task))
 }
 
 impl Gpu {

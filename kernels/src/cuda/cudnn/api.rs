@@ -1,10 +1,8 @@
 //! The few functions and constants of cuDNN 9's backend API that convolutions need (`cudnn_graph.h`).
-//!
-//! The library is loaded here and not by cudarc, which panics where it is missing.
 
+use crate::cuda::libraries::{self, Loaded, Unfit};
 use crate::cuda::{Handle, Ptr};
-use crate::{Error, Result};
-use libloading::Library;
+use crate::{Error, Result, notes};
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Arc, LazyLock};
 
@@ -13,7 +11,7 @@ type Code = i32;
 
 pub(super) struct Api {
     pub version: unsafe extern "C" fn() -> usize,
-    pub create_handle: unsafe extern "C" fn(*mut Raw) -> Code,
+    create_handle: unsafe extern "C" fn(*mut Raw) -> Code,
     pub set_stream: unsafe extern "C" fn(Raw, Raw) -> Code,
     pub execute: unsafe extern "C" fn(Raw, Raw, Raw) -> Code,
     create: unsafe extern "C" fn(Kind, *mut Raw) -> Code,
@@ -22,29 +20,45 @@ pub(super) struct Api {
     get: unsafe extern "C" fn(Raw, i32, Type, i64, *mut i64, *mut c_void) -> Code,
     finalize: unsafe extern "C" fn(Raw) -> Code,
     last_error: unsafe extern "C" fn(*mut c_char, usize),
-    _library: Library,
 }
 
 impl Api {
-    pub fn load() -> Option<&'static Self> {
-        // SAFETY: the library's initialisers have no preconditions, and the signatures are the header's.
-        static API: LazyLock<Option<Api>> = LazyLock::new(|| unsafe {
-            let library = Library::new(if cfg!(windows) { "cudnn64_9.dll" } else { "libcudnn.so.9" }).ok()?;
-            Some(Api {
-                version: *library.get(b"cudnnGetVersion").ok()?,
-                create_handle: *library.get(b"cudnnCreate").ok()?,
-                set_stream: *library.get(b"cudnnSetStream").ok()?,
-                execute: *library.get(b"cudnnBackendExecute").ok()?,
-                create: *library.get(b"cudnnBackendCreateDescriptor").ok()?,
-                destroy: *library.get(b"cudnnBackendDestroyDescriptor").ok()?,
-                set: *library.get(b"cudnnBackendSetAttribute").ok()?,
-                get: *library.get(b"cudnnBackendGetAttribute").ok()?,
-                finalize: *library.get(b"cudnnBackendFinalize").ok()?,
-                last_error: *library.get(b"cudnnGetLastErrorString").ok()?,
-                _library: library,
+    /// The functions and a new handle for the current context, unless there is no cuDNN or it does not start.
+    pub fn start() -> Option<(&'static Self, Raw)> {
+        static API: LazyLock<Option<std::result::Result<Api, Unfit>>> =
+            LazyLock::new(|| libraries::cudnn().map(Api::of));
+        let mut handle = std::ptr::null_mut();
+        let cause = match API.as_ref()? {
+            // SAFETY: the pointer is to a live pointer.
+            Ok(api) => match api.check(unsafe { (api.create_handle)(&mut handle) }) {
+                Ok(()) => return Some((api, handle)),
+                Err(cause) => format!("does not start: {cause}"),
+            },
+            Err(cause) => cause.clone(),
+        };
+        notes::write(&format!(
+            "convolutions may be slower, as {} {cause}",
+            libraries::cudnn()?.path.display()
+        ));
+        None
+    }
+
+    fn of(library: &'static Loaded) -> std::result::Result<Self, Unfit> {
+        // SAFETY: the signatures are the header's.
+        unsafe {
+            Ok(Self {
+                version: library.function("cudnnGetVersion")?,
+                create_handle: library.function("cudnnCreate")?,
+                set_stream: library.function("cudnnSetStream")?,
+                execute: library.function("cudnnBackendExecute")?,
+                create: library.function("cudnnBackendCreateDescriptor")?,
+                destroy: library.function("cudnnBackendDestroyDescriptor")?,
+                set: library.function("cudnnBackendSetAttribute")?,
+                get: library.function("cudnnBackendGetAttribute")?,
+                finalize: library.function("cudnnBackendFinalize")?,
+                last_error: library.function("cudnnGetLastErrorString")?,
             })
-        });
-        API.as_ref()
+        }
     }
 
     pub fn check(&self, code: Code) -> Result<()> {

@@ -3,7 +3,7 @@
 mod api;
 
 use super::conv::{Operands, Pass, Task};
-use super::{Gpu, Handle, lock, switch};
+use super::{Gpu, Handle, lock};
 use crate::{DType, Precision, Result};
 use api::attribute::*;
 use api::{Api, Descriptor, Kind, Type, Value};
@@ -47,11 +47,8 @@ impl Cudnn {
     fn on(gpu: &Gpu) -> Option<Arc<Self>> {
         static STARTED: Mutex<BTreeMap<usize, Option<Arc<Cudnn>>>> = Mutex::new(BTreeMap::new());
         let start = || {
-            let (api, mut handle) =
-                (switch("OMEGA_CUDNN").unwrap_or(true).then(Api::load)??, std::ptr::null_mut());
             gpu.bind().ok()?;
-            // SAFETY: the pointer is to a live pointer.
-            api.check(unsafe { (api.create_handle)(&mut handle) }).ok()?;
+            let (api, handle) = Api::start()?;
             Some(Arc::new(Self { api, handle: Mutex::new(Handle(handle)) }))
         };
         lock(&STARTED).entry(gpu.ordinal).or_insert_with(start).clone()

@@ -4,35 +4,38 @@
 
 #![allow(non_camel_case_types, non_snake_case, clippy::too_many_arguments, reason = "as in the headers")]
 
-use libloading::Library;
+use super::libraries::{self, Loaded, Unfit};
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::LazyLock;
 
-/// Declares the functions of one library, which `$table` holds if it can be loaded. Each returns a status.
+/// Declares the functions of one library, which `$table` holds. Each returns a status.
 macro_rules! functions {
     ($table:ident: $type:ident in $library:literal; $(fn $name:ident($($argument:ident: $of:ty),+ $(,)?);)+) => {
         struct $type {
             $($name: unsafe extern "C" fn($($of),+) -> cublasStatus_t,)+
-            _library: Library,
         }
 
-        // SAFETY: the library's initialisers have no preconditions, and the signatures are the header's.
-        static $table: LazyLock<Option<$type>> = LazyLock::new(|| unsafe {
-            let library = cudarc::get_lib_name_candidates($library).into_iter().find_map(|name| Library::new(name).ok())?;
-            Some($type { $($name: *library.get(stringify!($name)).ok()?,)+ _library: library })
-        });
+        impl $type {
+            fn of(library: &Loaded) -> Result<Self, Unfit> {
+                // SAFETY: the signatures are the header's, and only the chosen library's functions are called.
+                unsafe { Ok(Self { $($name: library.function(stringify!($name))?,)+ }) }
+            }
+        }
+
+        static $table: LazyLock<$type> =
+            LazyLock::new(|| $type::of(libraries::cublas()).expect(concat!($library, " has been checked")));
 
         $(pub(super) unsafe fn $name($($argument: $of),+) -> cublasStatus_t {
-            let functions = $table.as_ref().expect("no GPU opens without the library");
             // SAFETY: the caller keeps to the function's documentation.
-            unsafe { (functions.$name)($($argument),+) }
+            unsafe { ($table.$name)($($argument),+) }
         })+
     };
 }
 
-pub(super) fn is_present() -> bool {
-    BLAS.is_some() && BLAS_LT.is_some()
+/// Refuses a copy that lacks one of the functions.
+pub(super) fn check(library: &Loaded) -> Result<(), Unfit> {
+    Blas::of(library).and(BlasLt::of(library)).map(drop)
 }
 
 type In = *const c_void;

@@ -12,20 +12,21 @@ mod fault;
 mod free_list;
 mod graph;
 mod launch;
-mod libraries;
+pub(crate) mod libraries;
 mod memory;
+mod nvrtc;
 mod pool;
 mod profile;
 mod traffic;
 mod transfer;
 
 pub(crate) use blas::{Gemm, Matrices};
-pub(crate) use compile::{Define, Source, cached, source};
+pub(crate) use compile::{Define, Source, cached, overwrite_cached, source};
 pub(crate) use graph::{Graph, RandomKey};
 pub(crate) use launch::{Argument, Grid, Kernel, Plain};
-pub(crate) use libraries::{gpu_count, has_driver};
 pub(crate) use memory::{Buffer, Ptr};
 
+use super::trust;
 use crate::{Error, Result};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
@@ -42,6 +43,7 @@ pub(crate) struct Gpu {
     pub multiprocessors: usize,
     /// The most shared memory that a block can ask for, in bytes.
     pub max_shared: usize,
+    pub(super) verdicts: trust::Verdicts,
     versions: libraries::Versions,
     context: Handle<sys::CUctx_st>,
     main: Lane,
@@ -87,7 +89,8 @@ impl Gpu {
     pub fn open(ordinal: usize) -> Result<&'static Self> {
         static OPENING: Mutex<()> = Mutex::new(());
         let _alone = lock(&OPENING);
-        let count = gpu_count()?.min(GPUS.len());
+        let architectures = libraries::architectures()?;
+        let count = architectures.len().min(GPUS.len());
         if ordinal >= count {
             return Err(Error::Device(format!(
                 "there is no cuda:{ordinal}: the driver sees {count} GPU(s), numbered from 0; \
@@ -97,19 +100,18 @@ impl Gpu {
         if let Some(gpu) = GPUS[ordinal].get() {
             return Ok(gpu);
         }
-        let gpu = Self::new(ordinal, libraries::load()?)?;
+        let gpu = Self::new(ordinal, architectures[ordinal])?;
         Ok(GPUS[ordinal].get_or_init(|| gpu))
     }
 
-    fn new(ordinal: usize, versions: libraries::Versions) -> Result<Self> {
+    fn new(ordinal: usize, architecture: u32) -> Result<Self> {
+        let versions = libraries::load(architecture)?;
         let device = result::device::get(ordinal as i32).during("finding the GPU")?;
         let attribute = |attribute| {
             // SAFETY: the driver gave this device.
             let value = unsafe { result::device::get_attribute(device, attribute) };
             value.during("reading the GPU's properties").map(|value| value as usize)
         };
-        let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         // SAFETY: the driver gave this device, and the context is never released.
         let context = unsafe { result::primary_ctx::retain(device) }.during("opening the GPU")?;
         // SAFETY: the context was just retained.
@@ -117,9 +119,10 @@ impl Gpu {
         Ok(Self {
             ordinal,
             name: result::device::get_name(device).during("reading the GPU's name")?,
-            architecture: (10 * major + minor) as u32,
+            architecture,
             multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             max_shared: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            verdicts: trust::Verdicts::default(),
             versions,
             context: Handle(context),
             main: Lane::new()?,
@@ -132,7 +135,7 @@ impl Gpu {
         })
     }
 
-    fn forever(&self) -> &'static Self {
+    pub(super) fn forever(&self) -> &'static Self {
         GPUS[self.ordinal].get().expect("every `Gpu` lives in `GPUS`")
     }
 
@@ -155,7 +158,8 @@ impl Gpu {
     pub fn synchronize(&self) -> Result<()> {
         self.note_read()?;
         self.wait()?;
-        self.fault.take()
+        // A bad value is the program's to hear of.
+        if trust::is_checking() { Ok(()) } else { self.fault.take() }
     }
 
     pub fn wait(&self) -> Result<()> {

@@ -118,7 +118,11 @@ impl Gpu {
     /// Runs `work`, which queues something on [`stream`](Self::stream), and times it if the profile is on.
     #[inline]
     pub fn timed(&self, label: impl FnOnce() -> String, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let Some(profile) = self.profile.as_ref().filter(|_| !self.is_recording()) else { return work() };
+        let Some(profile) =
+            self.profile.as_ref().filter(|_| !self.is_recording() && !super::trust::is_checking())
+        else {
+            return work();
+        };
         let (label, cost) = (label(), traffic::take());
         trace(format_args!("{}\t{}\t{label}", cost.bytes, cost.flop));
         let start = lock(profile).mark(self.stream())?;
