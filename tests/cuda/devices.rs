@@ -1,11 +1,14 @@
 //! Models on the device that `OMEGA_TEST_DEVICE` names: their files, and steps that are replayed.
 
+mod decoding;
 mod generators;
 mod locators;
 mod memory;
 mod mixed_precision;
 mod replicas;
 mod storage_forms;
+mod trainer;
+mod waits;
 
 use omega::prelude::*;
 use omega::{Key, Precision, StepGraph};

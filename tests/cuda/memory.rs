@@ -26,12 +26,12 @@ const MIB: usize = 1 << 20;
 /// The emulator computes nothing, and so has time for real sizes.
 const DRY: (&str, &str) = ("EMULATOR_DRY", "1");
 
-fn is_emulated() -> bool {
+pub fn is_emulated() -> bool {
     env::var_os("EMULATOR_BUILD").is_some()
 }
 
 /// Runs the calling test again with these variables, and there calls `body`. It gives what that printed.
-fn in_process_with(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<String> {
+pub fn in_process_with(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<String> {
     let case = format!("{variables:?}");
     if let Ok(wanted) = env::var("OMEGA_TEST_CASE") {
         return (wanted == case).then(body).and(None);

@@ -3,7 +3,6 @@
 use super::Cpu;
 use super::gemm::share;
 use super::simd::{Simd, for_lanes, with_simd};
-use super::sums::row_sums;
 use super::threads::{self, LINE, Shared};
 use crate::items::MapItems;
 use crate::ops::optimizer::{Adam, Kernels, Momentum, Slot};
@@ -11,18 +10,20 @@ use crate::{Array, Result};
 use std::ops::Range;
 
 impl Kernels for Cpu {
-    fn adam(&self, slots: &mut [Slot<'_, 2>], step: Adam) -> Result<()> {
-        update(slots, |param, grad, state| with_simd!(|s| adam(s, param, grad, state, step)));
+    fn adam(&self, slots: &mut [Slot<'_, 2>], step: Adam, skip: Option<&Array>) -> Result<()> {
+        update(slots, skip, |param, grad, state| with_simd!(|s| adam(s, param, grad, state, step)));
         Ok(())
     }
 
-    fn momentum(&self, slots: &mut [Slot<'_, 1>], step: Momentum) -> Result<()> {
-        update(slots, |param, grad, [velocity]| with_simd!(|s| momentum(s, param, grad, velocity, step)));
+    fn momentum(&self, slots: &mut [Slot<'_, 1>], step: Momentum, skip: Option<&Array>) -> Result<()> {
+        update(slots, skip, |param, grad, [velocity]| {
+            with_simd!(|s| momentum(s, param, grad, velocity, step))
+        });
         Ok(())
     }
 
-    fn descend(&self, slots: &mut [Slot<'_, 0>], rate: f32, l2: f32) -> Result<()> {
-        update(slots, |param, grad, []| {
+    fn descend(&self, slots: &mut [Slot<'_, 0>], rate: f32, l2: f32, skip: Option<&Array>) -> Result<()> {
+        update(slots, skip, |param, grad, []| {
             with_simd!(|s| for_lanes!(s, param.len(), |at, n| {
                 let p = s.get(param, at, n);
                 s.set(param, at, n, s.mul_add(s.splat(-rate), decayed(s, s.get(grad, at, n), p, l2), p));
@@ -36,14 +37,14 @@ impl Kernels for Cpu {
 ///
 /// Each task has the same part of every large array. Products cut them alike, so a thread tends to update what is
 /// in its own cache.
-struct Shares {
-    tasks: usize,
+pub(super) struct Shares {
+    pub tasks: usize,
     /// Each array's length, its number of parts and the task that has the first.
     arrays: Vec<[usize; 3]>,
 }
 
 impl Shares {
-    fn new(lens: &[usize], cost: usize) -> Self {
+    pub fn new(lens: &[usize], cost: usize) -> Self {
         const LEAST_PART: usize = 1024;
         let (tasks, mut next) =
             (threads::task_count(lens.iter().sum::<usize>().div_ceil(LINE), LINE * cost), 0);
@@ -58,7 +59,7 @@ impl Shares {
 
     /// Calls `visit` with each task, and the number and the elements of each array that it has. No two have an
     /// element in common.
-    fn run(&self, visit: &(dyn Fn(usize, usize, Range<usize>) + Sync)) {
+    pub fn run(&self, visit: &(dyn Fn(usize, usize, Range<usize>) + Sync)) {
         threads::run(self.tasks, |task| {
             for (array, &[len, parts, first]) in self.arrays.iter().enumerate() {
                 let part = (task + self.tasks - first) % self.tasks;
@@ -72,8 +73,12 @@ impl Shares {
 
 fn update<const STATES: usize>(
     slots: &mut [Slot<'_, STATES>],
+    skip: Option<&Array>,
     kernel: impl Fn(&mut [f32], &[f32], [&mut [f32]; STATES]) + Sync,
 ) {
+    if skip.is_some_and(|skip| skip.host::<u8>()[0] != 0) {
+        return;
+    }
     let lens: Vec<_> = slots.iter().map(|slot| slot.grad.len()).collect();
     let slots: Vec<_> = slots
         .iter_mut()
@@ -88,35 +93,6 @@ fn update<const STATES: usize>(
         let (param, state) =
             unsafe { (param.slice(range.clone()), state.map_items(|state| state.slice(range.clone()))) };
         kernel(param, &grad[range], state);
-    });
-}
-
-/// The arrays are packed `f32`.
-pub(crate) fn sum_of_squares(arrays: &[Array]) -> f64 {
-    let shares = Shares::new(&arrays.iter().map(Array::len).collect::<Vec<_>>(), 1);
-    let mut totals = vec![0.0; shares.tasks];
-    let shared = Shared::new(&mut totals);
-    shares.run(&|task, array, range| {
-        let values = &arrays[array].host::<f32>()[range];
-        let [sum] = with_simd!(|s| row_sums::<_, 4, 1>(
-            s,
-            values.len(),
-            #[inline(always)]
-            |at, n| [s.get(values, at, n) * s.get(values, at, n)]
-        ));
-        // SAFETY: each task has its own total.
-        unsafe { shared.slice(task..task + 1)[0] += sum };
-    });
-    totals.iter().sum()
-}
-
-/// The arrays are packed `f32`, and writable.
-pub(crate) fn scale(arrays: &mut [Array], factor: f32) {
-    let shares = Shares::new(&arrays.iter().map(Array::len).collect::<Vec<_>>(), 1);
-    let arrays: Vec<_> = arrays.iter_mut().map(|array| Shared::new(array.host_mut::<f32>())).collect();
-    shares.run(&|_, array, range| {
-        // SAFETY: no two tasks have an element in common.
-        unsafe { arrays[array].slice(range) }.iter_mut().for_each(|value| *value *= factor);
     });
 }
 

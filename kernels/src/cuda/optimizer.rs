@@ -2,8 +2,8 @@
 
 use super::batch::in_batches;
 use super::{Gpu, Kernel, Ptr, Source, source};
-use crate::Result;
 use crate::ops::optimizer::{Adam, Kernels, Momentum, Slot};
+use crate::{Array, Result};
 
 static SOURCE: Source = source!("optimizer.cu", "batch.cuh");
 static ADAM: Kernel = Kernel::new(&SOURCE, "adam");
@@ -24,27 +24,27 @@ fn entry<const STATES: usize, const ARRAYS: usize>(slot: &Slot<'_, STATES>) -> (
 }
 
 impl Kernels for Gpu {
-    fn adam(&self, slots: &mut [Slot<'_, 2>], step: Adam) -> Result<()> {
+    fn adam(&self, slots: &mut [Slot<'_, 2>], step: Adam, skip: Option<&Array>) -> Result<()> {
         let Adam { step_size, variance_gain, mean_rate, variance_rate, epsilon, l2, shrink } = step;
         in_batches::<5>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
             self.launch(
                 &ADAM,
                 grid,
-                (batch, step_size, variance_gain, mean_rate, variance_rate, epsilon, l2, shrink),
+                (batch, skip, step_size, variance_gain, mean_rate, variance_rate, epsilon, l2, shrink),
             )
         })
     }
 
-    fn momentum(&self, slots: &mut [Slot<'_, 1>], step: Momentum) -> Result<()> {
+    fn momentum(&self, slots: &mut [Slot<'_, 1>], step: Momentum, skip: Option<&Array>) -> Result<()> {
         let Momentum { rate, momentum, gain, l2, nesterov } = step;
         in_batches::<4>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
-            self.launch(&MOMENTUM, grid, (batch, rate, momentum, gain, l2, nesterov))
+            self.launch(&MOMENTUM, grid, (batch, skip, rate, momentum, gain, l2, nesterov))
         })
     }
 
-    fn descend(&self, slots: &mut [Slot<'_, 0>], rate: f32, l2: f32) -> Result<()> {
+    fn descend(&self, slots: &mut [Slot<'_, 0>], rate: f32, l2: f32, skip: Option<&Array>) -> Result<()> {
         in_batches::<3>(slots.iter().map(entry), PER_THREAD, |grid, batch| {
-            self.launch(&DESCEND, grid, (batch, rate, l2))
+            self.launch(&DESCEND, grid, (batch, skip, rate, l2))
         })
     }
 }

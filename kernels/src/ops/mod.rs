@@ -10,6 +10,7 @@ pub mod batch_norm;
 pub mod conv;
 pub mod elementwise;
 pub mod functions;
+pub mod gradients;
 pub mod index;
 pub mod layer_norm;
 pub mod lstm;
@@ -19,6 +20,7 @@ pub mod optimizer;
 pub mod pool;
 pub mod random;
 pub mod reduce;
+pub mod sampling;
 pub mod softmax;
 
 use crate::array::Layout;

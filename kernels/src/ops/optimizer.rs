@@ -1,22 +1,22 @@
-//! Updates of many parameters in one pass.
+//! Updates of many parameters in one pass. Each changes no value if `skip`, one `bool` on their device, is true.
 
 use super::{alike, holds, same_device, shaped};
 use crate::device::on;
-use crate::{Array, DType, Result, cpu, ensure};
+use crate::{Array, DType, Result};
 
 /// A slot's arrays are `f32`, not empty, and packed in one memory order, so they can be read as flat. The
-/// parameter and the state are updated in place.
+/// parameter and the state are updated in place, unless the one `bool` of `skip` is true.
 pub(crate) trait Kernels {
     /// With `g = grad + l2 * p`: `m += mean_rate * (g - m)`, `v += variance_rate * (g * g - v)`, and then
     /// `p = p * shrink - step_size * m / (sqrt(v) * variance_gain + epsilon)`. The state is `[m, v]`.
-    fn adam(&self, slots: &mut [Slot<'_, 2>], step: Adam) -> Result<()>;
+    fn adam(&self, slots: &mut [Slot<'_, 2>], step: Adam, skip: Option<&Array>) -> Result<()>;
 
     /// With `g = grad + l2 * p`: `b = momentum * b + gain * g`, and then `p -= rate * b` or, for Nesterov,
     /// `p -= rate * (g + momentum * b)`. The state is `[b]`.
-    fn momentum(&self, slots: &mut [Slot<'_, 1>], step: Momentum) -> Result<()>;
+    fn momentum(&self, slots: &mut [Slot<'_, 1>], step: Momentum, skip: Option<&Array>) -> Result<()>;
 
     /// `p -= rate * (grad + l2 * p)`.
-    fn descend(&self, slots: &mut [Slot<'_, 0>], rate: f32, l2: f32) -> Result<()>;
+    fn descend(&self, slots: &mut [Slot<'_, 0>], rate: f32, l2: f32, skip: Option<&Array>) -> Result<()>;
 }
 
 /// One parameter, its gradient, and what the optimizer remembers of it.
@@ -67,11 +67,17 @@ pub struct Momentum {
 /// Checks and packs the slots, and calls `run` on those that hold anything, with their device's kernels.
 fn update<const STATES: usize>(
     mut slots: Vec<Slot<'_, STATES>>,
+    skip: Option<&Array>,
     run: impl FnOnce(&dyn Kernels, &mut [Slot<'_, STATES>]) -> Result<()>,
 ) -> Result<()> {
     slots.retain(|slot| !slot.param.is_empty());
     let Some(device) = slots.first().map(|slot| slot.param.device()) else { return Ok(()) };
     slots.iter().try_for_each(|slot| same_device(slots[0].param, slot.param))?;
+    if let Some(skip) = skip {
+        same_device(slots[0].param, skip)?;
+        holds(skip, DType::Bool, "flag")?;
+        shaped(skip, &[], "flag")?;
+    }
     for Slot { param, grad, state } in &mut slots {
         holds(param, DType::F32, "parameter")?;
         for array in [&mut **param, grad].into_iter().chain(state.iter_mut().map(|state| &mut **state)) {
@@ -97,38 +103,16 @@ fn update<const STATES: usize>(
 }
 
 /// One step of Adam or AdamW.
-pub fn adam(slots: Vec<Slot<'_, 2>>, step: Adam) -> Result<()> {
-    update(slots, |kernels, slots| kernels.adam(slots, step))
+pub fn adam(slots: Vec<Slot<'_, 2>>, step: Adam, skip: Option<&Array>) -> Result<()> {
+    update(slots, skip, |kernels, slots| kernels.adam(slots, step, skip))
 }
 
 /// One step of gradient descent with momentum.
-pub fn momentum(slots: Vec<Slot<'_, 1>>, step: Momentum) -> Result<()> {
-    update(slots, |kernels, slots| kernels.momentum(slots, step))
+pub fn momentum(slots: Vec<Slot<'_, 1>>, step: Momentum, skip: Option<&Array>) -> Result<()> {
+    update(slots, skip, |kernels, slots| kernels.momentum(slots, step, skip))
 }
 
 /// One step of plain gradient descent, with weight decay `l2`.
-pub fn descend(slots: Vec<Slot<'_, 0>>, rate: f32, l2: f32) -> Result<()> {
-    update(slots, |kernels, slots| kernels.descend(slots, rate, l2))
-}
-
-fn pack_on_host(grads: &mut [Array]) -> Result<()> {
-    grads.iter_mut().try_for_each(|grad| {
-        holds(grad, DType::F32, "gradient")?;
-        ensure!(grad.device().is_cpu(), "the gradient must be on the CPU, not on {}", grad.device());
-        grad.pack_in(&grad.memory_order())
-    })
-}
-
-/// The Euclidean norm of arrays of `f32` on the CPU, taken together.
-pub fn norm_on_host(grads: &mut [Array]) -> Result<f64> {
-    pack_on_host(grads)?;
-    Ok(cpu::sum_of_squares(grads).sqrt())
-}
-
-/// Multiplies arrays of `f32` on the CPU by `factor`, in place.
-pub fn scale_on_host(grads: &mut [Array], factor: f32) -> Result<()> {
-    pack_on_host(grads)?;
-    grads.iter_mut().try_for_each(Array::make_writable)?;
-    cpu::scale(grads, factor);
-    Ok(())
+pub fn descend(slots: Vec<Slot<'_, 0>>, rate: f32, l2: f32, skip: Option<&Array>) -> Result<()> {
+    update(slots, skip, |kernels, slots| kernels.descend(slots, rate, l2, skip))
 }

@@ -124,7 +124,7 @@ fn a_hundred_parameters_are_updated_together() {
         grad: grad.to_array(DType::F32),
         state: [],
     });
-    descend(slots.collect(), 0.5, 0.0).unwrap();
+    descend(slots.collect(), 0.5, 0.0, None).unwrap();
     for (updated, [param, grad]) in params.iter().zip(&plains) {
         assert_same(updated, &param.zip(grad, |param, grad| param - 0.5 * grad), &param.dims);
     }

@@ -10,6 +10,7 @@ mod attention;
 mod batch_norm;
 mod bf16;
 mod conv;
+mod download;
 mod elementwise;
 #[cfg(feature = "cuda")]
 mod gpu;
@@ -22,6 +23,7 @@ mod gpu_paths;
 mod gpu_setup;
 #[cfg(feature = "cuda")]
 mod gpu_trust;
+mod gradients;
 mod index;
 mod large;
 mod layer_norm;
@@ -35,6 +37,7 @@ mod pool;
 mod products;
 mod random;
 mod reduce;
+mod sampling;
 mod softmax;
 mod support;
 mod weights;

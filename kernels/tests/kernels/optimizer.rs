@@ -1,7 +1,5 @@
 use crate::support::*;
-use omega_kernels::ops::optimizer::{
-    Adam, Momentum, Slot, adam, descend, momentum, norm_on_host, scale_on_host,
-};
+use omega_kernels::ops::optimizer::{Adam, Momentum, Slot, adam, descend, momentum};
 use omega_kernels::{Array, DType, Result};
 
 /// Runs `step` on many parameters in any layouts, and compares each element with `formula` of the parameter,
@@ -57,7 +55,7 @@ fn adam_follows_its_formula() {
         };
         check(
             &mut rng,
-            |slots| adam(slots, step),
+            |slots| adam(slots, step, None),
             |p, grad, [m, v]| {
                 let g = grad + f64::from(l2) * *p;
                 (*m, *v) = (0.9 * *m + 0.1 * g, 0.99 * *v + 0.01 * g * g);
@@ -74,7 +72,7 @@ fn descent_with_and_without_momentum_follows_its_formula() {
         let step = Momentum { rate: 0.1, momentum: 0.9, gain: 0.5, l2, nesterov };
         check(
             &mut rng,
-            |slots| momentum(slots, step),
+            |slots| momentum(slots, step, None),
             |p, grad, [b]| {
                 let g = grad + f64::from(l2) * *p;
                 *b = 0.9 * *b + 0.5 * g;
@@ -83,25 +81,26 @@ fn descent_with_and_without_momentum_follows_its_formula() {
         );
         check(
             &mut rng,
-            |slots| descend(slots, 0.1, l2),
+            |slots| descend(slots, 0.1, l2, None),
             |p, grad, []| *p -= 0.1 * (grad + f64::from(l2) * *p),
         );
     }
 }
 
 #[test]
-fn the_norm_of_several_arrays_and_scaling_them() {
-    for mut rng in cases(20).filter(|_| device().is_cpu()) {
-        let shapes = [vec![0, 3], rng.shape(2), rng.shape(3), vec![sized(70_001, 300)], vec![2100]];
-        let (plains, mut arrays): (Vec<_>, Vec<_>) = shapes.iter().map(|dims| rng.array(dims)).unzip();
-        let wanted =
-            plains.iter().flat_map(|plain| &plain.values).map(|value| value * value).sum::<f64>().sqrt();
-        let (norm, held) = (norm_on_host(&mut arrays).unwrap(), arrays[1].clone());
-        assert!((norm - wanted).abs() <= 1e-6 * wanted, "{norm} is not {wanted}");
-        scale_on_host(&mut arrays, 0.25).unwrap();
-        for (array, plain) in arrays.iter().zip(&plains) {
-            assert_same(array, &plain.map(|value| value / 4.0), array);
-        }
-        assert_same(&held, &plains[1], "the other holder");
+fn a_flag_on_the_device_skips_the_update() {
+    for (mut rng, skips) in cases(8).zip([true, false].into_iter().cycle()) {
+        let skip = Array::from_slice(&[skips], &[], device()).unwrap();
+        let step = Momentum { rate: 0.5, momentum: 1.0, gain: 1.0, l2: 0.0, nesterov: false };
+        check(
+            &mut rng,
+            |slots| momentum(slots, step, Some(&skip)),
+            |p, grad, [b]| {
+                if !skips {
+                    *b += grad;
+                    *p -= 0.5 * *b;
+                }
+            },
+        );
     }
 }

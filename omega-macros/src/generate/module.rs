@@ -230,6 +230,13 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
         let (ident, key) = (&slot.ident, &slot.key);
         slot.call("visit", quote!(&self.#ident, &#path.field(#key).holding(&self.#ident), #visitor))
     });
+    let is_network = plan.verdict.is_some();
+    let are_pure = planned.slots.iter().filter(|slot| slot.is_module()).map(|slot| {
+        let ident = &slot.ident;
+        slot.call("is_pure", quote!(&self.#ident))
+    });
+    let runs_as_declared =
+        if is_network { quote!(true) } else { quote!(#private::is_built_in(::core::module_path!())) };
     let duplicates = planned.slots.iter().map(|slot| match &slot.ident {
         ident if slot.is_module() => slot.call("duplicate", quote!(&self.#ident, #copies)),
         ident => quote!(::core::clone::Clone::clone(&self.#ident)),
@@ -266,6 +273,11 @@ pub fn implementation(model: &Model, plan: &Plan, planned: &Struct) -> TokenStre
             fn visit(&self, #path: &::omega::module::Path<'_>, #visitor: &mut ::omega::module::Visitor<'_>) {
                 #path.holding(self);
                 #(#visits;)*
+            }
+
+            #[inline]
+            fn is_pure(&self) -> bool {
+                #runs_as_declared #(&& #are_pure)*
             }
 
             fn duplicate(&self, #copies: &mut ::omega::module::Copies) -> Self {

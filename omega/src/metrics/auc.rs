@@ -1,7 +1,7 @@
 //! The area under the ROC curve.
 
-use super::scores::{Scores, check_width, numbers};
-use super::{Metric, ignoring};
+use super::scores::{Items, Scores, check_width, numbers};
+use super::{Metric, ignoring, updated_in_parts};
 use crate::DynTensor;
 
 /// The chance that an item of a class scores above one of another, with ties as half. Its name is `auc`.
@@ -42,10 +42,17 @@ impl Metric for Auc {
         "auc".into()
     }
 
-    fn update(&mut self, output: &DynTensor, target: &DynTensor) {
-        let scores = Scores::new("auc", output, target, self.ignore);
-        self.widen(scores.classes());
-        for (label, logits) in scores.labels.iter().zip(numbers(&scores.logits).chunks(self.classes)) {
+    updated_in_parts!();
+
+    fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+        let scores = Scores::new("auc", output, target);
+        Some(scores.with([scores.logits.clone()]))
+    }
+
+    fn update_prepared(&mut self, prepared: &[DynTensor]) {
+        let Items { classes, labels, results } = Items::new("auc", prepared, self.ignore);
+        self.widen(classes);
+        for (label, logits) in labels.iter().zip(numbers(&results[0]).chunks(classes)) {
             let Some(label) = *label else { continue };
             self.rows.push(label as f64);
             // Log-odds rank as probabilities do, but do not round to a tie where the model is sure.

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Metric;
 use super::mean_iou::mean_of_present;
 use super::scores::numbers;
+use super::{Metric, prepared_whole};
 use crate::DynTensor;
 use crate::data::image::{BoundingBox, Detection, Ignored, Object};
 use crate::error::OrPanic;
@@ -156,6 +156,8 @@ impl Metric for MeanAveragePrecision {
             _ => "map".into(),
         }
     }
+
+    prepared_whole!();
 
     fn update(&mut self, output: &DynTensor, target: &DynTensor) {
         let detections = Detection::unstack(&output.clone().into_typed().or_panic("map: the detections"));

@@ -1,7 +1,7 @@
 //! Precision, recall and F1, which count each class's hits and misses.
 
-use super::scores::{Scores, check_width, credit};
-use super::{Metric, ignoring};
+use super::scores::{Items, Scores, check_width, credit};
+use super::{Metric, ignoring, updated_in_parts};
 use crate::DynTensor;
 
 /// How the scores of the single classes become one number.
@@ -75,13 +75,14 @@ impl Classes {
     }
 
     #[track_caller]
-    fn update(&mut self, metric: &str, scores: &Scores) {
-        self.widen(metric, scores.classes());
-        for (label, chosen) in scores.choices() {
+    fn update(&mut self, metric: &str, items: &Items<'_>) {
+        self.widen(metric, items.classes);
+        items.rankings(|label, best| {
+            let chosen = best.map(|best| best[0] as usize);
             self.counts[label].items += 1.0;
             self.counts[chosen.unwrap_or(label)].chosen += 1.0;
             self.counts[label].hits += credit(chosen.map(|chosen| chosen == label));
-        }
+        });
     }
 
     fn merge(&mut self, metric: &str, tally: &[f64]) {
@@ -144,9 +145,15 @@ macro_rules! scores {
                 self.classes.name(stringify!($score))
             }
 
-            fn update(&mut self, output: &DynTensor, target: &DynTensor) {
+            updated_in_parts!();
+
+            fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+                Some(Scores::new(stringify!($score), output, target).rankings(1))
+            }
+
+            fn update_prepared(&mut self, prepared: &[DynTensor]) {
                 let name = stringify!($score);
-                self.classes.update(name, &Scores::new(name, output, target, self.ignore));
+                self.classes.update(name, &Items::new(name, prepared, self.ignore));
             }
 
             fn value(&self) -> f64 {

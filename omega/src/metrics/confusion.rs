@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::classes::Counts;
-use super::scores::{Scores, check_width};
-use super::{Metric, ignoring};
+use super::scores::{Items, Scores, check_width};
+use super::{Metric, ignoring, updated_in_parts};
 use crate::DynTensor;
 #[cfg(feature = "plots")]
 use crate::report::Plot;
@@ -76,12 +76,18 @@ impl Metric for ConfusionMatrix {
         "balanced_accuracy".into()
     }
 
-    fn update(&mut self, output: &DynTensor, target: &DynTensor) {
-        let scores = Scores::new("confusion matrix", output, target, self.ignore);
-        self.widen(scores.classes());
-        for (label, chosen) in scores.choices() {
-            *chosen.map_or(&mut self.undefined, |chosen| &mut self.rows[label][chosen]) += 1;
-        }
+    updated_in_parts!();
+
+    fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+        Some(Scores::new("confusion matrix", output, target).rankings(1))
+    }
+
+    fn update_prepared(&mut self, prepared: &[DynTensor]) {
+        let items = Items::new("confusion matrix", prepared, self.ignore);
+        self.widen(items.classes);
+        items.rankings(|label, best| {
+            *best.map_or(&mut self.undefined, |best| &mut self.rows[label][best[0] as usize]) += 1;
+        });
     }
 
     fn value(&self) -> f64 {

@@ -1,6 +1,6 @@
 //! How well the regions of a segmentation cover the true ones.
 
-use super::{ConfusionMatrix, Metric};
+use super::{ConfusionMatrix, Metric, updated_in_parts};
 use crate::DynTensor;
 
 /// The mean over the classes of their intersection over union. Its name is `mean_iou`.
@@ -39,8 +39,14 @@ impl Metric for MeanIou {
         "mean_iou".into()
     }
 
-    fn update(&mut self, output: &DynTensor, target: &DynTensor) {
-        self.0.update(output, target);
+    updated_in_parts!();
+
+    fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+        self.0.prepare(output, target)
+    }
+
+    fn update_prepared(&mut self, prepared: &[DynTensor]) {
+        self.0.update_prepared(prepared);
     }
 
     fn value(&self) -> f64 {

@@ -1,9 +1,8 @@
 //! Metrics that follow from a mean over the items.
 
-use super::scores::{Scores, credit, numbers, pairs};
-use super::{Metric, ignoring};
-use crate::error::OrPanic;
-use crate::{DType, DynTensor};
+use super::scores::{Items, Scores, credit, numbers, pairs};
+use super::{Metric, ignoring, prepared_whole, updated_in_parts};
+use crate::DynTensor;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Mean {
@@ -17,6 +16,12 @@ impl Mean {
             self.sum += value.into();
             self.count += 1.0;
         }
+    }
+
+    /// 1 for each item whose class is among the model's first choices.
+    #[track_caller]
+    fn add_hits(&mut self, items: &Items<'_>) {
+        items.rankings(|label, best| self.extend([credit(best.map(|best| best.contains(&(label as u32))))]));
     }
 
     fn get(self) -> f64 {
@@ -67,9 +72,14 @@ impl Metric for Accuracy {
         "accuracy".into()
     }
 
-    fn update(&mut self, output: &DynTensor, target: &DynTensor) {
-        let choices = Scores::new("accuracy", output, target, self.ignore).choices();
-        self.mean.extend(choices.iter().map(|&(label, chosen)| credit(chosen.map(|chosen| chosen == label))));
+    updated_in_parts!();
+
+    fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+        Some(Scores::new("accuracy", output, target).rankings(1))
+    }
+
+    fn update_prepared(&mut self, prepared: &[DynTensor]) {
+        self.mean.add_hits(&Items::new("accuracy", prepared, self.ignore));
     }
 
     fn value(&self) -> f64 {
@@ -102,14 +112,14 @@ impl Metric for TopK {
         format!("top{}_accuracy", self.k)
     }
 
-    fn update(&mut self, output: &DynTensor, target: &DynTensor) {
-        let scores = Scores::new(&self.name(), output, target, self.ignore);
-        let k = self.k.min(scores.classes());
-        let best = scores.logits.topk(1, k).1.to_vec::<u32>();
-        for ((label, best), is_defined) in scores.labels.iter().zip(best.chunks(k)).zip(scores.are_defined())
-        {
-            self.mean.extend(label.map(|label| credit(is_defined.then(|| best.contains(&(label as u32))))));
-        }
+    updated_in_parts!();
+
+    fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+        Some(Scores::new(&self.name(), output, target).rankings(self.k))
+    }
+
+    fn update_prepared(&mut self, prepared: &[DynTensor]) {
+        self.mean.add_hits(&Items::new(&self.name(), prepared, self.ignore));
     }
 
     fn value(&self) -> f64 {
@@ -139,13 +149,17 @@ impl Metric for Perplexity {
         "perplexity".into()
     }
 
-    fn update(&mut self, output: &DynTensor, target: &DynTensor) {
-        let Scores { logits, labels } = Scores::new("perplexity", output, target, self.ignore);
-        let classes: Vec<_> = labels.iter().map(|label| label.unwrap_or(0) as u32).collect();
-        let classes =
-            DynTensor::from_slice(&classes, &[labels.len()], logits.device()).or_panic("perplexity");
-        let losses = numbers(&logits.cast(DType::F32).row_cross_entropy(&classes, None));
-        self.mean.extend(labels.iter().zip(losses).filter_map(|(label, loss)| label.and(Some(loss))));
+    updated_in_parts!();
+
+    fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+        let scores = Scores::new("perplexity", output, target);
+        Some(scores.with([scores.losses()]))
+    }
+
+    fn update_prepared(&mut self, prepared: &[DynTensor]) {
+        let Items { labels, results, .. } = Items::new("perplexity", prepared, self.ignore);
+        let losses = labels.iter().zip(numbers(&results[0]));
+        self.mean.extend(losses.filter_map(|(label, loss)| label.and(Some(loss))));
     }
 
     fn value(&self) -> f64 {
@@ -176,6 +190,8 @@ impl Metric for Mae {
         "mae".into()
     }
 
+    prepared_whole!();
+
     fn update(&mut self, output: &DynTensor, target: &DynTensor) {
         self.mean.extend(pairs("mae", output, target).iter().map(|(output, target)| (output - target).abs()));
     }
@@ -205,6 +221,8 @@ impl Metric for Rmse {
     fn name(&self) -> String {
         "rmse".into()
     }
+
+    prepared_whole!();
 
     fn update(&mut self, output: &DynTensor, target: &DynTensor) {
         self.mean

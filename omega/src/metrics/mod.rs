@@ -51,6 +51,21 @@ pub trait Metric: Send {
     #[track_caller]
     fn update(&mut self, output: &DynTensor, target: &DynTensor);
 
+    /// The part of [`update`](Self::update) that runs on the batch's device, and reads nothing from it. A trainer brings
+    /// these tensors to the CPU for [`update_prepared`](Self::update_prepared) while its GPU works on the next batch.
+    ///
+    /// With `None` it calls `update`, and the GPU is idle while that reads.
+    #[track_caller]
+    fn prepare(&self, _output: &DynTensor, _target: &DynTensor) -> Option<Vec<DynTensor>> {
+        None
+    }
+
+    /// The rest of `update`, from what [`prepare`](Self::prepare) gave. By default that is an output and a target.
+    #[track_caller]
+    fn update_prepared(&mut self, prepared: &[DynTensor]) {
+        self.update(&prepared[0], &prepared[1]);
+    }
+
     /// The metric of all that it has taken in, which is NaN if that is nothing, or if it held a NaN.
     fn value(&self) -> f64;
 
@@ -124,6 +139,14 @@ macro_rules! pointers {
                 M::update(self, output, target);
             }
 
+            fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+                M::prepare(self, output, target)
+            }
+
+            fn update_prepared(&mut self, prepared: &[DynTensor]) {
+                M::update_prepared(self, prepared);
+            }
+
             fn value(&self) -> f64 {
                 M::value(self)
             }
@@ -166,3 +189,23 @@ macro_rules! ignoring {
     )+};
 }
 use ignoring;
+
+/// [`Metric::update`] for a metric that has both of its parts.
+macro_rules! updated_in_parts {
+    () => {
+        fn update(&mut self, output: &DynTensor, target: &DynTensor) {
+            self.update_prepared(&self.prepare(output, target).expect("it prepares every batch"));
+        }
+    };
+}
+use updated_in_parts;
+
+/// [`Metric::prepare`] for a metric that needs the whole batch on the CPU.
+macro_rules! prepared_whole {
+    () => {
+        fn prepare(&self, output: &DynTensor, target: &DynTensor) -> Option<Vec<DynTensor>> {
+            Some(vec![output.clone(), target.clone()])
+        }
+    };
+}
+use prepared_whole;

@@ -1,7 +1,7 @@
 //! The share of the targets' variance that a model explains.
 
-use super::Metric;
 use super::scores::{check_width, pairs};
+use super::{Metric, prepared_whole};
 use crate::DynTensor;
 
 /// The coefficient of determination. Its name is `r2`.
@@ -62,6 +62,8 @@ impl Metric for R2 {
     fn name(&self) -> String {
         "r2".into()
     }
+
+    prepared_whole!();
 
     fn update(&mut self, output: &DynTensor, target: &DynTensor) {
         let pairs = pairs("r2", output, target);

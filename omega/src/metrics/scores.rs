@@ -26,17 +26,17 @@ pub(super) fn pairs(metric: &str, output: &DynTensor, target: &DynTensor) -> Vec
     numbers(output).into_iter().zip(numbers(target)).collect()
 }
 
-/// A batch of a classifier.
+/// A batch of a classifier, on its device.
 pub(super) struct Scores {
     /// `[items, classes]`. A lone logit has become two, of which the first is 0.
     pub logits: DynTensor,
-    /// The class of each item that is not ignored.
-    pub labels: Vec<Option<usize>>,
+    target: DynTensor,
+    is_binary: bool,
 }
 
 impl Scores {
     #[track_caller]
-    pub fn new(metric: &str, output: &DynTensor, target: &DynTensor, ignore: Option<u32>) -> Self {
+    pub fn new(metric: &str, output: &DynTensor, target: &DynTensor) -> Self {
         assert!(
             output.dtype().is_float(),
             "{metric}: the outputs must be logits, but hold {}",
@@ -56,7 +56,51 @@ impl Scores {
                 }
             }
         };
-        let classes = logits.size(1);
+        Self { logits, target: target.detach(), is_binary }
+    }
+
+    /// What [`Items::new`] takes. `results` have a row for each item.
+    pub fn with(&self, results: impl IntoIterator<Item = DynTensor>) -> Vec<DynTensor> {
+        let form = DynTensor::from_vec(vec![self.logits.size(1) as i64, self.is_binary.into()], &[2]);
+        [form.expect("there are two"), self.target.clone()].into_iter().chain(results).collect()
+    }
+
+    /// The first `count` classes that the model chooses for each item, for [`Items::rankings`].
+    #[track_caller]
+    pub fn rankings(&self, count: usize) -> Vec<DynTensor> {
+        let logits = &self.logits;
+        let best = if count == 1 { logits.argmax(1) } else { logits.topk(1, count.min(logits.size(1))).1 };
+        // Logits rank no classes if one is NaN.
+        self.with([best, logits.sum_axes(&[1])])
+    }
+
+    /// Each item's cross-entropy. That of an item whose label is no class has no meaning.
+    #[track_caller]
+    pub fn losses(&self) -> DynTensor {
+        let (logits, items) = (&self.logits, self.logits.size(0));
+        let labels = self.target.reshape(&[items]).to(logits.device()).cast(DType::F64);
+        let is_class = labels.ge(0.0).and(&labels.lt(logits.size(1) as f64));
+        let classes = if self.is_binary { labels.ge(0.5) } else { is_class.where_(&labels, 0.0) };
+        logits.cast(DType::F32).row_cross_entropy(&classes.cast(DType::U32), None)
+    }
+}
+
+/// A batch of a classifier, whose labels have been read.
+pub(super) struct Items<'a> {
+    pub classes: usize,
+    /// The class of each item that is not ignored.
+    pub labels: Vec<Option<usize>>,
+    pub results: &'a [DynTensor],
+}
+
+impl<'a> Items<'a> {
+    #[track_caller]
+    pub fn new(metric: &str, prepared: &'a [DynTensor], ignore: Option<u32>) -> Self {
+        let [form, target, results @ ..] = prepared else {
+            panic!("{metric}: another metric has prepared this")
+        };
+        let form = form.to_vec::<i64>();
+        let (classes, is_binary) = (form[0] as usize, form[1] == 1);
         let mut labels = Vec::with_capacity(target.len());
         for label in numbers(target) {
             if [IGNORE, ignore.unwrap_or(IGNORE)].map(f64::from).contains(&label) {
@@ -71,29 +115,19 @@ impl Scores {
             );
             labels.push(Some(class as usize));
         }
-        Self { logits, labels }
+        Self { classes, labels, results }
     }
 
-    pub fn classes(&self) -> usize {
-        self.logits.size(1)
-    }
-
-    /// Whether each item's logits rank its classes, which they do not if one is NaN.
-    pub fn are_defined(&self) -> Vec<bool> {
-        numbers(&self.logits.sum_axes(&[1])).into_iter().map(|sum| !sum.is_nan()).collect()
-    }
-
-    /// Each item's true class and the model's choice, if that is defined.
+    /// Calls `visit` with each item's true class and the model's first choices, if those are defined.
     #[track_caller]
-    pub fn choices(&self) -> Vec<(usize, Option<usize>)> {
-        let chosen = self.logits.argmax(1).to_vec::<u32>().into_iter().zip(self.are_defined());
-        self.labels
-            .iter()
-            .zip(chosen)
-            .filter_map(|(label, (chosen, is_defined))| {
-                Some(((*label)?, is_defined.then_some(chosen as usize)))
-            })
-            .collect()
+    pub fn rankings(&self, mut visit: impl FnMut(usize, Option<&[u32]>)) {
+        let (best, sums) = (self.results[0].to_vec::<u32>(), numbers(&self.results[1]));
+        let each = best.chunks((best.len() / sums.len().max(1)).max(1));
+        for ((label, best), sum) in self.labels.iter().zip(each).zip(sums) {
+            if let Some(label) = *label {
+                visit(label, (!sum.is_nan()).then_some(best));
+            }
+        }
     }
 }
 

@@ -147,6 +147,10 @@ impl<S: Shape, E: Element> Module for Buffer<S, E> {
         visitor(path, State::Buffer(&self.0));
     }
 
+    fn is_pure(&self) -> bool {
+        true
+    }
+
     fn duplicate(&self, copies: &mut Copies) -> Self {
         Self(DynBuffer(copies.of(&self.0.0)), PhantomData)
     }

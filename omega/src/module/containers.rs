@@ -36,6 +36,10 @@ impl<M: Module, const N: usize> Module for [M; N] {
         visit_items(self, path, visitor);
     }
 
+    fn is_pure(&self) -> bool {
+        self.iter().all(M::is_pure)
+    }
+
     fn duplicate(&self, copies: &mut Copies) -> Self {
         self.each_ref().map(|item| item.duplicate(copies))
     }
@@ -52,6 +56,10 @@ impl<M: Module> Module for Vec<M> {
 
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
         visit_items(self, path, visitor);
+    }
+
+    fn is_pure(&self) -> bool {
+        self.iter().all(M::is_pure)
     }
 
     fn duplicate(&self, copies: &mut Copies) -> Self {
@@ -75,6 +83,10 @@ impl<M: Module> Module for Option<M> {
         }
     }
 
+    fn is_pure(&self) -> bool {
+        self.iter().all(M::is_pure)
+    }
+
     fn duplicate(&self, copies: &mut Copies) -> Self {
         self.as_ref().map(|item| item.duplicate(copies))
     }
@@ -91,6 +103,10 @@ impl<M: Module> Module for Box<M> {
 
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
         M::visit(self, &path.holding::<M>(self), visitor);
+    }
+
+    fn is_pure(&self) -> bool {
+        M::is_pure(self)
     }
 
     fn duplicate(&self, copies: &mut Copies) -> Self {

@@ -36,6 +36,12 @@ pub fn admit(mut x: DynTensor, cx: &Ctx) -> DynTensor {
     x
 }
 
+/// Whether a model that is defined in the Rust module `path` is one of omega's own layers.
+#[inline]
+pub fn is_built_in(path: &str) -> bool {
+    path.starts_with("omega::nn::")
+}
+
 /// `#[init(if = ..)]`.
 pub fn built_if<M>(wanted: bool, build: impl FnOnce() -> Option<M>) -> Option<M> {
     if wanted { build() } else { None }

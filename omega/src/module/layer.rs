@@ -13,6 +13,10 @@ pub trait Layer<In>: Module {
     /// What the layer gives for `In`.
     type Out;
 
+    /// Whether `forward` does nothing but run the layer untyped, which [`Module::is_pure`] speaks of.
+    #[doc(hidden)]
+    const RUNS_UNTYPED: bool = false;
+
     /// Runs the layer in the mode of `cx`.
     fn forward(&self, x: In, cx: &Ctx) -> Self::Out;
 

@@ -81,6 +81,13 @@ pub trait Module: Send + Sync + Sized {
     /// A copy with values of its own. `copies` remembers what is copied already, so that ties are kept.
     fn duplicate(&self, copies: &mut Copies) -> Self;
 
+    /// Whether it is known to be made only of omega's own layers and of networks. What those compute depends on nothing
+    /// but tensors and the `Ctx`, so a graph can stand in for it.
+    #[doc(hidden)]
+    fn is_pure(&self) -> bool {
+        false
+    }
+
     /// The module with seed 0, on the CPU. [`Init`] offers other choices.
     #[track_caller]
     fn new() -> Self {

@@ -197,6 +197,10 @@ impl<S: Shape> Module for Param<S> {
         }
     }
 
+    fn is_pure(&self) -> bool {
+        true
+    }
+
     fn duplicate(&self, copies: &mut Copies) -> Self {
         Self(DynParam(copies.of(&self.0.0)), PhantomData)
     }

@@ -41,6 +41,11 @@ impl BufferSnapshot {
         self.0.iter().filter(|saved| saved.buffer.version() != saved.version)
     }
 
+    /// The value of each buffer that has been written to, and its value from before.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = (DynTensor, &DynTensor)> {
+        self.changed().map(|saved| (saved.buffer.value(), &saved.value))
+    }
+
     /// The name of a buffer that was finite, and is no longer. This waits for the device.
     pub fn newly_not_finite(&self) -> Option<&str> {
         // One wait for the device serves them all.

@@ -63,6 +63,10 @@ impl<Layers: Module> Module for Chain<Layers> {
         self.layers.visit(path, visitor);
     }
 
+    fn is_pure(&self) -> bool {
+        self.layers.is_pure()
+    }
+
     fn duplicate(&self, copies: &mut Copies) -> Self {
         Self { layers: self.layers.duplicate(copies) }
     }
@@ -88,6 +92,10 @@ macro_rules! tuples {
 
             fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
                 $(self.$at.visit(&path.index($at).holding(&self.$at), visitor);)*
+            }
+
+            fn is_pure(&self) -> bool {
+                $(self.$at.is_pure())&&*
             }
 
             fn duplicate(&self, copies: &mut Copies) -> Self {

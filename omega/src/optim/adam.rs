@@ -19,6 +19,10 @@ impl UpdateRule for AdamRule {
         vec![("exp_avg", 0.0), ("exp_avg_sq", 0.0)]
     }
 
+    fn is_fused(&self) -> bool {
+        true
+    }
+
     fn update(
         &self,
         batch: Vec<Update<'_>>,
@@ -35,7 +39,8 @@ impl UpdateRule for AdamRule {
             l2: l2 as f32,
             shrink: shrink as f32,
         };
-        kernels::adam(Update::slots(batch), step)
+        let (slots, skip) = Update::slots(batch);
+        kernels::adam(slots, step, skip)
     }
 }
 

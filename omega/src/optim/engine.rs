@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use omega_kernels::Array;
 use omega_kernels::ops::optimizer::{self as kernels, Slot};
 
 use super::checked;
@@ -18,6 +19,12 @@ use crate::{DType, Device, DynTensor, Error, Gradients, Result};
 pub(super) trait UpdateRule {
     /// The tensors that it keeps for each parameter, each with its name and its initial value.
     fn states(&self) -> Vec<(&'static str, f64)>;
+
+    /// Whether one kernel writes the parameters and their state. If not, the rule is written in ops and ends with
+    /// [`Update::descend`].
+    fn is_fused(&self) -> bool {
+        false
+    }
 
     /// Updates parameters that share `step`.
     fn update(&self, batch: Vec<Update<'_>>, step: StepSettings) -> KernelResult<()>;
@@ -37,16 +44,20 @@ pub(super) struct Update<'a> {
     pub param: &'a mut DynTensor,
     pub grad: DynTensor,
     pub state: &'a mut [DynTensor],
+    /// One `bool` on the device that may call the update off, and the state to go back to if the rule is not fused.
+    skip: Option<&'a DynTensor>,
+    earlier_state: Vec<DynTensor>,
 }
 
 impl<'a> Update<'a> {
     /// The batch as a fused kernel takes it.
-    pub fn slots<const STATES: usize>(batch: Vec<Self>) -> Vec<Slot<'a, STATES>> {
+    pub fn slots<const STATES: usize>(batch: Vec<Self>) -> (Vec<Slot<'a, STATES>>, Option<&'a Array>) {
+        let skip = batch.first().and_then(|update| update.skip).map(|skip| &skip.array);
         let slot = |Self { param, grad, state, .. }| {
             let state = state.first_chunk_mut().expect("the rule listed its states").each_mut();
             Slot { param: &mut param.array, grad: grad.array, state: state.map(|state| &mut state.array) }
         };
-        batch.into_iter().map(slot).collect()
+        (batch.into_iter().map(slot).collect(), skip)
     }
 
     /// The gradient with the weight decay added.
@@ -56,7 +67,13 @@ impl<'a> Update<'a> {
 
     /// `param -= rate * (direction + decay * param)`, in place.
     pub fn descend(self, direction: DynTensor, rate: f64, decay: f64) -> KernelResult<()> {
-        kernels::descend(Self::slots(vec![Self { grad: direction, ..self }]), rate as f32, decay as f32)
+        if let Some(skip) = self.skip {
+            for (state, earlier) in self.state.iter_mut().zip(&self.earlier_state) {
+                *state = skip.where_(earlier, &*state);
+            }
+        }
+        let (slots, skip) = Self::slots(vec![Self { grad: direction, ..self }]);
+        kernels::descend(slots, rate as f32, decay as f32, skip)
     }
 }
 
@@ -110,6 +127,8 @@ pub(super) struct Engine {
     pub only: Option<Filter>,
     /// Sorted by name.
     entries: Vec<ParamState>,
+    /// Those that the last step counted.
+    counted: Vec<usize>,
 }
 
 /// A parameter that this step updates.
@@ -124,11 +143,17 @@ impl Engine {
     #[track_caller]
     pub fn new(lr: f64, weight_decay: f64) -> Self {
         let lr = checked("learning rate", lr, 0.0..);
-        Self { lr, weight_decay, groups: Vec::new(), only: None, entries: Vec::new() }
+        Self { lr, weight_decay, groups: Vec::new(), only: None, entries: Vec::new(), counted: Vec::new() }
     }
 
     #[track_caller]
-    pub fn step(&mut self, rule: &dyn UpdateRule, model: &dyn DynModule, grads: &Gradients) {
+    pub fn step(
+        &mut self,
+        rule: &dyn UpdateRule,
+        model: &dyn DynModule,
+        grads: &Gradients,
+        skip: Option<&DynTensor>,
+    ) {
         let _span = Span::begin(Work::Task("(optimizer)"));
         let (mut pending, mut name) = (Vec::new(), String::new());
         let (mut any_trains, mut any_has_grad) = (false, false);
@@ -164,7 +189,13 @@ impl Engine {
             );
             entry.prepare(param, &states).or_panic("step");
         }
-        self.update(rule, &pending).or_panic("step");
+        self.update(rule, &pending, skip).or_panic("step");
+        self.counted = pending.iter().map(|pending| pending.entry).collect();
+    }
+
+    pub fn uncount_step(&mut self) {
+        self.counted.drain(..).for_each(|entry| self.entries[entry].count -= 1);
+        self.entries.retain(|entry| entry.count > 0);
     }
 
     /// Finds a parameter's state, or creates it and keeps the positions in `pending` right.
@@ -186,7 +217,12 @@ impl Engine {
         }
     }
 
-    fn update(&mut self, rule: &dyn UpdateRule, pending: &[PendingUpdate]) -> KernelResult<()> {
+    fn update(
+        &mut self,
+        rule: &dyn UpdateRule,
+        pending: &[PendingUpdate],
+        skip: Option<&DynTensor>,
+    ) -> KernelResult<()> {
         let mut params =
             pending.iter().map(|pending| pending.param.write()).collect::<KernelResult<Vec<_>>>()?;
         let mut entries: Vec<_> = self.entries.iter_mut().map(Some).collect();
@@ -208,8 +244,9 @@ impl Engine {
             }
             *count = pending.step.count;
             let kind = (pending.step, param.device());
-            let update =
-                Update { name, param, grad: DynTensor::from_array(pending.grad.array.clone()), state };
+            let earlier_state = if skip.is_some() && !rule.is_fused() { state.clone() } else { Vec::new() };
+            let grad = DynTensor::from_array(pending.grad.array.clone());
+            let update = Update { name, param, grad, state, skip, earlier_state };
             match batches.iter_mut().find(|(other, _)| *other == kind) {
                 Some((_, batch)) => batch.push(update),
                 None => batches.push((kind, vec![update])),
@@ -273,7 +310,7 @@ impl Engine {
             )));
         }
         entries.dyn_sort_by(|a, b| a.name.cmp(&b.name));
-        self.entries = entries;
+        (self.entries, self.counted) = (entries, Vec::new());
         Ok(())
     }
 }
@@ -306,7 +343,7 @@ macro_rules! optimizer {
         impl super::Optimizer for $name {
             #[track_caller]
             fn step(&mut self, model: &mut dyn crate::module::DynModule, grads: &crate::Gradients) {
-                self.engine.step(&self.rule, model, grads);
+                self.engine.step(&self.rule, model, grads, None);
             }
 
             fn lr(&self) -> f64 {
@@ -328,6 +365,23 @@ macro_rules! optimizer {
                 state: std::collections::BTreeMap<String, crate::DynTensor>,
             ) -> crate::Result<()> {
                 self.engine.load_state(&self.rule, model.named_params(), state)
+            }
+
+            fn can_skip(&self) -> bool {
+                true
+            }
+
+            fn step_unless(
+                &mut self,
+                model: &mut dyn crate::module::DynModule,
+                grads: &crate::Gradients,
+                skip: &crate::DynTensor,
+            ) {
+                self.engine.step(&self.rule, model, grads, Some(skip));
+            }
+
+            fn uncount_step(&mut self) {
+                self.engine.uncount_step();
             }
         }
     };

@@ -1,51 +1,45 @@
 //! Measuring and clipping a model's gradients before a step.
 
 use omega_kernels::Array;
-use omega_kernels::ops::optimizer::{norm_on_host, scale_on_host};
+use omega_kernels::ops::gradients as kernels;
 
 use super::checked;
 use crate::error::OrPanic;
 use crate::module::DynModule;
-use crate::tape::LeafId;
-use crate::{DType, DynTensor, Gradients, Tensor};
+use crate::tape::{KernelResult, LeafId};
+use crate::{DType, Device, DynTensor, Gradients, Tensor};
 
-fn for_each_grad(model: &dyn DynModule, grads: &mut Gradients, change: impl Fn(DynTensor) -> DynTensor) {
+/// The model's gradients, with those of one device together.
+fn by_device(model: &dyn DynModule, grads: &Gradients) -> Vec<Vec<(LeafId, DynTensor)>> {
+    let mut groups: Vec<(Device, Vec<_>)> = Vec::new();
     model.for_each_param(&mut |_, param| {
-        if let Some(grad) = grads.get(param) {
-            grads.insert(param.leaf().id(), change(grad));
+        let Some(grad) = grads.get(param) else { return };
+        let (device, entry) = (grad.device(), (param.leaf().id(), grad));
+        match groups.iter_mut().find(|(other, _)| *other == device) {
+            Some((_, group)) => group.push(entry),
+            None => groups.push((device, vec![entry])),
         }
     });
+    groups.into_iter().map(|(_, group)| group).collect()
 }
 
-/// The model's gradients, if the CPU can take them all in one pass.
-fn on_host(model: &dyn DynModule, grads: &Gradients) -> Option<(Vec<LeafId>, Vec<Array>)> {
-    let (mut leaves, mut arrays, mut all_suit) = (Vec::new(), Vec::new(), true);
-    model.for_each_param(&mut |_, param| {
-        if let Some(grad) = grads.by_leaf(param.leaf().id()) {
-            all_suit &= grad.device().is_cpu() && grad.dtype() == DType::F32 && !grad.is_tracked();
-            leaves.push(param.leaf().id());
-            arrays.push(grad.array.clone());
-        }
-    });
-    all_suit.then_some((leaves, arrays))
-}
-
-/// The Euclidean norm of all of the model's gradients together.
+/// The Euclidean norm of all of the model's gradients together. It does not wait for the device.
 #[track_caller]
 pub fn grad_norm(model: &dyn DynModule, grads: &Gradients) -> Tensor<()> {
-    if let Some((_, mut arrays)) = on_host(model, grads) {
-        return Tensor::scalar(norm_on_host(&mut arrays).or_panic("grad_norm") as f32);
-    }
-    let mut squares: Vec<DynTensor> = Vec::new();
-    model.for_each_param(&mut |_, param| {
-        if let Some(square) = grads.get(param).map(|grad| grad.detach().square().sum_all()) {
-            squares.push(square.to(squares.first().unwrap_or(&square).device()));
-        }
-    });
-    if squares.is_empty() {
-        return Tensor::scalar(0.0);
-    }
-    Tensor::wrap(DynTensor::stack(&squares.iter().collect::<Vec<_>>(), 0).sum_all().sqrt())
+    let norm_on = |device, arrays: &mut dyn Iterator<Item = Array>| {
+        let moved = arrays.map(|array| array.cast(DType::F32)?.to_device(device));
+        kernels::norm(&mut moved.collect::<KernelResult<Vec<_>>>()?)
+    };
+    let of_group = |group: Vec<(_, DynTensor)>| {
+        norm_on(group[0].1.device(), &mut group.into_iter().map(|(_, grad)| grad.array))
+    };
+    let norms = by_device(model, grads).into_iter().map(of_group).collect::<KernelResult<Vec<_>>>();
+    let norm = match &norms.or_panic("grad_norm")[..] {
+        [] => return Tensor::scalar(0.0),
+        [only] => only.clone(),
+        all => norm_on(all[0].device(), &mut all.iter().cloned()).or_panic("grad_norm"),
+    };
+    Tensor::wrap(DynTensor::from_array(norm))
 }
 
 /// Scales the model's gradients down so that their [norm](grad_norm) is at most `limit`, and gives the norm
@@ -63,21 +57,27 @@ pub(crate) fn scale_to_norm(model: &dyn DynModule, grads: &mut Gradients, norm: 
     if limit == f64::INFINITY {
         return;
     }
-    let factor = (checked("limit", limit, 0.0..) / (norm.as_dyn() + 1e-6)).minimum(1.0);
-    match on_host(model, grads) {
-        Some((leaves, arrays)) => scale_in_place(grads, &leaves, arrays, factor.to_vec::<f32>()[0]),
-        None => for_each_grad(model, grads, |grad| &grad * factor.to(grad.device())),
+    let limit = checked("limit", limit, 0.0..);
+    for group in by_device(model, grads) {
+        let norm = norm.as_dyn().to(group[0].1.device());
+        let (mut leaves, mut arrays) = (Vec::new(), Vec::new());
+        for (leaf, grad) in group {
+            if grad.is_tracked() || grad.dtype() != DType::F32 {
+                // A gradient that is itself differentiated needs ops that the tape sees.
+                grads.insert(leaf, &grad * (limit / (&norm + 1e-6)).minimum(1.0).cast(grad.dtype()));
+            } else {
+                // The stand-in leaves the array with one holder, so that it is scaled in place.
+                grads.insert(leaf, norm.clone());
+                leaves.push(leaf);
+                arrays.push(grad.array);
+            }
+        }
+        kernels::clip(&mut arrays, &norm.array, limit as f32).or_panic("clip_grad_norm");
+        leaves
+            .into_iter()
+            .zip(arrays)
+            .for_each(|(leaf, array)| grads.insert(leaf, DynTensor::from_array(array)));
     }
-}
-
-#[track_caller]
-fn scale_in_place(grads: &mut Gradients, leaves: &[LeafId], mut arrays: Vec<Array>, factor: f32) {
-    if factor == 1.0 {
-        return;
-    }
-    leaves.iter().for_each(|&leaf| drop(grads.remove(leaf)));
-    scale_on_host(&mut arrays, factor).or_panic("clip_grad_norm");
-    leaves.iter().zip(arrays).for_each(|(&leaf, array)| grads.insert(leaf, DynTensor::from_array(array)));
 }
 
 /// Limits each element of the model's gradients to `-limit..=limit`.
@@ -87,7 +87,11 @@ pub fn clip_grad_value(model: &dyn DynModule, grads: &mut Gradients, limit: f64)
         return;
     }
     let limit = checked("limit", limit, 0.0..);
-    for_each_grad(model, grads, |grad| grad.clamp(-limit, limit));
+    model.for_each_param(&mut |_, param| {
+        if let Some(grad) = grads.get(param) {
+            grads.insert(param.leaf().id(), grad.clamp(-limit, limit));
+        }
+    });
 }
 
 /// The names of the parameters that are not frozen and yet got no gradient, which is often a mistake.

@@ -75,6 +75,23 @@ pub trait Optimizer: Send + Sync {
     /// and `model`, nothing changes.
     fn load_state(&mut self, model: &dyn DynModule, state: BTreeMap<String, DynTensor>) -> Result<()>;
 
+    /// Whether it has [`step_unless`](Self::step_unless) and [`uncount_step`](Self::uncount_step).
+    #[doc(hidden)]
+    fn can_skip(&self) -> bool {
+        false
+    }
+
+    /// A step that changes no value if `skip`, one `bool` on the parameters' device, is true. It does not read that.
+    #[doc(hidden)]
+    #[track_caller]
+    fn step_unless(&mut self, _model: &mut dyn DynModule, _grads: &Gradients, _skip: &DynTensor) {
+        unreachable!("it cannot skip")
+    }
+
+    /// Takes back the counts of the last step, which has turned out to be skipped.
+    #[doc(hidden)]
+    fn uncount_step(&mut self) {}
+
     /// This optimizer and `other` as one, where each takes `only` some parameters. The pair's learning rate is this
     /// one's, and the other's keeps its ratio to that.
     #[track_caller]
@@ -107,6 +124,18 @@ macro_rules! optimizer_behind {
 
             fn load_state(&mut self, model: &dyn DynModule, state: BTreeMap<String, DynTensor>) -> Result<()> {
                 O::load_state(self, model, state)
+            }
+
+            fn can_skip(&self) -> bool {
+                O::can_skip(self)
+            }
+
+            fn step_unless(&mut self, model: &mut dyn DynModule, grads: &Gradients, skip: &DynTensor) {
+                O::step_unless(self, model, grads, skip);
+            }
+
+            fn uncount_step(&mut self) {
+                O::uncount_step(self);
             }
         }
     )*};

@@ -65,4 +65,18 @@ impl<A: Optimizer, B: Optimizer> Optimizer for Pair<A, B> {
             .load_state(model, second)
             .or_else(|refusal| self.first.load_state(model, before).and(Err(refusal)))
     }
+
+    fn can_skip(&self) -> bool {
+        self.first.can_skip() && self.second.can_skip()
+    }
+
+    fn step_unless(&mut self, model: &mut dyn DynModule, grads: &Gradients, skip: &DynTensor) {
+        self.first.step_unless(model, grads, skip);
+        self.second.step_unless(model, grads, skip);
+    }
+
+    fn uncount_step(&mut self) {
+        self.first.uncount_step();
+        self.second.uncount_step();
+    }
 }

@@ -57,15 +57,22 @@ impl UpdateRule for SgdRule {
         if self.momentum == 0.0 { Vec::new() } else { vec![("momentum_buffer", 0.0)] }
     }
 
+    fn is_fused(&self) -> bool {
+        true
+    }
+
     fn update(&self, batch: Vec<Update<'_>>, step: StepSettings) -> KernelResult<()> {
         let (rate, l2) = (step.lr as f32, step.weight_decay as f32);
         if self.momentum == 0.0 {
-            return descend(Update::slots(batch), rate, l2);
+            let (slots, skip) = Update::slots(batch);
+            return descend(slots, rate, l2, skip);
         }
         let gain = if step.count == 1 { 1.0 } else { 1.0 - self.dampening as f32 };
+        let (slots, skip) = Update::slots(batch);
         momentum(
-            Update::slots(batch),
+            slots,
             Momentum { rate, momentum: self.momentum as f32, gain, l2, nesterov: self.nesterov },
+            skip,
         )
     }
 }

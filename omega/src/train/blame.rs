@@ -2,6 +2,7 @@
 
 use super::evaluate::moved;
 use super::learner::Learner;
+use super::pool::read;
 use crate::data::{Feed, Place};
 use crate::error::catching;
 use crate::module::is_finite;
@@ -12,10 +13,13 @@ pub(super) fn blame_refusal(error: Error, learner: &dyn Learner, data: &Feed, pl
     if !matches!(error, Error::Invalid(_)) {
         return error;
     }
-    let (rows, cx) = (data.rows(place), Ctx::eval().replay());
+    let (rows, cx, device) = (data.rows(place), Ctx::eval().replay(), learner.model().device());
+    // Work that was queued behind the batch may have failed too, and no row must be blamed for that.
+    _ = device.synchronize();
     let fails = |row: usize| {
         let passes = |batch: Vec<_>| {
-            catching(|| learner.measure(&moved(&batch, learner.model().device()), 1, None, &cx).0.read())
+            // Reading the loss makes a GPU report what it has found wrong.
+            catching(|| read(&learner.measure(&moved(&batch, device), 1, None, &cx).0.value))
         };
         data.example(row).and_then(passes).err()
     };

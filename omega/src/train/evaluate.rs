@@ -5,11 +5,13 @@ use std::ops::Index;
 
 use super::blame::blame_refusal;
 use super::learner::Learner;
-use super::pool::Pool;
+use super::pool::{Loss, Part, Pool};
 use super::settings::Settings;
 use crate::data::{Feed, Place};
 use crate::error::catching;
+use crate::metrics::Metric;
 use crate::tape::Cut;
+use crate::tensor::Download;
 use crate::{Ctx, Device, DynTensor, Error, Result};
 
 /// The mean loss and each metric over a data set: `scores["loss"]`, `scores["accuracy"]`.
@@ -65,6 +67,85 @@ pub(super) fn moved(batch: &[DynTensor], device: Device) -> Vec<DynTensor> {
     batch.iter().map(|tensor| tensor.to(device)).collect()
 }
 
+/// What the batches so far have come to.
+struct Tally<'r, 'a> {
+    learner: &'r dyn Learner,
+    feed: &'r Feed,
+    metrics: &'r mut [Box<dyn Metric + 'a>],
+    pool: Pool,
+    last: Option<Part>,
+}
+
+/// A batch whose work is queued.
+struct Queued {
+    place: Place,
+    loss: Loss,
+    /// How many tensors each metric has [prepared](Metric::prepare).
+    prepared: Vec<Option<usize>>,
+    /// The loss's tensors, and then those.
+    download: Download,
+    /// The output and the target, if a metric has prepared nothing.
+    results: Vec<DynTensor>,
+}
+
+impl Tally<'_, '_> {
+    /// A GPU's batch is counted once the next one is queued.
+    fn add_all(&mut self, cx: &Ctx) -> Result<()> {
+        let (is_cpu, mut earlier) = (self.learner.model().device().is_cpu(), None);
+        for (number, batch) in self.feed.epoch(0, 0).enumerate() {
+            let next = batch.and_then(|batch| self.queue(&batch, number, cx));
+            earlier.take().map_or(Ok(()), |earlier| self.add(earlier))?;
+            match next? {
+                Some(next) if is_cpu || next.prepared.contains(&None) => self.add(next)?,
+                next => earlier = next,
+            }
+        }
+        earlier.map_or(Ok(()), |earlier| self.add(earlier))
+    }
+
+    /// `None` if this replica has no part of the batch.
+    fn queue(&self, batch: &[DynTensor], number: usize, cx: &Ctx) -> Result<Option<Queued>> {
+        let (learner, examples) = (self.learner, self.feed.positions(number).len());
+        if examples == 0 {
+            return Ok(None);
+        }
+        let measured = catching(|| {
+            let _cut = Cut::here();
+            learner.measure(&moved(batch, learner.model().device()), examples, learner.count(batch), cx)
+        });
+        let place = Place { epoch: 0, batch: number };
+        let (loss, mut results) =
+            measured.map_err(|error| blame_refusal(error, learner, self.feed, place))?;
+        let (mut tensors, mut prepared) = (loss.tensors(), Vec::new());
+        for metric in &*self.metrics {
+            let [_, output, target] = &results[..] else {
+                panic!(
+                    "metric: `{}` needs the trainer's function to return `(loss, output, target)`",
+                    metric.name()
+                );
+            };
+            let own = catching(|| metric.prepare(output, target))?;
+            prepared.push(own.as_ref().map(Vec::len));
+            tensors.extend(own.into_iter().flatten());
+        }
+        results.retain(|_| prepared.contains(&None));
+        Ok(Some(Queued { place, loss, prepared, download: Download::start(&tensors)?, results }))
+    }
+
+    fn add(&mut self, Queued { place, loss, prepared, download, results }: Queued) -> Result<()> {
+        let copies = download.wait().map_err(|error| blame_refusal(error, self.learner, self.feed, place))?;
+        let mut copies = copies.into_iter();
+        self.pool.add(self.last.insert(loss.read_from(&mut copies)));
+        for (metric, count) in self.metrics.iter_mut().zip(prepared) {
+            catching(|| match count {
+                Some(count) => metric.update_prepared(&Vec::from_iter(copies.by_ref().take(count))),
+                None => metric.update(&results[1], &results[2]),
+            })?;
+        }
+        Ok(())
+    }
+}
+
 /// Each replica measures its part of every batch, and all get the same scores.
 pub(super) fn evaluate(learner: &dyn Learner, settings: &mut Settings<'_>, feed: &Feed) -> Result<Scores> {
     if feed.len() == 0 {
@@ -73,33 +154,12 @@ pub(super) fn evaluate(learner: &dyn Learner, settings: &mut Settings<'_>, feed:
     settings.check_classes(feed)?;
     let (cx, device, own) =
         (settings.apply(Ctx::eval().no_grad()), learner.model().device(), settings.shard(feed));
-    let (mut pool, mut last) = (Pool::default(), None);
     settings.metrics.iter_mut().for_each(|metric| metric.reset());
-    for (number, batch) in own.epoch(0, 0).enumerate() {
-        let (batch, examples) = (batch?, own.positions(number).len());
-        if examples == 0 {
-            continue;
-        }
-        let measured = catching(|| {
-            let _cut = Cut::here();
-            let (part, results) =
-                learner.measure(&moved(&batch, device), examples, learner.count(&batch), &cx);
-            pool.add(&part);
-            (part, results)
-        });
-        let place = Place { epoch: 0, batch: number };
-        let (part, results) = measured.map_err(|error| blame_refusal(error, learner, &own, place))?;
-        last = Some(part);
-        for metric in &mut settings.metrics {
-            let [_, output, target] = &results[..] else {
-                panic!(
-                    "metric: `{}` needs the trainer's function to return `(loss, output, target)`",
-                    metric.name()
-                );
-            };
-            catching(|| metric.update(output, target))?;
-        }
-    }
+    let mut tally =
+        Tally { learner, feed: &own, metrics: &mut settings.metrics, pool: Pool::default(), last: None };
+    // What the batch after a failed one has found wrong is no news.
+    tally.add_all(&cx).inspect_err(|_| _ = device.synchronize())?;
+    let Tally { pool, last, .. } = tally;
     let pool = pool.over(settings.replica())?;
     // Replica 0 has a part of every batch.
     let whole = last.filter(|_| settings.replica().rank() == 0).map(|part| pool.loss(&part));

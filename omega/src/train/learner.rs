@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::pool::Part;
+use super::pool::Loss;
 use super::term_tracer::with_terms;
 use super::terms::{Count, Term, Weight};
 use super::{Callback, Checkpoint, Event};
@@ -23,7 +23,7 @@ pub(super) trait Learner {
         examples: usize,
         count: Option<f64>,
         cx: &Ctx,
-    ) -> (Part, Vec<DynTensor>);
+    ) -> (Loss, Vec<DynTensor>);
 
     /// The loss, as one mean, and its gradients, through a [`StepGraph`].
     fn replay(
@@ -32,13 +32,18 @@ pub(super) trait Learner {
         examples: usize,
         count: Option<f64>,
         cx: &Ctx,
-    ) -> (Part, Gradients);
+    ) -> (Loss, Gradients);
 
     /// Whether each loss that [`replay`](Self::replay) has seen was in fact one mean.
     fn is_one_mean(&self) -> bool;
 
     /// What `weight_by` says of a batch.
     fn count(&self, batch: &[DynTensor]) -> Option<f64>;
+
+    /// Whether the objective is known to depend on nothing but its batch, the model's tensors and the seed.
+    fn is_pure(&self) -> bool;
+
+    fn has_step_callbacks(&self) -> bool;
 
     fn save_callbacks(&self, checkpoint: &mut Checkpoint);
 
@@ -63,6 +68,8 @@ pub(super) struct TypedLearner<'a, M, B> {
     pub model: &'a mut M,
     pub weigh: Option<Weigh<'a>>,
     pub callbacks: Vec<Box<dyn Callback<M> + 'a>>,
+    pub has_step_callbacks: bool,
+    pub is_pure: bool,
     objective: Objective<'a, M, B>,
     graph: Graph<'a, M, B>,
     in_graph: Rc<InGraph>,
@@ -88,7 +95,16 @@ impl<'a, M: Module, B: Tensors + 'a> TypedLearner<'a, M, B> {
     pub fn new(model: &'a mut M, objective: Objective<'a, M, B>) -> Self {
         let in_graph = Rc::default();
         let graph = Self::graph_of(Rc::clone(&objective), Rc::clone(&in_graph));
-        Self { model, weigh: None, callbacks: Vec::new(), objective, graph, in_graph }
+        Self {
+            model,
+            weigh: None,
+            callbacks: Vec::new(),
+            has_step_callbacks: false,
+            is_pure: false,
+            objective,
+            graph,
+            in_graph,
+        }
     }
 
     fn graph_of(objective: Objective<'a, M, B>, shared: Rc<InGraph>) -> Graph<'a, M, B> {
@@ -98,6 +114,7 @@ impl<'a, M: Module, B: Tensors + 'a> TypedLearner<'a, M, B> {
     }
 
     pub fn add_to_training_loss(&mut self, term: impl Fn(&M, &Ctx) -> DynTensor + 'a) {
+        self.is_pure = false;
         let plain = Rc::clone(&self.objective);
         self.objective = Rc::new(move |model: &M, batch: &B, cx: &Ctx| {
             if !cx.is_train() {
@@ -128,10 +145,10 @@ impl InGraph {
     }
 }
 
-fn measure(pass: &dyn Fn() -> Vec<DynTensor>, examples: usize, count: Option<f64>) -> (Part, Vec<DynTensor>) {
+fn measure(pass: &dyn Fn() -> Vec<DynTensor>, examples: usize, count: Option<f64>) -> (Loss, Vec<DynTensor>) {
     let (results, terms) = with_terms(examples, pass);
     let terms = count.map_or(terms, |count| as_mean(&results[0], count_of(count)));
-    (Part::new(results[0].clone(), terms, examples), results)
+    (Loss::new(results[0].clone(), terms, examples), results)
 }
 
 pub(super) fn typed<B: Tensors>(batch: &[DynTensor]) -> B {
@@ -153,7 +170,7 @@ impl<M: Module, B: Tensors> Learner for TypedLearner<'_, M, B> {
         examples: usize,
         count: Option<f64>,
         cx: &Ctx,
-    ) -> (Part, Vec<DynTensor>) {
+    ) -> (Loss, Vec<DynTensor>) {
         measure(&|| (self.objective)(self.model, &typed(batch), cx), examples, count)
     }
 
@@ -163,12 +180,12 @@ impl<M: Module, B: Tensors> Learner for TypedLearner<'_, M, B> {
         examples: usize,
         count: Option<f64>,
         cx: &Ctx,
-    ) -> (Part, Gradients) {
+    ) -> (Loss, Gradients) {
         self.in_graph.examples.set(examples);
         let ((loss, own), grads) = self.graph.run(self.model, &typed(batch), cx);
         let own = Count { tensor: Some(own), floor: self.in_graph.floor.get(), ..count_of(1.0) };
         let terms = as_mean(&loss, count.map_or(own, count_of));
-        (Part::new(loss, terms, examples), grads)
+        (Loss::new(loss, terms, examples), grads)
     }
 
     fn is_one_mean(&self) -> bool {
@@ -179,6 +196,14 @@ impl<M: Module, B: Tensors> Learner for TypedLearner<'_, M, B> {
         let weight = self.weigh.as_ref()?(batch);
         assert!(weight.is_finite() && weight >= 0.0, "weight_by: a batch cannot have the weight {weight}");
         Some(weight)
+    }
+
+    fn is_pure(&self) -> bool {
+        self.is_pure
+    }
+
+    fn has_step_callbacks(&self) -> bool {
+        self.has_step_callbacks
     }
 
     fn save_callbacks(&self, checkpoint: &mut Checkpoint) {

@@ -28,6 +28,7 @@ mod learner;
 mod lock;
 mod pool;
 mod provenance;
+mod replay;
 mod run;
 mod settings;
 mod term_tracer;

@@ -4,7 +4,7 @@ use std::hash::Hasher;
 
 use twox_hash::XxHash64;
 
-use super::terms::{Term, Weight};
+use super::terms::{Count, Term, Weight};
 use crate::parallel::Replica;
 use crate::tape::Backprop;
 use crate::{DType, DynTensor, Result};
@@ -17,17 +17,25 @@ fn values(tensor: &DynTensor) -> Vec<f64> {
     }
 }
 
-/// The value of a loss. This waits for the device.
-pub(super) fn read(loss: &DynTensor) -> f64 {
-    assert!(loss.len() == 1, "the loss must have one element, but has the shape {:?}", loss.dims());
-    values(loss)[0]
+/// The value of a tensor with one element. This waits for the device.
+pub(super) fn read(number: &DynTensor) -> f64 {
+    values(number)[0]
 }
 
-/// The loss of one of the batches of a step or an evaluation, on one replica.
+/// The loss of one of the batches of a step or an evaluation, on one replica. Its numbers are still on their device.
+pub(super) struct Loss {
+    pub value: DynTensor,
+    terms: Vec<Term>,
+    examples: f64,
+}
+
+/// A [`Loss`] whose numbers have been read.
 pub(super) struct Part {
     pub loss: DynTensor,
+    pub value: f64,
     /// Each with how many things it is the mean of.
     terms: Vec<(Term, f64)>,
+    totals: Vec<f64>,
     examples: f64,
 }
 
@@ -41,33 +49,82 @@ fn divisor(count: f64, floor: f64) -> f64 {
     if count == 0.0 { 0.0 } else { count.max(floor) }
 }
 
-impl Part {
-    pub fn new(loss: DynTensor, terms: Vec<Term>, examples: usize) -> Self {
-        let examples = examples as f64;
-        let counted = |term: Term| {
-            let count = match &term.weight {
-                Weight::Count(count) => count.number * count.tensor.as_ref().map_or(1.0, read).abs(),
-                Weight::Examples | Weight::Totals(_) => examples,
-            };
-            (term, count)
-        };
-        Self { loss, terms: terms.into_iter().map(counted).collect(), examples }
-    }
-
-    /// Reads the loss, which makes a GPU report what it has found wrong.
-    pub fn read(&self) -> f64 {
-        read(&self.loss)
-    }
-
-    /// How much it counts in the history's means.
-    pub fn weight(&self) -> f64 {
-        let (term, count) = &self.terms[0];
-        divisor(*count, floor(term))
+impl Loss {
+    pub fn new(value: DynTensor, terms: Vec<Term>, examples: usize) -> Self {
+        assert!(value.len() == 1, "the loss must have one element, but has the shape {:?}", value.dims());
+        Self { value, terms, examples: examples as f64 }
     }
 
     /// Whether it is one mean, whose gradients can be added up before the whole batch's count is known.
     pub fn is_one_mean(&self) -> bool {
-        matches!(&self.terms[..], [(term, _)] if !matches!(term.weight, Weight::Totals(_)))
+        matches!(&self.terms[..], [term] if !matches!(term.weight, Weight::Totals(_)))
+    }
+
+    /// What the history needs of it: its value and its [weight](Part::weight), with no tape.
+    pub fn summary(&self) -> Self {
+        let weight = match &self.terms[0].weight {
+            Weight::Count(count) => {
+                Weight::Count(Count { tensor: count.tensor.as_ref().map(DynTensor::detach), ..*count })
+            }
+            Weight::Examples | Weight::Totals(_) => Weight::Examples,
+        };
+        let value = self.value.detach();
+        Self { terms: vec![Term::new(&value, weight)], value, examples: self.examples }
+    }
+
+    /// Its [weight](Part::weight) as a scalar of `f32` beside it, if that is above 0. It does not wait for the device.
+    pub fn weight(&self) -> DynTensor {
+        let weight = match &self.terms[0].weight {
+            Weight::Count(count @ Count { tensor: Some(tensor), .. }) if !tensor.device().is_cpu() => {
+                return count.beside(&self.value).detach().abs().maximum(count.floor).cast(DType::F32);
+            }
+            Weight::Count(count) => {
+                divisor(count.number * count.tensor.as_ref().map_or(1.0, read).abs(), count.floor)
+            }
+            Weight::Examples | Weight::Totals(_) => self.examples,
+        };
+        DynTensor::full(&[], weight, DType::F32, self.value.device())
+    }
+
+    /// What [`read_from`](Self::read_from) takes.
+    pub fn tensors(&self) -> Vec<DynTensor> {
+        let mut tensors = vec![self.value.clone()];
+        for term in &self.terms {
+            match &term.weight {
+                Weight::Examples => tensors.push(term.value.clone()),
+                Weight::Count(count) => tensors.extend(count.tensor.iter().chain([&term.value]).cloned()),
+                Weight::Totals(totals) => tensors.extend_from_slice(&totals.values),
+            }
+        }
+        tensors
+    }
+
+    /// Takes its numbers from downloaded copies of its [`tensors`](Self::tensors).
+    pub fn read_from(self, copies: &mut dyn Iterator<Item = DynTensor>) -> Part {
+        let mut next = || values(&copies.next().expect("each tensor has been downloaded"));
+        let (value, mut terms, mut totals) = (next()[0], Vec::new(), Vec::new());
+        for term in self.terms {
+            let count = match &term.weight {
+                Weight::Count(count) => count.number * count.tensor.as_ref().map_or(1.0, |_| next()[0]).abs(),
+                Weight::Examples | Weight::Totals(_) => self.examples,
+            };
+            if let Weight::Totals(of) = &term.weight {
+                of.values.iter().for_each(|_| totals.extend(next()));
+            } else {
+                let total = term.factor * next()[0] * divisor(count, floor(&term));
+                totals.extend([if count == 0.0 { 0.0 } else { total }, count]);
+            }
+            terms.push((term, count));
+        }
+        Part { loss: self.value, value, terms, totals, examples: self.examples }
+    }
+}
+
+impl Part {
+    /// How much it counts in the history's means.
+    pub fn weight(&self) -> f64 {
+        let (term, count) = &self.terms[0];
+        divisor(*count, floor(term))
     }
 
     /// The same for parts whose terms match.
@@ -84,18 +141,6 @@ impl Part {
         }
         // It travels as an `f64`.
         hasher.finish() >> 12
-    }
-
-    fn totals(&self) -> Vec<f64> {
-        let mut totals = Vec::new();
-        for &(ref term, count) in &self.terms {
-            match &term.weight {
-                Weight::Totals(of) => totals.extend(of.values.iter().flat_map(values)),
-                _ if count == 0.0 => totals.extend([0.0; 2]),
-                _ => totals.extend([term.factor * read(&term.value) * divisor(count, floor(term)), count]),
-            }
-        }
-        totals
     }
 }
 
@@ -121,15 +166,9 @@ enum Matching {
 
 impl Pool {
     pub fn add(&mut self, part: &Part) {
-        let (examples, terms) = (part.examples, Matching::Alike(part.signature(), part.totals()));
+        let (examples, terms) = (part.examples, Matching::Alike(part.signature(), part.totals.clone()));
         let (first, count) = &part.terms[0];
-        self.merge(Self {
-            examples,
-            loss: read(&part.loss) * examples,
-            count: *count,
-            floor: floor(first),
-            terms,
-        });
+        self.merge(Self { examples, loss: part.value * examples, count: *count, floor: floor(first), terms });
     }
 
     fn merge(&mut self, other: Self) {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::callback::{OnEpoch, OnStep};
 use super::evaluate::{evaluate, moved};
 use super::learner::{Learner, TypedLearner, typed};
+use super::replay::is_ready_made;
 use super::settings::{Length, LrPolicy, Settings};
 use super::{Callback, Checkpoints, Event, Scores, fit};
 use crate::data::Loader;
@@ -42,10 +43,13 @@ impl<'a, M: Module, X: Tensors + Clone + 'a, Y: Tensors + 'a> Trainer<'a, M, (X,
     where
         M: Layer<X, Out: Tensors>,
     {
-        Self::custom(model, optimizer, move |model, (input, target): &(X, Y), cx| {
+        let is_pure = M::RUNS_UNTYPED && model.is_pure() && is_ready_made(std::any::type_name_of_val(&loss));
+        let mut trainer = Self::custom(model, optimizer, move |model, (input, target): &(X, Y), cx| {
             let output = model.forward(input.clone(), cx);
             (loss(&output, target), first(&output), first(target))
-        })
+        });
+        trainer.learner.is_pure = is_pure;
+        trainer
     }
 }
 
@@ -185,6 +189,9 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
     }
 
     /// On a GPU, replays each pass as a [`StepGraph`](crate::StepGraph), whose rules the objective must then keep.
+    ///
+    /// Without this, a trainer replays only small steps that are known to keep them: those of [`new`](Self::new) with one
+    /// of omega's loss functions, and a `network!` of omega's layers.
     pub fn graphs(mut self) -> Self {
         self.settings.replays_graphs = true;
         self
@@ -281,6 +288,7 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
 
     /// Adds code to call during the run. Lend it with `&mut` to read it afterwards.
     pub fn callback(mut self, callback: impl Callback<M> + 'a) -> Self {
+        self.learner.has_step_callbacks = true;
         self.learner.callbacks.push(Box::new(callback));
         self
     }
@@ -291,7 +299,8 @@ impl<'a, M: Module, B: Tensors + 'a> Trainer<'a, M, B> {
     }
 
     /// Calls `action` after each epoch and its validation.
-    pub fn on_epoch(self, action: impl FnMut(&M, &mut Event<'_>) -> Result<()> + 'a) -> Self {
-        self.callback(OnEpoch(action))
+    pub fn on_epoch(mut self, action: impl FnMut(&M, &mut Event<'_>) -> Result<()> + 'a) -> Self {
+        self.learner.callbacks.push(Box::new(OnEpoch(action)));
+        self
     }
 }

@@ -237,6 +237,7 @@ API cuStreamDestroy_v2(Stream*) { return SUCCESS; }  // Events may still name it
 
 API cuStreamSynchronize(Stream* stream) {
     LOCKED;
+    log("idle");  // The host waits until the GPU has nothing left to do.
     return wait_for(stream);
 }
 
@@ -258,7 +259,9 @@ API cuEventQuery(Event* event) {
 
 API cuEventSynchronize(Event* event) {
     LOCKED;
-    if (event->stream) event->stream->run_until(event->position);
+    if (!event->stream || event->stream->finished >= event->position) return SUCCESS;
+    event->stream->run_until(event->position);
+    if (event->stream->waiting.empty()) log("idle");
     return SUCCESS;
 }
 

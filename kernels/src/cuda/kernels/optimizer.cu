@@ -24,8 +24,11 @@ template <int WIDTH, int ARRAYS, class Rule> DEVICE void update_at(float* (&arra
     if (copy) store_values(copy + first, packs[PARAM]);
 }
 
-// A thread updates four elements.
-template <int COUNT, class Rule> DEVICE void update(const Batch<COUNT>& batch, Rule rule) {
+// A thread updates four elements. A step that is skipped writes them back as they are, since the copy may be stale.
+template <int COUNT, class Rule> DEVICE void update(const Batch<COUNT>& batch, const bool* skip, Rule given) {
+    const auto rule = [given, skips = skip && *skip](float* values) {
+        if (!skips) given(values);
+    };
     constexpr int ARRAYS = COUNT - 1;
     const u32 entry = batch.entry();
     const u64 first = 4 * batch.thread_in(entry), len = batch.lens[entry];
@@ -41,9 +44,9 @@ template <int COUNT, class Rule> DEVICE void update(const Batch<COUNT>& batch, R
     for (u64 i = first; i < min(first + 4, len); i++) update_at<1>(arrays, copy, i, rule);
 }
 
-KERNEL adam(Batch<5> batch, float step_size, float variance_gain, float mean_rate, float variance_rate,
+KERNEL adam(Batch<5> batch, const bool* skip, float step_size, float variance_gain, float mean_rate, float variance_rate,
             float epsilon, float l2, float shrink) {
-    update(batch, [=](float* values) {
+    update(batch, skip, [=](float* values) {
         float &param = values[PARAM], &mean = values[STATE], &variance = values[STATE + 1];
         const float grad = values[GRAD] + l2 * param;
         mean += mean_rate * (grad - mean);
@@ -52,8 +55,8 @@ KERNEL adam(Batch<5> batch, float step_size, float variance_gain, float mean_rat
     });
 }
 
-KERNEL momentum(Batch<4> batch, float rate, float kept, float gain, float l2, bool nesterov) {
-    update(batch, [=](float* values) {
+KERNEL momentum(Batch<4> batch, const bool* skip, float rate, float kept, float gain, float l2, bool nesterov) {
+    update(batch, skip, [=](float* values) {
         float &param = values[PARAM], &velocity = values[STATE];
         const float grad = values[GRAD] + l2 * param;
         velocity = kept * velocity + gain * grad;
@@ -61,6 +64,6 @@ KERNEL momentum(Batch<4> batch, float rate, float kept, float gain, float l2, bo
     });
 }
 
-KERNEL descend(Batch<3> batch, float rate, float l2) {
-    update(batch, [=](float* values) { values[PARAM] -= rate * (values[GRAD] + l2 * values[PARAM]); });
+KERNEL descend(Batch<3> batch, const bool* skip, float rate, float l2) {
+    update(batch, skip, [=](float* values) { values[PARAM] -= rate * (values[GRAD] + l2 * values[PARAM]); });
 }

@@ -21,6 +21,11 @@ impl Flag {
         Pinned::new(16).map(Self)
     }
 
+    /// A kernel's `Fault*`.
+    pub fn device(&self) -> Ptr {
+        self.0.device()
+    }
+
     pub fn take(&self) -> Result<()> {
         // SAFETY: the memory is page-aligned, holds two words, and the host touches it only here.
         let [what, limit] = unsafe { &*self.0.host().cast::<[AtomicU64; 2]>() };

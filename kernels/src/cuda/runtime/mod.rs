@@ -8,6 +8,7 @@ mod blas;
 mod blas_api;
 mod blas_lt;
 mod compile;
+mod download;
 mod fault;
 mod free_list;
 mod graph;
@@ -22,6 +23,7 @@ mod transfer;
 
 pub(crate) use blas::{Gemm, Matrices};
 pub(crate) use compile::{Define, Source, cached, overwrite_cached, source};
+pub(crate) use download::Transfer;
 pub(crate) use graph::{Graph, RandomKey};
 pub(crate) use launch::{Argument, Grid, Kernel, Plain};
 pub(crate) use memory::{Buffer, Ptr};

@@ -1,23 +1,27 @@
 //! Continuing a sequence, one token at a time.
 
 mod cache_check;
+mod decoder;
 mod penalties;
-mod sampling;
 
 use std::fmt;
 
+use omega_kernels::ops::sampling::Sampling;
+
+use self::decoder::Decoder;
 use self::penalties::Penalties;
-use self::sampling::Sampling;
 use crate::data::text::{Ids, Tokenizer};
+use crate::error::OrPanic;
 use crate::loss::{IGNORE, cross_entropy};
-use crate::module::{Past, Path, Visitor};
+use crate::module::{Path, Visitor};
 use crate::nn::LinearOf;
-use crate::{At, Batch, Ctx, Device, Dim, Dyn, DynTensor, Error, Layer, Module, Random, Result, Seq, Tensor};
+use crate::tensor::Download;
+use crate::{At, Batch, Ctx, Device, Dim, Dyn, DynTensor, Error, Layer, Module, Result, Seq, Tensor};
 
 /// A model that scores the token after each position, from that position and those before it.
 ///
 /// It needs no code for a cache: generation hands [`features`](Self::features) only the new tokens, in a pass that
-/// continues a [`Past`]. Where that would change the result, as with a convolution along the sequence
+/// continues a [`Past`](crate::module::Past). Where that would change the result, as with a convolution along the sequence
 /// that keeps no state, it is given all the tokens each time.
 pub trait LanguageModel: Module {
     /// The size of a position's features.
@@ -44,12 +48,14 @@ pub trait LanguageModel: Module {
     /// do not count, and the head does not run for them.
     #[track_caller]
     fn next_token_loss(&self, tokens: &Ids, targets: &Ids, cx: &Ctx) -> Tensor<()> {
-        let (rows, labels) = wanted(tokens, targets);
-        let features = self.features(tokens.clone(), cx).to_rows().index_select(At::<0>, &rows);
-        cross_entropy(&self.head().forward(features, cx), &labels)
+        // A GPU works on the features while the targets are read.
+        let targets = start_reading(tokens, targets);
+        let features = self.features(tokens.clone(), cx).to_rows();
+        let (rows, labels) = wanted(targets, tokens.device());
+        cross_entropy(&self.head().forward(features.index_select(At::<0>, &rows), cx), &labels)
     }
 
-    /// The tokens that follow `prompt`. Each is computed when it is asked for.
+    /// The tokens that follow `prompt`. Each is computed when it is asked for, or on a GPU one token ahead.
     ///
     /// It is an error if the prompt is empty, holds an id outside the vocabulary, or is longer than the context,
     /// unless the generation is [`sliding`](Generation::sliding).
@@ -68,16 +74,22 @@ pub trait LanguageModel: Module {
 
 type List = Tensor<(Dyn,), u32>;
 
-/// The positions that have a target, counted through the whole batch, and those targets.
 #[track_caller]
-fn wanted(tokens: &Ids, targets: &Ids) -> (List, List) {
+fn start_reading(tokens: &Ids, targets: &Ids) -> Download {
     let (dims, target_dims) = (tokens.dims(), targets.dims());
     assert!(
         dims == target_dims,
         "next_token_loss: the tokens are {dims:?} but the targets are {target_dims:?}"
     );
-    let (rows, labels) = (0..).zip(targets.to_vec()).filter(|&(_, label)| label != IGNORE).unzip();
-    let list = |values: Vec<u32>| List::from_slice(&values, &[values.len()], tokens.device());
+    Download::start(&[targets.as_dyn().clone()]).or_panic("next_token_loss")
+}
+
+/// The positions that have a target, counted through the whole batch, and those targets.
+#[track_caller]
+fn wanted(targets: Download, device: Device) -> (List, List) {
+    let targets = targets.wait().or_panic("next_token_loss")[0].to_vec::<u32>();
+    let (rows, labels) = (0..).zip(targets).filter(|&(_, label)| label != IGNORE).unzip();
+    let list = |values: Vec<u32>| List::from_slice(&values, &[values.len()], device);
     (
         list(rows).expect("the positions fit on the device"),
         list(labels).expect("the positions fit on the device"),
@@ -204,17 +216,12 @@ impl Predictor<'_> {
 /// The tokens of one [`generate`](LanguageModel::generate).
 #[must_use = "tokens are computed only as they are asked for"]
 pub struct Generated<'a> {
-    model: Predictor<'a>,
-    settings: Generation,
-    random: Random,
+    decoder: Decoder<'a>,
     /// The prompt, and then the new tokens.
     tokens: Vec<u32>,
     prompt_len: usize,
-    /// The first of `tokens` that the model still sees.
-    window_start: usize,
-    past: Past,
-    /// Whether the cache is used, once a second token is asked for.
-    caches: Option<bool>,
+    /// The token after those, if it is queued.
+    next: Option<Download>,
 }
 
 impl<'a> Generated<'a> {
@@ -237,16 +244,8 @@ impl<'a> Generated<'a> {
                 "the prompt holds the token {id}, but the model knows only {vocab} tokens"
             ));
         }
-        Ok(Self {
-            model,
-            settings: settings.clone(),
-            random: Random::new(settings.seed),
-            tokens: prompt.to_vec(),
-            prompt_len: prompt.len(),
-            window_start: prompt.len().saturating_sub(context),
-            past: Past::new(),
-            caches: None,
-        })
+        let decoder = Decoder::new(model, prompt, settings)?;
+        Ok(Self { decoder, tokens: prompt.to_vec(), prompt_len: prompt.len(), next: None })
     }
 
     /// The new tokens so far.
@@ -256,13 +255,8 @@ impl<'a> Generated<'a> {
 
     /// Why there are no more tokens, or `None` while there are.
     pub fn finish(&self) -> Option<Finish> {
-        if self.tokens().last().is_some_and(|last| self.settings.stop.contains(last)) {
-            Some(Finish::Stop)
-        } else if self.tokens().len() == self.settings.max_tokens {
-            Some(Finish::Length)
-        } else {
-            (self.overflows() && !self.settings.is_sliding).then_some(Finish::ContextFull)
-        }
+        let is_stopped = self.tokens().last().is_some_and(|last| self.decoder.settings.stop.contains(last));
+        if is_stopped { Some(Finish::Stop) } else { self.decoder.finish_at(self.tokens.len()) }
     }
 
     /// The text of the tokens that are still to come, in pieces that never split a character. Special tokens and
@@ -278,32 +272,6 @@ impl<'a> Generated<'a> {
         });
         pieces.filter(|piece| !piece.as_ref().is_ok_and(String::is_empty))
     }
-
-    fn overflows(&self) -> bool {
-        self.tokens.len() - self.window_start > self.model.context
-    }
-
-    fn next_logits(&mut self) -> Vec<f32> {
-        if self.overflows() {
-            // What is cached depends on its position, so the half that stays must be run again.
-            self.window_start = self.tokens.len() - self.model.context.div_ceil(2);
-            self.past = Past::new();
-        } else if !self.past.is_empty() && !self.caches() {
-            self.past = Past::new();
-        }
-        let unseen = &self.tokens[self.window_start + self.past.len()..];
-        let pass = |cx: &Ctx| {
-            self.model.model.logits(self.model.features(unseen, cx).select(1, unseen.len() - 1), cx)
-        };
-        self.past.advance(unseen.len(), &Ctx::eval().no_grad(), pass).to_vec()
-    }
-
-    fn caches(&mut self) -> bool {
-        *self.caches.get_or_insert_with(|| {
-            let is_known = self.model.is_cacheable && !self.past.has_stateless_attention();
-            self.past.has_states() && (is_known || cache_check::cache_is_exact(&self.model))
-        })
-    }
 }
 
 impl Iterator for Generated<'_> {
@@ -313,9 +281,14 @@ impl Iterator for Generated<'_> {
         if self.finish().is_some() {
             return None;
         }
-        let mut logits = self.next_logits();
-        self.settings.penalties.apply(&mut logits, &self.tokens, self.tokens().len(), &self.settings.stop);
-        let token = self.settings.sampling.pick(&logits, &mut self.random);
+        let choice = self.next.take().unwrap_or_else(|| self.decoder.advance().or_panic("generate"));
+        // A GPU feeds itself that token, and works on the one after it while the host reads.
+        if !self.decoder.model.device.is_cpu() && self.decoder.finish_at(self.tokens.len() + 1).is_none() {
+            self.next = Some(self.decoder.advance().or_panic("generate"));
+        }
+        let [token, 1] = choice.wait().or_panic("generate")[0].to_vec::<u32>()[..] else {
+            panic!("generate: the model's logits are not finite, so its weights may have diverged")
+        };
         self.tokens.push(token);
         Some(token)
     }

@@ -1,8 +1,10 @@
 //! What the tokens so far do to the next one's logits.
 
-use std::collections::BTreeSet;
+use omega_kernels::Array;
+use omega_kernels::ops::sampling as kernels;
 
 use super::Generation;
+use crate::tape::KernelResult;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -59,25 +61,16 @@ impl Penalties {
     }
 
     /// `tokens` are the prompt and the `generated` ones after it.
-    pub fn apply(&self, logits: &mut [f32], tokens: &[u32], generated: usize, stop: &[u32]) {
-        if self.repetition != 1.0 {
-            for &token in BTreeSet::from_iter(tokens) {
-                let logit = &mut logits[token as usize];
-                *logit = if *logit < 0.0 { *logit * self.repetition } else { *logit / self.repetition };
-            }
-        }
-        let seen = (self.ngram > 0).then(|| tokens.windows(self.ngram)).into_iter().flatten();
-        let ngrams = seen.chain(self.banned.iter().map(Vec::as_slice)).filter_map(<[u32]>::split_last);
-        let completing = ngrams.filter(|(_, start)| tokens.ends_with(start)).map(|(last, _)| last);
+    pub fn apply(
+        &self,
+        logits: &Array,
+        tokens: &Array,
+        generated: usize,
+        stop: &[u32],
+    ) -> KernelResult<Array> {
         let early = if generated < self.min_tokens { stop } else { &[] };
-        let banned: BTreeSet<_> = completing
-            .chain(early)
-            .map(|&token| token as usize)
-            .filter(|&token| token < logits.len())
-            .collect();
-        // Some token must be left to choose.
-        if banned.len() < logits.len() {
-            banned.into_iter().for_each(|token| logits[token] = f32::NEG_INFINITY);
-        }
+        let banned: Vec<_> = self.banned.iter().map(Vec::as_slice).chain(early.chunks(1)).collect();
+        let rules = kernels::Penalties { repetition: self.repetition, ngram: self.ngram, banned: &banned };
+        kernels::penalize(logits, tokens, rules)
     }
 }

@@ -116,6 +116,8 @@ pub const fn assert_takes<L: UntypedLayer, In: SingleTensor>() {
 #[macro_export]
 macro_rules! __forward_untyped {
     ($input:ty) => {
+        const RUNS_UNTYPED: bool = true;
+
         #[track_caller]
         fn forward(&self, x: $input, cx: &$crate::Ctx) -> Self::Out {
             use $crate::__private::{SingleTensor, UntypedLayer};

@@ -1,12 +1,15 @@
 //! The trainer's loop.
 
+mod check;
 mod epoch;
 mod gradients;
 mod state;
 mod step;
 
+use self::step::Unchecked;
 use super::learner::{Learner, Moment};
 use super::provenance::Provenance;
+use super::replay::Replays;
 use super::run::Platform;
 use super::settings::{Length, LrPolicy, Settings};
 use super::{Event, TrainingRun};
@@ -40,6 +43,8 @@ struct Fit<'r, 'a> {
     epoch_loss: Mean,
     plateau: Option<Plateau>,
     reducer: Option<Reducer>,
+    replays: Replays,
+    unchecked: Option<Unchecked>,
 }
 
 /// A weighted mean.
@@ -114,6 +119,8 @@ pub(super) fn fit<'a>(
         epoch_loss: Mean::default(),
         plateau: if let LrPolicy::Plateau(plateau) = &settings.lr { Some(plateau.clone()) } else { None },
         reducer: (replica.count() > 1).then(|| Reducer::new(replica, learner.model())),
+        replays: Replays::None,
+        unchecked: None,
         learner,
         optimizer,
         settings,
@@ -147,20 +154,29 @@ impl Fit<'_, '_> {
         if is_new[0] > 0.0 {
             run.reset_best();
         }
+        self.replays = Replays::new(self.learner, self.total_steps.saturating_sub(run.step()));
         Ok(())
     }
 
     fn train(&mut self, run: &mut TrainingRun) -> Result<()> {
         while !run.is_over() {
             self.step(run)?;
-            self.call_back(run, Moment::Step, self.step_loss.value())?;
+            if self.learner.has_step_callbacks() {
+                self.settle(run, ())?;
+                self.call_back(run, Moment::Step, self.step_loss.value())?;
+            }
             // A callback may have stopped one replica, and then all of them validate.
             run.synchronize()?;
             let interval = self.settings.validation_interval.unwrap_or(self.steps_per_epoch);
             let ends_epoch = run.has_passed(interval) || run.is_over();
+            if ends_epoch || run.will_save() {
+                self.settle(run, ())?;
+            }
             if ends_epoch || run.has_passed(self.settings.log_interval) {
-                run.record("loss", std::mem::take(&mut self.window_loss).value())?;
-                run.record("lr", self.optimizer.lr())?;
+                match &mut self.unchecked {
+                    Some(unchecked) => unchecked.logs = true,
+                    None => self.log(run, run.step())?,
+                }
             }
             if ends_epoch {
                 self.end_epoch(run)?;

@@ -53,6 +53,7 @@ impl RunState for Fit<'_, '_> {
 
     fn status(&self, _: &History) -> String {
         let loss = if self.window_loss.weight > 0.0 { self.window_loss } else { self.step_loss };
-        format!("loss {}", brief(loss.value()))
+        let is_unknown = loss.weight == 0.0 && self.unchecked.is_some();
+        if is_unknown { String::new() } else { format!("loss {}", brief(loss.value())) }
     }
 }

@@ -1,67 +1,71 @@
 //! One step of the optimizer. A step that fails changes nothing.
+//!
+//! Where it can, a GPU decides by itself whether to skip the update. The host reads that once the next step's passes are
+//! queued, so the GPU has work all the while.
 
-use super::gradients::Batch;
-use super::{Fit, Mean};
+use super::Fit;
+use super::check::{Check, Outcome};
+use super::gradients::{Batch, StepLoss};
 use crate::data::Place;
 use crate::error::catching;
-use crate::module::{BufferSnapshot, is_finite};
+use crate::module::BufferSnapshot;
 use crate::optim::{Schedule, clip_grad_value, grad_norm, scale_to_norm};
 use crate::train::TrainingRun;
-use crate::train::blame::not_finite_row;
-use crate::train::pool::read;
 use crate::train::settings::LrPolicy;
-use crate::{Error, Gradients, Result};
+use crate::{Error, Gradients, Result, Tensor};
+
+/// A step whose passes are queued. Dropping it puts the buffers back.
+pub(super) struct Step {
+    /// It is counted from 1.
+    pub number: u64,
+    pub batches: Vec<Batch>,
+    pub buffers: BufferSnapshot,
+    pub lr: f64,
+}
+
+impl Step {
+    pub fn in_context(number: u64) -> impl Fn(Error) -> Error + Copy {
+        move |error| error.during(&format!("training stopped at step {number}"))
+    }
+}
+
+/// A step whose update is queued too, but whose check has not been read.
+pub(super) struct Unchecked {
+    step: Step,
+    check: Check,
+    earlier_lr: f64,
+    /// Whether the history's `loss` is due.
+    pub logs: bool,
+}
 
 impl Fit<'_, '_> {
     pub(super) fn step(&mut self, run: &mut TrainingRun) -> Result<()> {
-        let done = run.step();
-        let in_step = |error: Error| error.during(&format!("training stopped at step {}", done + 1));
-        let batches = self.next_batches(done).map_err(in_step)?;
-        let buffers = BufferSnapshot::of(self.learner.model());
-        let (loss, mut grads) = self.gradients(&batches).map_err(in_step)?;
-
-        // Every replica has the same gradients, but buffers of its own.
-        let bad_buffer = catching(|| buffers.newly_not_finite()).map_err(in_step)?;
-        let mut shared = [loss.sum, loss.weight, f64::from(bad_buffer.is_some())];
-        self.settings.replica().sum(&mut shared)?;
-        let loss = Mean { sum: shared[0], weight: shared[1] };
-        let lr = match (&self.settings.lr, &self.plateau) {
-            (LrPolicy::Scheduled(schedule), _) => schedule.lr(done as usize),
-            (_, Some(plateau)) => plateau.lr(0),
-            _ => self.optimizer.lr(),
-        };
-        let (norm, clipped) = catching(|| self.clip(&mut grads)).map_err(in_step)?;
-        let problem = if !loss.sum.is_finite() {
-            Some(format!("the loss is {}", loss.sum))
-        } else if shared[2] > 0.0 {
-            let buffer = bad_buffer
-                .map_or("a buffer of another replica".into(), |name| format!("the buffer `{name}`"));
-            Some(buffer + " would no longer be finite")
-        } else if !lr.is_finite() {
-            Some(format!("the schedule's rate is {lr}"))
-        } else if !((clipped * clipped) as f32).is_finite() || !((clipped * lr) as f32).is_finite() {
-            // Optimizers keep squares of gradients, and one that overflows would stop a weight for good.
-            Some(self.describe_bad_gradient(&grads, lr))
-        } else {
-            None
-        };
-        if let Some(problem) = problem {
-            let row = batches.iter().find_map(|batch| not_finite_row(&self.train, batch.place));
-            return Err(Error::not_finite(done + 1, problem + &row.unwrap_or_default()));
+        let in_step = Step::in_context(run.step() + 1);
+        let queued = self.queue_passes(run.step()).map_err(in_step);
+        let (step, check, mut grads) = self.settle(run, queued)??;
+        let (lr, norm, limit) = (step.lr, check.norm.clone(), self.norm_limit());
+        if self.skips_by_itself(&check, &grads, lr) {
+            let earlier_lr = self.optimizer.lr();
+            catching(|| {
+                scale_to_norm(self.learner.model(), &mut grads, &norm, limit);
+                self.set_lr(lr);
+                self.optimizer.step_unless(self.learner.model_mut(), &grads, &check.skip);
+            })
+            .map_err(in_step)?;
+            self.unchecked = Some(Unchecked { step, check, earlier_lr, logs: false });
+            run.advance(1);
+            return Ok(());
         }
 
-        if !matches!(self.settings.lr, LrPolicy::Constant) {
-            self.optimizer.set_lr(lr);
-        }
-        catching(|| self.optimizer.step(self.learner.model_mut(), &grads)).map_err(in_step)?;
-        buffers.keep();
+        let (step, outcome) = self.judge(step, check.wait(), Some(&grads))?;
+        catching(|| {
+            scale_to_norm(self.learner.model(), &mut grads, &norm, limit);
+            self.set_lr(lr);
+            self.optimizer.step(self.learner.model_mut(), &grads);
+        })
+        .map_err(in_step)?;
         run.advance(1);
-        self.step_loss = loss;
-        self.window_loss.add(loss);
-        self.epoch_loss.add(loss);
-        if self.settings.clip_norm.is_some() && run.has_passed(self.settings.log_interval) {
-            run.record("grad_norm", norm)?;
-        }
+        self.keep(run, step, outcome)?;
         if self.reducer.is_some() {
             // Only rank 0's buffers are saved, so no replica may train with any others.
             self.settings.replica().broadcast_buffers(self.learner.model())?;
@@ -69,34 +73,96 @@ impl Fit<'_, '_> {
         Ok(())
     }
 
-    /// Clips the gradients, and gives their norm from before and after clipping by norm.
-    fn clip(&self, grads: &mut Gradients) -> (f64, f64) {
-        let model = self.learner.model();
-        if let Some(limit) = self.settings.clip_value {
-            clip_grad_value(model, grads, limit);
-        }
-        let norm = grad_norm(model, grads);
-        let value = read(norm.as_dyn());
-        // Scaling by a norm that is not finite would turn every gradient into NaN, and hide which one was to blame.
-        let Some(limit) = self.settings.clip_norm.filter(|_| value.is_finite()) else {
-            return (value, value);
+    fn queue_passes(&mut self, done: u64) -> Result<(Step, Check, Gradients)> {
+        let batches = self.next_batches(done)?;
+        let buffers = BufferSnapshot::of(self.learner.model());
+        let (loss, grads, norm) = self.measure_gradients(&batches)?;
+        let lr = match (&self.settings.lr, &self.plateau) {
+            (LrPolicy::Scheduled(schedule), _) => schedule.lr(done as usize),
+            (_, Some(plateau)) => plateau.lr(0),
+            _ => self.optimizer.lr(),
         };
-        scale_to_norm(model, grads, &norm, limit);
-        (value, value.min(limit))
+        let step = Step { number: done + 1, batches, buffers, lr };
+        let check = catching(|| Check::start(&step, loss, norm, self.norm_limit()))??;
+        Ok((step, check, grads))
     }
 
-    /// Says which gradient no step can be taken with.
-    fn describe_bad_gradient(&self, grads: &Gradients, lr: f64) -> String {
-        let params = self.learner.model().named_params();
-        let grads = || params.iter().filter_map(|(name, param)| Some((name, grads.get(param)?)));
-        if let Some((name, _)) = grads().find(|(_, grad)| !is_finite(grad)) {
-            return format!("the gradient of `{name}` is not finite");
+    /// The loss, the gradients once clipped by value, and their norm.
+    pub(super) fn measure_gradients(
+        &mut self,
+        batches: &[Batch],
+    ) -> Result<(StepLoss, Gradients, Tensor<()>)> {
+        let (loss, mut grads) = self.gradients(batches)?;
+        let norm = catching(|| {
+            if let Some(limit) = self.settings.clip_value {
+                clip_grad_value(self.learner.model(), &mut grads, limit);
+            }
+            grad_norm(self.learner.model(), &grads)
+        })?;
+        Ok((loss, grads, norm))
+    }
+
+    pub(super) fn norm_limit(&self) -> f64 {
+        self.settings.clip_norm.unwrap_or(f64::INFINITY)
+    }
+
+    /// Reads the check of the step that still awaits it, if any. `later` is dropped before a failed step is undone.
+    pub(super) fn settle<T>(&mut self, run: &mut TrainingRun, later: T) -> Result<T> {
+        let Some(Unchecked { step, check, earlier_lr, logs }) = self.unchecked.take() else {
+            return Ok(later);
+        };
+        match check.wait() {
+            Ok(outcome) if !outcome.skips => {
+                let number = step.number;
+                self.keep(run, step, outcome)?;
+                if logs { self.log(run, number).map(|()| later) } else { Ok(later) }
+            }
+            failed => {
+                drop(later);
+                // What the later step has found wrong is no news.
+                _ = self.device.synchronize();
+                self.uncount(earlier_lr);
+                Err(self.judge(step, failed, None).err().expect("a step that was skipped has a fault"))
+            }
         }
-        let sizes = grads()
-            .filter(|(_, grad)| !grad.is_empty())
-            .map(|(name, grad)| (name, read(&grad.abs().max_all())));
-        let (name, size) = sizes.max_by(|a, b| a.1.total_cmp(&b.1)).expect("their norm is not 0");
-        format!("the gradient of `{name}` reaches {size:.1e}, and a step at the rate {lr:e} would overflow")
+    }
+
+    /// Whether the update can be queued before the check is read. Replicas must agree on the host first.
+    fn skips_by_itself(&self, check: &Check, grads: &Gradients, lr: f64) -> bool {
+        let device = check.skip.device();
+        let is_on_one_gpu = !device.is_cpu() && grads.iter().all(|(_, grad)| grad.device() == device);
+        is_on_one_gpu
+            && self.reducer.is_none()
+            && self.optimizer.can_skip()
+            && lr.is_finite()
+            && check.sees_all()
+    }
+
+    fn set_lr(&mut self, lr: f64) {
+        if !matches!(self.settings.lr, LrPolicy::Constant) {
+            self.optimizer.set_lr(lr);
+        }
+    }
+
+    fn uncount(&mut self, earlier_lr: f64) {
+        self.optimizer.uncount_step();
+        self.set_lr(earlier_lr);
+    }
+
+    fn keep(&mut self, run: &mut TrainingRun, step: Step, Outcome { loss, norm, .. }: Outcome) -> Result<()> {
+        step.buffers.keep();
+        self.step_loss = loss;
+        self.window_loss.add(loss);
+        self.epoch_loss.add(loss);
+        if self.settings.clip_norm.is_some() && step.number.is_multiple_of(self.settings.log_interval) {
+            run.record_at("grad_norm", step.number, norm)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn log(&mut self, run: &mut TrainingRun, step: u64) -> Result<()> {
+        run.record_at("loss", step, std::mem::take(&mut self.window_loss).value())?;
+        run.record_at("lr", step, self.optimizer.lr())
     }
 
     /// The batches of the next step, which are fewer than usual at an epoch's end.
@@ -118,5 +184,17 @@ impl Fit<'_, '_> {
             })
         };
         (first..first + count).zip(batches).map(placed).collect()
+    }
+}
+
+/// After a panic or an error from elsewhere, too, the model and the optimizer are those of a whole step.
+impl Drop for Fit<'_, '_> {
+    fn drop(&mut self) {
+        let Some(Unchecked { step, check, earlier_lr, .. }) = self.unchecked.take() else { return };
+        if check.wait().is_ok_and(|outcome| !outcome.skips) {
+            step.buffers.keep()
+        } else {
+            self.uncount(earlier_lr)
+        }
     }
 }

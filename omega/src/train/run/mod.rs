@@ -181,16 +181,22 @@ impl TrainingRun {
         if !self.is_synchronized {
             self.synchronize()?;
         }
-        let ends_epoch = std::mem::take(&mut self.ends_epoch);
-        let is_due = self.options.checkpoints.as_ref().is_some_and(|checkpoints| {
-            checkpoints.interval().map_or(ends_epoch, |interval| self.has_passed(interval))
-        });
+        let saves = self.will_save();
+        self.ends_epoch = false;
         // Rank 0 alone may have been given checkpoints, so saving involves no other replica.
-        if is_due || self.is_interrupted || self.is_over() {
+        if saves {
             state.check(self.step)?;
             self.save(state)?;
         }
         if self.is_interrupted { self.check_interrupt() } else { Ok(()) }
+    }
+
+    /// Whether [`end_step`](Self::end_step) will check the state and save it, once the run is synchronized.
+    pub(super) fn will_save(&self) -> bool {
+        let is_due = self.options.checkpoints.as_ref().is_some_and(|checkpoints| {
+            checkpoints.interval().map_or(self.ends_epoch, |interval| self.has_passed(interval))
+        });
+        is_due || self.is_interrupted || self.is_over()
     }
 
     /// Ends the run, and gives its history. With [`keep_best`](RunOptions::keep_best), `state` gets the best weights.
