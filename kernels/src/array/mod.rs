@@ -141,8 +141,9 @@ impl Array {
             *self = self.copy()?;
         }
         #[cfg(feature = "cuda")]
-        if let Storage::Cuda(_, copy) = &*self.storage {
+        if let Storage::Cuda(buffer, copy) = &*self.storage {
             copy.outdate();
+            buffer.gpu().count_update(self);
         }
         Ok(())
     }

@@ -73,6 +73,7 @@ API nvrtcCompileProgram(Program* program, int count, const char** options) {
     const size hash = std::hash<std::string>()(listing + texts);
     const fs::path folder = fs::path(getenv("EMULATOR_MODULES")) / (name + "-" + std::to_string(hash));
     program->image = folder / "module.so";
+    if (is_dry) return SUCCESS;
     log("module " + folder.string());
     if (fs::exists(program->image)) return SUCCESS;
 

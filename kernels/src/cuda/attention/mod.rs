@@ -12,6 +12,12 @@ use crate::{Array, DType, Result, Scalar};
 use arguments::{Grads, Inputs, Pairs, Part};
 use plan::{Pass, Plan};
 
+/// The operations in one product of the queries with the keys. A causal mask leaves out a triangle.
+fn product_flop(inputs: Attention<'_>) -> usize {
+    let (queries, keys) = (inputs.queries.dims()[2], inputs.keys.dims()[2]);
+    inputs.queries.len() * (2 * keys - if inputs.causal { queries.min(keys) } else { 0 })
+}
+
 impl Kernels for Gpu {
     fn attention_takes_bf16(&self, width: usize) -> bool {
         width.is_multiple_of(8) && width <= plan::WIDEST_BF16 && self.trusts(Path::AttentionBf16)
@@ -21,6 +27,7 @@ impl Kernels for Gpu {
         let raw = Inputs::new(self, inputs, out, log_sums)?;
         let plan = Plan::new(self, Pass::Output, inputs, raw.has_aligned_rows(inputs));
         let part = Part::all(inputs.queries, inputs);
+        self.count_flop(2 * product_flop(inputs));
         self.launch_with(plan.kernel, &plan.defines, plan.grid(&part), (raw, part))
     }
 
@@ -37,6 +44,7 @@ impl Kernels for Gpu {
         let aligned = raw.has_aligned_rows(inputs) && grads.has_aligned_rows(inputs);
         for (pass, held) in [(Pass::QueryGrad, inputs.queries), (Pass::KeyGrad, inputs.keys)] {
             let (plan, part) = (Plan::new(self, pass, inputs, aligned), Part::all(held, inputs));
+            self.count_flop(if pass == Pass::QueryGrad { 3 } else { 4 } * product_flop(inputs));
             self.launch_with(plan.kernel, &plan.defines, plan.grid(&part), (raw, part, grads))?;
         }
         Ok(())

@@ -114,6 +114,7 @@ impl Method {
     fn run(&self, gpu: &Gpu, task: &Task, operands: Operands) -> Result<()> {
         match self {
             Self::Cudnn(plan) => {
+                gpu.count_flop(2 * task.shape.pixels() * task.shape.weight_len());
                 let run = |operands| gpu.timed(|| format!("cuDNN {task}"), || plan.run(gpu, operands));
                 if task.pass != Pass::WeightGrad || task.dtype() == DType::F32 {
                     return run(operands);

@@ -117,7 +117,7 @@ impl Gpu {
         let mut blas = lock(&self.lane().blas);
         match &mut *blas {
             Some(blas) => call(blas),
-            None => call(blas.insert(self.start_blas(self.stream())?)),
+            None => call(blas.insert(self.retrying(|| self.start_blas(self.stream()))?)),
         }
     }
 
@@ -193,6 +193,7 @@ impl Gpu {
                     )
                 }
             };
+            self.count_product(&gemm, gemm.beta != 0.0);
             self.timed(|| format!("cuBLAS {gemm}"), || multiply().during("multiplying"))
         })
     }

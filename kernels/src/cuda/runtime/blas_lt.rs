@@ -206,6 +206,7 @@ impl Gpu {
                     self.stream().cast(),
                 )
             };
+            self.count_product(&gemm, residual != Ptr::NULL);
             self.timed(|| format!("cuBLASLt {gemm}"), || multiply().during("multiplying")).map(|()| true)
         })
     }
