@@ -98,6 +98,24 @@ impl Kernels for Gpu {
         self.gemm_with_epilogue(Gemm { batch, dtypes: [a.dtype, out.dtype], ..product }, out, epilogue)
     }
 
+    fn matmul_and_row_sums(&self, a: &Array, b: &Array) -> Result<Option<[Array; 2]>> {
+        // Before Hopper, cuBLASLt has only slow kernels for this.
+        if self.architecture < 90 || !self.trusts(Path::BiasGrad) {
+            return Ok(None);
+        }
+        let ([_, m, k], n) = (folded_dims(a), b.dims()[2]);
+        let (out, sums) = (a.allocate_beside(&[m, n], DType::F32)?, a.allocate_beside(&[m], DType::F32)?);
+        let product = Gemm::new(
+            Matrices::rows(out.ptr(), n),
+            Matrices::of(a),
+            Matrices::of(b),
+            [m, n, k],
+            Precision::Bf16,
+        );
+        let is_done = self.gemm_and_row_sums(Gemm { dtypes: [a.dtype, out.dtype], ..product }, sums.ptr())?;
+        Ok(is_done.then_some([out, sums]))
+    }
+
     fn finish(&self, out: &mut Array, x: &Array, channels: usize, epilogue: Epilogue<'_>) -> Result<()> {
         let arrays = [Some(&*out), Some(x), epilogue.scale, epilogue.bias, epilogue.residual];
         let width = width(channels, arrays.into_iter().flatten());

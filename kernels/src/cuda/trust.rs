@@ -18,6 +18,8 @@ pub(crate) enum Path {
     Bf16,
     /// Products with an epilogue, through cuBLASLt.
     CublasLt,
+    /// A bias's gradient from the product that makes the weight's.
+    BiasGrad,
     /// Convolutions through cuDNN.
     Cudnn,
     /// The 3×3 convolution's weight gradient on the tensor cores.
@@ -32,9 +34,9 @@ pub(crate) enum Path {
     Graphs,
 }
 
-const ALL: [Path; 8] = {
+const ALL: [Path; 9] = {
     use Path::*;
-    [Bf16, CublasLt, Cudnn, Conv3x3, AttentionTiles, AttentionBf16, AttentionWarpgroups, Graphs]
+    [Bf16, CublasLt, BiasGrad, Cudnn, Conv3x3, AttentionTiles, AttentionBf16, AttentionWarpgroups, Graphs]
 };
 
 struct Check {

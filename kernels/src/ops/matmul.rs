@@ -1,7 +1,8 @@
 //! Matrix products, and their fused epilogue.
 
 use super::elementwise::broadcast_dims;
-use super::{alike, holds, optional_companion, same_device, twin};
+use super::reduce::{Reduction, reduce};
+use super::{alike, holds, optional_companion, ranked, same_device, shaped, twin};
 use crate::array::Layout;
 use crate::device::on;
 use crate::{Array, DType, Device, Dims, Precision, Result, Scalar, ensure};
@@ -22,6 +23,12 @@ pub(crate) trait Kernels {
         epilogue: Epilogue<'_>,
         precision: Precision,
     ) -> Result<()>;
+
+    /// The product of one pair of bf16 matrices, as `[m, n]` of `f32`, and the sum of each of `a`'s rows, if the back
+    /// end can make both in one pass.
+    fn matmul_and_row_sums(&self, _a: &Array, _b: &Array) -> Result<Option<[Array; 2]>> {
+        Ok(None)
+    }
 
     /// The epilogue alone. `x` and `out` share a packed layout with `channels` innermost. On a GPU, either may
     /// be bf16.
@@ -143,6 +150,23 @@ pub fn matmul_by_weight(
     let reads_f16 = weight.dtype == DType::F16 && !a.device().is_cpu() && a.len() <= 4 * weight.dims()[0];
     let precision = if reads_f16 { precision.min(Precision::Tf32) } else { precision };
     product(a, weight, epilogue, precision)
+}
+
+/// The gradients of a linear layer's weight and bias, from `dy`, `[rows, out]`, and `x`, `[rows, in]`.
+pub fn linear_grads(dy: &Array, x: &Array, precision: Precision) -> Result<[Array; 2]> {
+    alike(dy, x)?;
+    let ([rows, outs], [_, ins]) = (ranked(dy, "gradient")?, ranked(x, "input")?);
+    shaped(x, &[rows, ins], "input")?;
+    let columns = dy.transpose(0, 1)?;
+    if dy.dtype == DType::F32 && !dy.is_empty() && !x.is_empty() && dy.device().stores_bf16(precision) {
+        let (a, b) =
+            (as_matrices(&columns.rounded()?, [1, outs, rows])?, as_matrices(&x.rounded()?, [1, rows, ins])?);
+        if let Some(both) = on!(dy.device()).matmul_and_row_sums(&a, &b)? {
+            return Ok(both);
+        }
+    }
+    let weight = matmul(&columns, x, Epilogue { keeps_f32: true, ..Epilogue::default() }, precision)?;
+    Ok([weight, reduce(Reduction::Sum, dy, &[0])?.reshape(&[outs])?])
 }
 
 fn product(a: &Array, b: &Array, epilogue: Epilogue<'_>, precision: Precision) -> Result<Array> {

@@ -9,7 +9,7 @@ use omega_kernels::ops::functions::{Binary, Comparison, Unary};
 use omega_kernels::ops::index::{gather, scatter_add};
 use omega_kernels::ops::layer_norm::{LayerNorm, layer_norm, layer_norm_grad};
 use omega_kernels::ops::lstm::{Lstm, lstm};
-use omega_kernels::ops::matmul::{Epilogue, finish_channels, matmul};
+use omega_kernels::ops::matmul::{Epilogue, finish_channels, linear_grads, matmul};
 use omega_kernels::ops::moves::{Block, concat};
 use omega_kernels::ops::optimizer::{Slot, descend};
 use omega_kernels::ops::pool::{Pool, Taps, max_pool, max_pool_grad, resample};
@@ -180,7 +180,11 @@ fn products_give_bf16_unless_promoted() {
         let biased = Epilogue { bias: Some(bias), ..Epilogue::default() };
         let initial = Array::full(&[2, 9, 4], 0.into(), DType::F32, x.device())?;
         let settings = Lstm { weight: recurrent, lengths: None, reverse: false, precision: Precision::Bf16 };
+        let [dweight, dbias] =
+            linear_grads(&wide.reshape(&[18, 16])?, &x.reshape(&[18, 24])?, Precision::Bf16)?;
         Ok(vec![
+            (dweight, F32),
+            (dbias, F32),
             (product(biased)?, BF16),
             (product(Epilogue { residual: Some(residual), relu: true, ..biased })?, BF16),
             (product(Epilogue { residual: Some(wide), ..biased })?, F32),

@@ -1,7 +1,7 @@
 //! Matrix products, and the linear layer with what it can fuse.
 
 use omega_kernels::ops::functions::Binary;
-use omega_kernels::ops::matmul::{Epilogue, matmul, matmul_by_weight};
+use omega_kernels::ops::matmul::{Epilogue, linear_grads, matmul, matmul_by_weight};
 use omega_kernels::{Array, DType, Precision};
 
 use super::arithmetic::chain_rule;
@@ -126,6 +126,12 @@ impl Op for Linear {
     fn backward(&self, pass: &Backward<'_>, grad: &DynTensor) -> KernelResult<()> {
         let rows = grad.to_rows();
         pass.give(0, || rows.product(&pass.input(1), self.by_weight).reshape(pass.dims(0)));
+        if pass.wants(1) && pass.wants(2) && !pass.is_recorded() {
+            let [weight, bias] = linear_grads(&rows.array, &pass.input(0).to_rows().array, pass.precision())?;
+            pass.give_array(1, weight);
+            pass.give_array(2, bias);
+            return Ok(());
+        }
         pass.give(1, || weight_grad(&rows, &pass.input(0).to_rows()));
         pass.give(2, || rows.sum(0));
         Ok(())

@@ -61,8 +61,13 @@ struct Product {
     int64_t batch = 1;
     int compute_type = COMPUTE_32F;
     const void* bias = nullptr;
+    bool makes_bias = false;  // Whether `bias` gets the sum of each column of b instead.
 
-    Matrices biases() const { return {bias, out.type, false, out.rows, 1, out.rows}; }
+    Matrices biases() const {
+        const int64_t count = makes_bias ? out.columns : out.rows;
+        return {bias, out.type, false, count, 1, count};
+    }
+
     double factor(double value) const { return compute_type == COMPUTE_32F_FAST_16BF ? rounded_to_bf16(value) : value; }
 
     // The rows of the table in the documentation of `cublasGemmEx` that omega uses.
@@ -85,8 +90,10 @@ struct Product {
                 }
                 for (int64_t row = 0; row < out.rows; row++) {
                     const double old = beta == 0 ? 0 : beta * c.get(i, row, column);
-                    out.set(i, row, column, alpha * sums[row] + old + (bias ? biases().get(0, row, 0) : 0));
+                    out.set(i, row, column, alpha * sums[row] + old + (bias && !makes_bias ? biases().get(0, row, 0) : 0));
                 }
+                double total = 0;
+                for (int64_t term = 0; makes_bias && term < b.rows; term++) biases().set(0, column, 0, total += b.get(i, term, column));
             }
         }
     }
@@ -114,6 +121,8 @@ API cublasCreate_v2(Handle** handle) { return *handle = new Handle, current_devi
 
 // Setting the stream forgets the workspace, as it does in cuBLAS.
 API cublasSetStream_v2(Handle* handle, Stream* stream) { return *handle = {stream, nullptr}, SUCCESS; }
+
+API cublasSetMathMode(Handle*, int) { return SUCCESS; }
 
 API cublasSetWorkspace_v2(Handle* handle, void* workspace, size bytes) {
     LOCKED;
@@ -144,7 +153,7 @@ API cublasGemmEx(Handle* handle, int a_op, int b_op, int m, int n, int k, const 
 
 namespace {
 
-enum Epilogue { PLAIN = 1, BIAS = 4 };
+enum Epilogue { PLAIN = 1, BIAS = 4, BIAS_GRAD_OF_B = 512 };
 
 struct Operation {
     int compute_type;
@@ -165,6 +174,7 @@ struct Layout {
 // An algorithm is chosen for operands of these alignments, and may rely on them.
 struct Preference {
     uint64_t workspace = 0;
+    uint32_t reduction_schemes = 7;
     uint32_t alignments[4] = {256, 256, 256, 256};
 };
 
@@ -211,6 +221,7 @@ API cublasLtMatmulDescSetAttribute(Operation* operation, int attribute, const vo
 
 API cublasLtMatmulPreferenceSetAttribute(Preference* preference, int attribute, const void* value, size bytes) {
     if (attribute == 1) return set(preference->workspace, value, bytes);
+    if (attribute == 3) return set(preference->reduction_schemes, value, bytes);
     return attribute >= 5 && attribute <= 8 ? set(preference->alignments[attribute - 5], value, bytes) : NOT_SUPPORTED;
 }
 
@@ -230,10 +241,11 @@ API cublasLtMatmul(Handle*, Operation* operation, const void* alpha, const void*
     for (int i = 0; i < 4; i++)
         if (size(operands[i]) % algorithm->alignments[i]) return refuse(NOT_SUPPORTED, "an operand is misaligned");
     if (workspace_bytes < algorithm->workspace || !on_device(workspace, workspace_bytes)) return INVALID_VALUE;
-    if (operation->epilogue != PLAIN && (operation->epilogue != BIAS || !operation->bias)) return NOT_SUPPORTED;
+    if (operation->epilogue != PLAIN && ((operation->epilogue != BIAS && operation->epilogue != BIAS_GRAD_OF_B) || !operation->bias)) return NOT_SUPPORTED;
     Product product = {a_layout->at(a, operation->a_op), b_layout->at(b, operation->b_op), c_layout->at(c, false),
                        out_layout->at(out, false), 1, operation->compute_type};
-    product.bias = operation->epilogue == BIAS ? operation->bias : nullptr;
+    product.bias = operation->epilogue == PLAIN ? nullptr : operation->bias;
+    product.makes_bias = operation->epilogue == BIAS_GRAD_OF_B;
     if (product.a.columns != product.b.rows || product.a.rows != product.out.rows ||
         product.b.columns != product.out.columns)
         return refuse(INVALID_VALUE, "the layouts do not make a product");

@@ -136,6 +136,9 @@ impl Gpu {
         // workspace, so that comes last.
         unsafe {
             sys::cublasCreate_v2(&mut handle).during("starting")?;
+            // By default, the parts of a long sum for a result of bf16 may be added as bf16.
+            sys::cublasSetMathMode(handle, sys::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)
+                .during("starting")?;
             sys::cublasSetStream_v2(handle, stream.cast()).during("starting")?;
             sys::cublasSetWorkspace_v2(handle, workspace.ptr().raw(), WORKSPACE).during("starting")?;
         }

@@ -45,6 +45,7 @@ functions! {
     BLAS: Blas in "cublas";
     fn cublasCreate_v2(handle: *mut Raw);
     fn cublasSetStream_v2(handle: Raw, stream: Raw);
+    fn cublasSetMathMode(handle: Raw, mode: u32);
     fn cublasSetWorkspace_v2(handle: Raw, workspace: Raw, bytes: usize);
     fn cublasGemmEx(
         handle: Raw, a_op: cublasOperation_t, b_op: cublasOperation_t, m: i32, n: i32, k: i32, alpha: In,
@@ -137,7 +138,12 @@ pub(super) enum cublasComputeType_t {
 }
 
 pub(super) const CUBLAS_GEMM_DEFAULT: i32 = -1;
+pub(super) const CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION: u32 = 16;
+pub(super) const CUBLASLT_EPILOGUE_DEFAULT: u32 = 1;
 pub(super) const CUBLASLT_EPILOGUE_BIAS: u32 = 4;
+pub(super) const CUBLASLT_EPILOGUE_BGRADB: u32 = 512;
+pub(super) const CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE: u32 = 2;
+pub(super) const CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK: u32 = 3;
 pub(super) const CUBLASLT_MATMUL_DESC_TRANSA: u32 = 3;
 pub(super) const CUBLASLT_MATMUL_DESC_TRANSB: u32 = 4;
 pub(super) const CUBLASLT_MATMUL_DESC_EPILOGUE: u32 = 7;

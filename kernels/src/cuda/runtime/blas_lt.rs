@@ -1,4 +1,4 @@
-//! Products that add a bias and a residual in their epilogue, through cuBLASLt.
+//! Products with an epilogue, which adds a bias and a residual or makes a bias's gradient, through cuBLASLt.
 
 use super::blas::{WORKSPACE, compute_type, data_type};
 use super::blas_api::{
@@ -23,7 +23,7 @@ struct Problem {
     transposed_and_pitch: [(bool, usize); 3],
     /// What the addresses of all operands are multiples of.
     alignment: u32,
-    has_bias: bool,
+    epilogue: u32,
     dtypes: [DType; 2],
     precision: Precision,
 }
@@ -74,8 +74,8 @@ impl Plan {
             (problem.sizes, problem.transposed_and_pitch);
         plan.set(CUBLASLT_MATMUL_DESC_TRANSA, i32::from(b_transposed))?;
         plan.set(CUBLASLT_MATMUL_DESC_TRANSB, i32::from(a_transposed))?;
-        if problem.has_bias {
-            plan.set(CUBLASLT_MATMUL_DESC_EPILOGUE, sys::CUBLASLT_EPILOGUE_BIAS)?;
+        if bias != Ptr::NULL {
+            plan.set(CUBLASLT_MATMUL_DESC_EPILOGUE, problem.epilogue)?;
             plan.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
         }
         for (i, (rows, columns)) in [(n, k), (k, m), (n, m)].into_iter().enumerate() {
@@ -88,7 +88,7 @@ impl Plan {
             unsafe { sys::cublasLtMatrixLayoutCreate(layout, dtype, rows, columns, pitch as i64) }
                 .during("planning")?;
         }
-        plan.algorithm = plan.best_algorithm(handle, problem.alignment)?;
+        plan.algorithm = plan.best_algorithm(handle, problem)?;
         Ok(plan)
     }
 
@@ -109,7 +109,7 @@ impl Plan {
     fn best_algorithm(
         &self,
         handle: *mut c_void,
-        alignment: u32,
+        Problem { alignment, dtypes, .. }: Problem,
     ) -> Result<Option<sys::cublasLtMatmulAlgo_t>> {
         let ([b, a, out], workspace) = (self.layouts.each_ref().map(|layout| layout.0), WORKSPACE as u64);
         let (mut preference, mut count) = (null_mut(), 0);
@@ -128,6 +128,15 @@ impl Plan {
             )?;
             for operand in CUBLASLT_MATMUL_PREF_MIN_ALIGNMENTS {
                 prefer(operand, (&raw const alignment).cast(), size_of::<u32>())?;
+            }
+            // The other schemes add the parts of a long sum in the result's type.
+            if dtypes[1] == DType::Bf16 {
+                let scheme = sys::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+                prefer(
+                    sys::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                    (&raw const scheme).cast(),
+                    size_of::<u32>(),
+                )?;
             }
             let mut best: sys::cublasLtMatmulHeuristicResult_t = std::mem::zeroed();
             let status = sys::cublasLtMatmulAlgoGetHeuristic(
@@ -166,12 +175,24 @@ impl Gpu {
     /// One plain product, plus a bias for each column and a residual laid out like the result. Both have the result's
     /// type, and either may be null. Tells whether cuBLASLt could do it.
     pub fn gemm_plus(&self, gemm: Gemm, bias: Ptr, residual: Ptr) -> Result<bool> {
+        let epilogue =
+            if bias == Ptr::NULL { sys::CUBLASLT_EPILOGUE_DEFAULT } else { sys::CUBLASLT_EPILOGUE_BIAS };
+        self.gemm_lt(gemm, epilogue, bias, residual)
+    }
+
+    /// One plain product, and the sum of each of its left side's rows, in the result's type. Tells whether cuBLASLt
+    /// could do it.
+    pub fn gemm_and_row_sums(&self, gemm: Gemm, sums: Ptr) -> Result<bool> {
+        self.gemm_lt(gemm, sys::CUBLASLT_EPILOGUE_BGRADB, sums, Ptr::NULL)
+    }
+
+    fn gemm_lt(&self, gemm: Gemm, epilogue: u32, bias: Ptr, residual: Ptr) -> Result<bool> {
         let address_bits = gemm.a.ptr.0 | gemm.b.ptr.0 | gemm.out.ptr.0 | bias.0 | residual.0;
         let problem = Problem {
             sizes: gemm.sizes,
             transposed_and_pitch: [gemm.b, gemm.a, gemm.out].map(|matrices| matrices.transposed_and_pitch()),
             alignment: 1 << address_bits.trailing_zeros().min(8),
-            has_bias: bias != Ptr::NULL,
+            epilogue,
             dtypes: gemm.dtypes,
             precision: self.offered(gemm.precision),
         };
@@ -181,7 +202,7 @@ impl Gpu {
             let (handle, workspace) = (blas.plans.handle.0, blas.workspace.ptr());
             let plan = blas.plans.get(problem, bias)?;
             let Some(algorithm) = &plan.algorithm else { return Ok(false) };
-            if problem.has_bias {
+            if bias != Ptr::NULL {
                 plan.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
             }
             let [b_layout, a_layout, out_layout] = plan.layouts.each_ref().map(|layout| layout.0);

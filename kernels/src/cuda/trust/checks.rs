@@ -8,7 +8,7 @@ use crate::ops::conv::{Conv, Window, conv, conv_input_grad, conv_weight_grad};
 use crate::ops::elementwise::unary;
 use crate::ops::functions::Unary;
 use crate::ops::layer_norm::{LayerNorm, layer_norm, layer_norm_grad};
-use crate::ops::matmul::{Epilogue, matmul};
+use crate::ops::matmul::{Epilogue, linear_grads, matmul};
 use crate::ops::random::{Key, dropout};
 use crate::ops::softmax::{Labels, cross_entropy, cross_entropy_grad};
 use crate::{Array, Device, Precision, Result};
@@ -49,6 +49,17 @@ pub(super) fn of(path: Path) -> Check {
         Path::CublasLt => {
             Check { name: "cuBLASLt's epilogues", applies: |_| true, sources: &[], run: epilogues }
         }
+        Path::BiasGrad => Check {
+            name: "cuBLASLt's bias gradients",
+            applies: |gpu| gpu.architecture >= 90 && gpu.trusts(Path::Bf16),
+            sources: &[],
+            run: |device, outputs| {
+                let (dy, x) = (sample(device, 0, &[264, 24])?, sample(device, 1, &[264, 40])?);
+                let [weight, bias] = linear_grads(&dy, &x, Precision::Bf16)?;
+                outputs.add("a weight's gradient", Precision::Bf16, &weight)?;
+                outputs.add("a bias's gradient", Precision::Bf16, &bias)
+            },
+        },
         Path::Cudnn => Check {
             name: "cuDNN's convolutions",
             applies: |gpu| cudnn::version(gpu).is_some(),
