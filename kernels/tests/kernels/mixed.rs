@@ -245,7 +245,7 @@ fn a_weights_bf16_copy_follows_every_write() {
     let filled = |value| Plain::full(&[3, 7], value).to_array(DType::F32);
     let mut weight = filled(8.0);
     let step = |weight: &mut Array| {
-        descend(vec![Slot { param: weight, grad: filled(1.0), state: [] }], 1.0, 0.0).unwrap()
+        descend(vec![Slot { param: weight, grad: filled(1.0), state: [] }], 1.0, 0.0, None).unwrap()
     };
     let expect =
         |weight: &Array, value| assert_same(&multiplied(weight, false), &Plain::full(&[3, 7], value), value);
