@@ -1,8 +1,8 @@
 //! Reading arrays without stopping their device.
 
-use crate::{Array, Result};
+use crate::{Array, Device, Result};
 #[cfg(feature = "cuda")]
-use crate::{Device, cuda::Transfer, device::Backend};
+use crate::{cuda::Transfer, device::Backend};
 
 /// Arrays on their way to the CPU.
 ///
@@ -29,7 +29,10 @@ impl Download {
             return Ok(Self { arrays, transfer: Some(Transfer::start(gpu, &carried)?) });
         }
         Ok(Self {
-            arrays: arrays.iter().map(|&array| Some(array.clone())).collect(),
+            arrays: arrays
+                .iter()
+                .map(|array| array.to_device(Device::CPU).map(Some))
+                .collect::<Result<_>>()?,
             #[cfg(feature = "cuda")]
             transfer: None,
         })

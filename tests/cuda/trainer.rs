@@ -101,6 +101,25 @@ fn the_trainer_is_bit_identical_to_a_loop_by_hand_also_when_resumed() -> Result<
 }
 
 #[test]
+fn clipping_spans_devices_and_keeps_a_tape() -> Result<()> {
+    let model = (Linear::<2, 1>::new().to(device())?, Linear::<2, 1>::new());
+    let (first, second, cx) = (&model.0.weight, &model.1.weight, Ctx::train(0));
+    let factor = Tensor::scalar(3.0f32).requires_grad();
+    let loss = first.get(&cx).sum_all().to(Device::CPU) * 4.0 + second.get(&cx).sum_all() * &factor;
+    let mut tracked = omega::tape::Backprop::new().record().run(loss.as_dyn());
+    let mut plain = loss.backward();
+    for grads in [&mut tracked, &mut plain] {
+        assert!((clip_grad_norm(&model, grads, 1.0).item() - 50f32.sqrt()).abs() < 1e-5);
+        let [first, second] = [first, second].map(|weight| grads.get(weight).unwrap().to_vec()[0]);
+        assert!((first - 0.32f32.sqrt()).abs() < 1e-6 && (second - 0.18f32.sqrt()).abs() < 1e-6);
+    }
+    let (tracked, plain) = (tracked.get(second).unwrap(), plain.get(second).unwrap());
+    assert_eq!(tracked.to_vec(), plain.to_vec());
+    assert!((tracked.sum_all().derivative(&factor).item() - 0.08f32.sqrt()).abs() < 1e-6);
+    Ok(())
+}
+
+#[test]
 fn a_failed_step_is_named_and_changes_nothing() -> Result<()> {
     let optimizers: [fn() -> Box<dyn Optimizer>; 3] = [
         || Box::new(AdamW::new(0.1)),
