@@ -221,7 +221,7 @@ fn random_shapes_and_masks() {
             batch: rng.between(1, 2),
             heads: [key_heads * rng.pick(&[1, 1, 3]), key_heads],
             positions: [queries, if rng.one_in(2) { queries } else { rng.between(1, most) }],
-            width: rng.pick(&[1, 5, 8, 16, 20, 32, 64]),
+            width: rng.pick(sized(&[1, 5, 8, 16, 20, 32, 64], &[1, 5, 8, 16, 20, 32, 32])),
             causal: rng.one_in(2),
             masked: rng.one_in(2),
             ..PLAIN

@@ -2,6 +2,7 @@
 //! have nothing to check.
 
 use crate::support::{Plain, Rng, assert_refused, assert_same, device, sized};
+use omega_kernels::ops::attention::{Attention, attention, attention_grad};
 use omega_kernels::ops::elementwise::binary;
 use omega_kernels::ops::functions::Binary;
 use omega_kernels::ops::index::gather;
@@ -121,6 +122,26 @@ fn a_replay_gives_the_bits_of_a_plain_run() {
         assert_same(&replayed, &Plain::of(&plain), "replay");
     }
     assert_refused(recording.replay(&[rng.array(&[5, 300]).1], 0), "the recording takes [[6, 300] of f32");
+}
+
+#[test]
+fn attentions_dropout_follows_the_seed_of_a_replay() {
+    let Some(gpu) = gpu() else { return };
+    let x = [Rng(3).plain(&[1, 1, 9, 8]).to_array(DType::F32)];
+    let function = |x: &Array, seed| {
+        let inputs = Attention { dropout: Some((0.5, Key { seed, stream: 2 })), ..Attention::new(x, x, x) };
+        let (out, log_sums) = attention(inputs)?;
+        Ok(attention_grad(x, &out, &log_sums, inputs)?.into_iter().chain([out]).collect::<Vec<_>>())
+    };
+    assert!(Recording::rehearse(|| function(&x[0], 0).unwrap()).1);
+    let mut recording = Recording::new(gpu, &x, |inputs| function(&inputs[0], Recording::SEED)).unwrap();
+    for seed in [1, 2] {
+        for (plain, replayed) in
+            function(&x[0], seed).unwrap().iter().zip(recording.replay(&x, seed).unwrap())
+        {
+            assert_same(&replayed, &Plain::of(plain), seed);
+        }
+    }
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn attention_matches_the_cpu() {
         ([1, 1, 1, 140, 9, 32], true, false),
         ([17, 2, 2, 1, 5, 8], false, false),
         ([2, 2, 1, 19, 37, 20], true, true),
-        ([1, 1, 1, 33, 18, 80], false, false),
+        (sized([1, 1, 1, 33, 18, 80], [1, 1, 1, 33, 18, 32]), false, false),
         ([1, 2, 1, 18, 35, 128], true, true),
         ([2, 2, 1, 35, 40, 7], true, true),
         ([1, 1, 1, 37, 3, 136], true, false),

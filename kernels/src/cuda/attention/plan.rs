@@ -93,10 +93,10 @@ impl Tiles {
             (Output, 64) if is_tuned => (8, 2, 64, 3, Shared),
             (Output, 128) if is_tuned => (8, 1, 128, 2, Shared),
             (Output, 256) if is_tuned => (8, 1, 64, 2, Shared),
-            (QueryGrad | KeyGrad, 64) if is_tuned => (4, 3, 64, 2, Shared),
+            (QueryGrad, 64) if is_tuned => (8, 2, 64, 2, Shared),
+            (KeyGrad, 64) if is_tuned => (4, 3, 64, 2, Shared),
             (QueryGrad | KeyGrad, 128) if is_tuned => (4, 2, 64, 2, Shared),
-            (Output, 64) if method == Method::Bf16Warp => (4, 3, 64, 2, Registers),
-            (Output, 64) => (4, 3, 64, 2, Shared),
+            (Output, 64) if is_plain => (4, 3, 64, 2, Registers),
             (Output, 128) | (_, 64) => (4, 2, 64, 2, Shared),
             _ => (4, 2, 32, 2, Shared),
         };
@@ -145,10 +145,9 @@ impl Plan {
     pub fn new(gpu: &Gpu, pass: Pass, inputs: Attention<'_>, aligned: bool) -> Self {
         let (width, dtype) = (inputs.queries.dims()[3], inputs.queries.dtype());
         let is_bf16 = dtype == DType::Bf16;
-        let masked = inputs.mask.is_some() || inputs.bias.is_some() || is_bf16 && inputs.scale <= 0.0;
-        let dropout = inputs.dropout.is_some();
+        let has_pairs = inputs.mask.is_some() || inputs.bias.is_some();
+        let is_plain = !has_pairs && inputs.dropout.is_none() && (!is_bf16 || inputs.scale > 0.0);
         let tiles_for = |pass| {
-            let is_plain = !masked && !dropout;
             let tiles = if is_bf16 {
                 let has_warpgroups = gpu.architecture == 90 && gpu.trusts(Path::AttentionWarpgroups);
                 let method = if has_warpgroups { Method::Bf16Warpgroup } else { Method::Bf16Warp };
@@ -186,8 +185,7 @@ impl Plan {
             ("STAGES", tiles.stages),
             ("HELD", tiles.held as usize),
             ("SHARED", shared),
-            ("MASKED", masked.into()),
-            ("DROPOUT", dropout.into()),
+            ("EXTRAS", (!is_plain).into()),
         ] {
             defines.push(Define::Number(name, value));
         }

@@ -4,6 +4,8 @@
 #include "tensor_cores_bf16.cuh"
 
 constexpr bool BY_WARPGROUPS = METHOD == BF16_WARPGROUP;
+// NVRTC 12.0 and 13.0 may reuse the registers of a warpgroup's left factor while a loop still needs them.
+static_assert(HELD == IN_SHARED || !BY_WARPGROUPS);
 // How many held rows take or skip a tile together.
 constexpr int TEAM_ROWS = BY_WARPGROUPS ? 64 : 16;
 
@@ -83,11 +85,9 @@ DEVICE void start_products(Scores& scores, const Held& held, const Tile& tile) {
 #if METHOD == BF16_WARPGROUP
     const Descriptor right(shared_address(&tile)), left(shared_address(&held.parking) + held.warp / 4 * 64 * 128);
     open_warpgroup_products();
-    EACH(step, D / 16) {
-        const Descriptor columns = right + (step / 4 * Tile::PANEL_BYTES + step % 4 * 32);
-        if (HELD == IN_REGISTERS) warpgroup_mma<ROWS, false>(scores.at, held[step], columns, step > 0);
-        else warpgroup_mma<ROWS, false>(scores.at, left + (step / 4 * Parking::PANEL_BYTES + step % 4 * 32), columns, step > 0);
-    }
+    EACH(step, D / 16)
+        warpgroup_mma<ROWS>(scores.at, left + (step / 4 * Parking::PANEL_BYTES + step % 4 * 32),
+                            right + (step / 4 * Tile::PANEL_BYTES + step % 4 * 32), step > 0);
     close_warpgroup_products();
 #else
     scores = {};
@@ -112,13 +112,12 @@ struct Mixture {
         EACH(step, ROWS / 16)
             EACH(i, 4) left[step][i] = bf16_pair(weights.at[2 * step + i / 2][i % 2 * 2], weights.at[2 * step + i / 2][i % 2 * 2 + 1]);
 #if METHOD == BF16_WARPGROUP
-        constexpr int N = COLUMNS < 128 ? COLUMNS : 128;
-        const Descriptor right(shared_address(&tile) + skipped, Tile::PANEL_BYTES);
+        const Descriptor right(shared_address(&tile) + skipped);
         pin(left), pin(at);
         open_warpgroup_products();
         EACH(step, ROWS / 16)
-            EACH(c, COLUMNS / N)
-                warpgroup_mma<N, true>(at + c * N / 8, left[step], right + (c * N / 64 * Tile::PANEL_BYTES + step * 16 * 128), true);
+            EACH(panel, COLUMNS / 64)
+                warpgroup_mma(at + 8 * panel, left[step], right + (panel * Tile::PANEL_BYTES + step * 16 * 128));
         close_warpgroup_products();
 #else
         EACH(step, ROWS / 16)

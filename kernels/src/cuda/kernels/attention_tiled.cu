@@ -9,8 +9,7 @@
 //   ROWS      Of a tile, of which there are STAGES for each streamed array
 //   HELD      Where a warp keeps its rows
 //   SHARED    The bytes of shared memory
-//   MASKED    Whether there may be a mask, a bias, or a scale that is not positive
-//   DROPOUT   Whether there is dropout
+//   EXTRAS    Whether there may be a mask, a bias, dropout, or a scale that is not positive
 #define OUTPUT 0
 #define QUERY_GRAD 1
 #define KEY_GRAD 2
@@ -63,7 +62,7 @@ static_assert(sizeof(Shared) <= SHARED);
 DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(shared_memory()); }
 
 // Where the products are quick, a score stays a bare product until one FMA scales and shifts it for `exp2`.
-constexpr bool BARE = METHOD >= BF16_WARP && !MASKED;
+constexpr bool BARE = METHOD >= BF16_WARP && !EXTRAS;
 
 DEVICE float as_shift(const Attention& a, float score) { return BARE ? score * (a.scale * LOG2_E) : score; }
 DEVICE float exp_of_shift(float shift) { return fast_exp2(BARE ? shift : shift * LOG2_E); }
@@ -138,7 +137,7 @@ struct Share {
     // Turns products into scores, which are minus infinity where hidden.
     DEVICE void make_scores(Scores& scores, const Attention& a, int query_head, int tile) const {
         if (!BARE) Scores::each([&](int n, int i) { scores.at[n][i] *= a.scale; });
-        if (MASKED) {
+        if (EXTRAS) {
             if (a.bias.data)
                 gather(a.bias, query_head, tile, [&](int n, int i, float term) {
                     scores.at[n][i] = term == -infinity() ? term : scores.at[n][i] + term;
@@ -172,12 +171,13 @@ struct Share {
 
 // Which of a tile's weights dropout keeps. Each lane draws for runs of 16 keys, and the warp deals them out.
 struct Kept {
+    bool drops;
     u32 bits[(ROWS + 63) / 64] = {};
 
-    DEVICE Kept(const Attention& a, const Share& share, int query_head, int tile) {
-        EACH(word, DROPOUT ? (ROWS + 63) / 64 : 0) {
+    DEVICE Kept(const Attention& a, const Share& share, int query_head, int tile) : drops(EXTRAS && a.dropout.threshold != 0) {
+        EACH(word, (ROWS + 63) / 64) {
 #pragma unroll 1
-            for (int run = 0; run < (ROWS > 32 ? 2 : 1); run++) {
+            for (int run = 0; drops && run < (ROWS > 32 ? 2 : 1); run++) {
                 const int start = tile + 64 * word + 32 * run, lane = own_lane();
                 const int query = PASS == KEY_GRAD ? start + lane : share.first + lane % 16;
                 const int key = PASS == KEY_GRAD ? share.first : start + lane / 16 * 16;
@@ -201,8 +201,10 @@ struct Kept {
         }
     }
 
-    DEVICE float operator()(int n, int i, float value) const {
-        return !DROPOUT || bits[n / 8] >> (n % 8 * 4 + i) & 1 ? value : 0;
+    // Zeroes the scores that are dropped, and multiplies the rest by `gain`.
+    DEVICE void apply(Scores& scores, float gain = 1) const {
+        if (!drops) return;
+        Scores::each([&](int n, int i) { scores.at[n][i] = bits[n / 8] >> (n % 8 * 4 + i) & 1 ? scores.at[n][i] * gain : 0; });
     }
 };
 
@@ -250,11 +252,8 @@ KERNEL __launch_bounds__(THREADS, BLOCKS) attention(Attention a, Part part) {
             sum[half] *= factor;
             out.scale(half, factor);
         }
-        Scores::each([&](int n, int i) {
-            const float weight = weight_of(a, scores.at[n][i], largest[i / 2]);
-            sum[i / 2] += weight;
-            scores.at[n][i] = kept(n, i, weight);
-        });
+        Scores::each([&](int n, int i) { sum[i / 2] += scores.at[n][i] = weight_of(a, scores.at[n][i], largest[i / 2]); });
+        kept.apply(scores);
         out.start_adding(scores, values);
         finish<0>(out);
     });
@@ -318,10 +317,10 @@ template <class Visit> DEVICE void for_score_grads(const Attention& a, const Att
             score = PASS == BIAS_GRAD && score == -infinity() ? HIDDEN : weight_of(a, score, shift[i / 2]);
         });
         finish<0>(grads);
+        kept.apply(grads, a.dropout.gain);
         Scores::each([&](int n, int i) {
-            const float dweight = DROPOUT ? kept(n, i, grads.at[n][i] * a.dropout.gain) : grads.at[n][i];
             float& weight = scores.at[n][i];
-            weight = PASS == BIAS_GRAD && weight == HIDDEN ? 0 : weight * (dweight - row_dot[i / 2]);
+            weight = PASS == BIAS_GRAD && weight == HIDDEN ? 0 : weight * (grads.at[n][i] - row_dot[i / 2]);
         });
         visit(scores, tile, keys);
     });
@@ -385,14 +384,12 @@ KERNEL __launch_bounds__(THREADS, BLOCKS) attention_key_grad(Attention a, Part p
             EACH(i, 4) weights.at[n][i] = weight_of(a, weights.at[n][i], shift[i % 2]);
         }
         finish<0>(grads);
+        kept.apply(grads, a.dropout.gain);
         EACH(n, ROWS / 8) {
             const Pack<float, 2> row_dot = shared().row_dots[stage][4 * n + lane_place()];
-            EACH(i, 4) {
-                const float dweight = DROPOUT ? kept(n, i, grads.at[n][i] * a.dropout.gain) : grads.at[n][i];
-                grads.at[n][i] = weights.at[n][i] * (dweight - row_dot[i % 2]);
-                weights.at[n][i] = kept(n, i, weights.at[n][i]);
-            }
+            EACH(i, 4) grads.at[n][i] = weights.at[n][i] * (grads.at[n][i] - row_dot[i % 2]);
         }
+        kept.apply(weights);
         dv.start_adding(weights, dout);
         dk.start_adding(grads, queries);
         finish<0>(dv), finish<0>(dk);

@@ -80,11 +80,11 @@ DEVICE void mma(Floats& c, Words a, u32 b0, u32 b1) {
 // ---- Warpgroups: four warps, each with 16 of a product's 64 rows. Their products run while the threads go on.
 
 // A factor in shared memory: rows of 128 bytes, from a multiple of 1,024, whose 16-byte chunks are swizzled by the row's
-// number. Its next 64 columns, which only a TRANSPOSED factor has, lie `panel_bytes` further.
+// number.
 struct Descriptor {
     u32 low;
 
-    DEVICE explicit Descriptor(u32 address, u32 panel_bytes = 16) : low(address % (1 << 18) / 16 | panel_bytes / 16 << 16) {}
+    DEVICE explicit Descriptor(u32 address) : low(address % (1 << 18) / 16 | 1 << 16) {}
 
     DEVICE Descriptor operator+(u32 bytes) const {
         Descriptor moved = *this;
@@ -97,7 +97,7 @@ struct Descriptor {
 
 #ifndef __CUDA_ARCH__
     DEVICE float at(int row, int column) const {
-        const u32 address = low % (1 << 14) * 16 + column / 64 * (low >> 16) * 16 + row * 128 + column % 64 * 2;
+        const u32 address = low % (1 << 14) * 16 + row * 128 + column * 2;
         return half_of(*at_shared_address(address ^ (address >> 3 & 0x70)), 0);
     }
 #endif
@@ -150,7 +150,7 @@ template <int N, bool TRANSPOSED> DEVICE void multiply_rows(Floats* c, const Lef
         const int column = n / 2 * 8 + 2 * lane_place() + n % 2;
         float upper = adds ? c[n / 2][n % 2] : 0, lower = adds ? c[n / 2][2 + n % 2] : 0;
         for (int k = 0; k < 16; k++) {
-            const float right = TRANSPOSED ? b.at(k, column) : b.at(column, k);
+            const float right = TRANSPOSED ? b.at(column, k) : b.at(k, column);
             upper += a.at[0][k] * right, lower += a.at[1][k] * right;
         }
         c[n / 2][n % 2] = upper, c[n / 2][2 + n % 2] = lower;
@@ -158,38 +158,31 @@ template <int N, bool TRANSPOSED> DEVICE void multiply_rows(Floats* c, const Lef
 }
 #endif
 
-// Starts `c = a b`, plus `c` if it `adds`. Each warp has `a` and `N / 8` of `c` as for `mma`. The rows in shared memory
-// are the N columns of `b` or, if TRANSPOSED, its 16 rows.
-template <int N, bool TRANSPOSED> DEVICE void warpgroup_mma(Floats* c, Words a, Descriptor b, bool adds) {
+// Starts `c += a b` for `b` 16 by 64. Each warp has `a`, and 8 of `c`, as for `mma`.
+DEVICE void warpgroup_mma(Floats* c, Words a, Descriptor b) {
 #ifdef __CUDA_ARCH__
-#define FACTORS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits()), "r"(int(adds)), "n"(int(TRANSPOSED))
-    if constexpr (N == 32) ON_WARPGROUPS(WGMMA(32, NAMES_16, "%21", "{%16,%17,%18,%19}, %20, p, 1, 1, %22") : SUMS_16(0) : FACTORS);
-    else if constexpr (N == 64)
-        ON_WARPGROUPS(WGMMA(64, NAMES_32, "%37", "{%32,%33,%34,%35}, %36, p, 1, 1, %38") : SUMS_16(0), SUMS_16(4) : FACTORS);
-    else
-        ON_WARPGROUPS(WGMMA(128, NAMES_64, "%69", "{%64,%65,%66,%67}, %68, p, 1, 1, %70")
-                      : SUMS_16(0), SUMS_16(4), SUMS_16(8), SUMS_16(12) : FACTORS);
-#undef FACTORS
+    ON_WARPGROUPS(WGMMA(64, NAMES_32, "%37", "{%32,%33,%34,%35}, %36, p, 1, 1, 1")
+                  : SUMS_16(0), SUMS_16(4) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits()), "r"(1));
 #else
     const emulator::Lanes lanes(a);
-    multiply_rows<N, TRANSPOSED>(c, left_rows([&](int lane, int i) { return lanes[lane][i]; }), b, adds);
+    multiply_rows<64, false>(c, left_rows([&](int lane, int i) { return lanes[lane][i]; }), b, true);
 #endif
 }
 
-// The same with all 64 rows of `a` in shared memory.
-template <int N, bool TRANSPOSED> DEVICE void warpgroup_mma(Floats* c, Descriptor a, Descriptor b, bool adds) {
+// Starts `c = a b'`, plus `c` if it `adds`, for `a` 64 by 16 and `b` N by 16.
+template <int N> DEVICE void warpgroup_mma(Floats* c, Descriptor a, Descriptor b, bool adds) {
 #ifdef __CUDA_ARCH__
-#define FACTORS "l"(a.bits()), "l"(b.bits()), "r"(int(adds)), "n"(int(TRANSPOSED))
-    if constexpr (N == 32) ON_WARPGROUPS(WGMMA(32, NAMES_16, "%18", "%16, %17, p, 1, 1, 0, %19") : SUMS_16(0) : FACTORS);
+#define FACTORS "l"(a.bits()), "l"(b.bits()), "r"(int(adds))
+    if constexpr (N == 32) ON_WARPGROUPS(WGMMA(32, NAMES_16, "%18", "%16, %17, p, 1, 1, 0, 0") : SUMS_16(0) : FACTORS);
     else if constexpr (N == 64)
-        ON_WARPGROUPS(WGMMA(64, NAMES_32, "%34", "%32, %33, p, 1, 1, 0, %35") : SUMS_16(0), SUMS_16(4) : FACTORS);
+        ON_WARPGROUPS(WGMMA(64, NAMES_32, "%34", "%32, %33, p, 1, 1, 0, 0") : SUMS_16(0), SUMS_16(4) : FACTORS);
     else
-        ON_WARPGROUPS(WGMMA(128, NAMES_64, "%66", "%64, %65, p, 1, 1, 0, %67")
+        ON_WARPGROUPS(WGMMA(128, NAMES_64, "%66", "%64, %65, p, 1, 1, 0, 0")
                       : SUMS_16(0), SUMS_16(4), SUMS_16(8), SUMS_16(12) : FACTORS);
 #undef FACTORS
 #else
     LeftRows left;
     for (int i = 0; i < 32; i++) left.at[i / 16][i % 16] = a.at(threadIdx.x / 32 % 4 * 16 + i / 16 * 8 + lane_quad(), i % 16);
-    multiply_rows<N, TRANSPOSED>(c, left, b, adds);
+    multiply_rows<N, true>(c, left, b, adds);
 #endif
 }
