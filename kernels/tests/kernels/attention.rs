@@ -3,6 +3,7 @@ use crate::support::*;
 use omega_kernels::ops::attention::{
     Attention, attention, attention_bias_grad, attention_grad, joined_attention_grad,
 };
+use omega_kernels::ops::matmul::{Epilogue, matmul};
 use omega_kernels::ops::moves::concat;
 use omega_kernels::ops::random::Key;
 use omega_kernels::{Array, DType, Precision};
@@ -349,6 +350,19 @@ fn a_bad_window_or_rate_is_refused() {
     assert!(
         refusal(Attention { dropout: Some((1.5, KEY)), ..Attention::new(x, x, x) }).contains("but is 1.5")
     );
+}
+
+#[test]
+fn bf16_on_a_gpu_leaves_a_cache_of_f32_unrounded() {
+    let cache = &Rng(0).plain(&[1, 1, 40, 8]).to_array(DType::F32);
+    let is_bf16 = |queries| {
+        let queries = &cache.narrow(2, 0, queries).unwrap();
+        let inputs = Attention { precision: Precision::Bf16, ..Attention::new(queries, cache, cache) };
+        attention(inputs).unwrap().0.is_stored_as_bf16()
+    };
+    let product =
+        matmul(cache, &cache.transpose(2, 3).unwrap(), Epilogue::default(), Precision::Bf16).unwrap();
+    assert_eq!([is_bf16(1), is_bf16(20)], [false, product.is_stored_as_bf16()]);
 }
 
 #[test]
