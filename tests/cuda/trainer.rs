@@ -160,7 +160,10 @@ fn a_bad_gradient_is_named_and_no_callback_sees_its_step() {
     for has_callback in [false, true] {
         let (mut model, mut optimizer, seen) = (small(), Sgd::new(0.1), Cell::new(0));
         let trainer = Trainer::new(&mut model, &mut optimizer, |y, _| (y * 0.0).sqrt().mean_all()).quiet();
-        let count = |_: &Small, _: &mut omega::train::Event<'_>| Ok(seen.set(seen.get() + 1));
+        let count = |_: &Small, _: &mut omega::train::Event<'_>| {
+            seen.set(seen.get() + 1);
+            Ok(())
+        };
         let trainer = if has_callback { trainer.on_step(count) } else { trainer };
         let error = trainer.clip_norm(1.0).fit(&points(12)).unwrap_err();
         assert!(matches!(error, Error::NotFinite { step: 1, .. }));

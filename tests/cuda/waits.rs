@@ -12,8 +12,11 @@ use crate::device;
 use crate::memory::{in_process_with, is_emulated};
 use crate::trainer::{padded, points, points_with, small, with_metrics};
 
+/// A name, the count that is expected, and what runs a number of steps.
+type Job<'a> = (&'a str, usize, &'a dyn Fn(usize));
+
 /// Checks how many more lines of `kind` each job logs for the second number of steps than for the first.
-fn assert_added(kind: &str, steps: [usize; 2], jobs: &[(&str, usize, &dyn Fn(usize))]) {
+fn assert_added(kind: &str, steps: [usize; 2], jobs: &[Job<'_>]) {
     let run_all = || {
         for (_, _, job) in jobs {
             // The first run also loads libraries, and checks their paths.
