@@ -182,7 +182,7 @@ fn a_step_that_the_driver_fails_to_record_runs_plainly() {
 #[test]
 fn a_step_that_fails_only_while_it_is_recorded_runs_plainly() {
     let too_large = |_: &Tensor<()>| drop(filled(2 * memory().total));
-    let faults: [&dyn Fn(&Tensor<()>); 3] = [&too_large, &|loss| _ = loss.item(), &|_| panic!("on purpose")];
+    let faults: [fn(&Tensor<()>); 3] = [too_large, |loss| _ = loss.item(), |_| panic!("on purpose")];
     for fault in faults.into_iter().filter(|_| !device().is_cpu()) {
         // Five plain steps and the rehearsal come first.
         let calls = calls_without_replays(|net, batch, cx, call| {

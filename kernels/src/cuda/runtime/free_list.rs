@@ -69,3 +69,33 @@ impl FreeList {
         self.by_len.remove(&(end - start, start));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::random::Key;
+
+    #[test]
+    fn ranges_follow_a_map_of_every_byte() {
+        let (mut list, mut is_free, mut held) = (FreeList::default(), [true; 200], Vec::<Range<u64>>::new());
+        is_free[0] = false;
+        list.give(1..200);
+        for turn in 0..3000 {
+            let [choice, len, ..] = Key::from(1).words(turn).map(|word| word as usize);
+            let (gives, len) = (choice % 2 == 0 && !held.is_empty(), 1 + len % 24);
+            let range = if gives {
+                let range = held.swap_remove(choice / 2 % held.len());
+                list.give(range.clone());
+                range
+            } else {
+                let start = list.take(len as u64);
+                assert_eq!(start.is_some(), is_free.windows(len).any(|run| !run.contains(&false)));
+                held.extend(start.map(|start| start..start + len as u64));
+                start.map_or(0..0, |start| start..start + len as u64)
+            };
+            range.for_each(|byte| assert_ne!(std::mem::replace(&mut is_free[byte as usize], gives), gives));
+            let runs = is_free.split(|free| !free).map(|run| run.len()).filter(|&len| len > 0);
+            assert!(list.ranges().map(|range| range.count()).eq(runs));
+        }
+    }
+}
