@@ -74,5 +74,13 @@ fn nccl_gives_them_too() {
         assert_eq!(std::fs::read_to_string(log.path()).unwrap().matches("nccl sum").count(), 2 * 3 * 4);
         let (passed, output) = again_with(&[("OMEGA_NCCL", "1"), ("EMULATOR_NCCL_FAULT", "6")]);
         assert!(!passed && output.contains("NCCL failed while summing over the GPUs"), "{output}");
+        for (call, place) in [("0", "for the others in the start of NCCL"), ("6", "with NCCL")] {
+            let lost = [("OMEGA_NCCL", "1"), ("EMULATOR_NCCL_LOST", call), ("OMEGA_REPLICA_TIMEOUT", "3")];
+            let (passed, output) = again_with(&lost);
+            assert!(
+                !passed && output.contains("has waited 3s for the others") && output.contains(place),
+                "{output}"
+            );
+        }
     }
 }

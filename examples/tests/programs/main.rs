@@ -7,6 +7,7 @@ mod classify_with_image;
 mod derivatives;
 #[cfg(feature = "image")]
 mod detect_and_segment_with_image;
+mod doctor;
 mod fashion;
 #[cfg(feature = "image")]
 mod generate_images_with_image;

@@ -137,6 +137,8 @@ impl Communicator {
         ensure!(rank < count && c_int::try_from(count).is_ok(), "there is no rank {rank} among {count}");
         // Older releases go on using the place for the communicator from their own thread, so it is never freed.
         let (api, place) = (Api::load()?, Box::into_raw(Box::new(std::ptr::null_mut())));
+        // NCCL allocates its buffers itself, and a start cannot be repeated.
+        gpu.release_cache()?;
         gpu.bind()?;
         let stream = Handle(stream::create(stream::StreamKind::NonBlocking).during("creating a stream")?);
         let event =

@@ -1,7 +1,7 @@
 //! The few functions and constants of cuDNN 9's backend API that convolutions need (`cudnn_graph.h`).
 
 use crate::cuda::libraries::{self, Loaded, Unfit};
-use crate::cuda::{Handle, Ptr};
+use crate::cuda::{Gpu, Handle, Ptr};
 use crate::{Error, Result, notes};
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Arc, LazyLock};
@@ -23,14 +23,14 @@ pub(super) struct Api {
 }
 
 impl Api {
-    /// The functions and a new handle for the current context, unless there is no cuDNN or it does not start.
-    pub fn start() -> Option<(&'static Self, Raw)> {
+    /// The functions and a new handle for the GPU, unless there is no cuDNN or it does not start.
+    pub fn start(gpu: &Gpu) -> Option<(&'static Self, Raw)> {
         static API: LazyLock<Option<std::result::Result<Api, Unfit>>> =
             LazyLock::new(|| libraries::cudnn().map(Api::of));
         let mut handle = std::ptr::null_mut();
         let cause = match API.as_ref()? {
             // SAFETY: the pointer is to a live pointer.
-            Ok(api) => match api.check(unsafe { (api.create_handle)(&mut handle) }) {
+            Ok(api) => match gpu.retrying(|| api.check(unsafe { (api.create_handle)(&mut handle) })) {
                 Ok(()) => return Some((api, handle)),
                 Err(cause) => format!("does not start: {cause}"),
             },

@@ -48,7 +48,7 @@ impl Cudnn {
         static STARTED: Mutex<BTreeMap<usize, Option<Arc<Cudnn>>>> = Mutex::new(BTreeMap::new());
         let start = || {
             gpu.bind().ok()?;
-            let (api, handle) = Api::start()?;
+            let (api, handle) = Api::start(gpu)?;
             Some(Arc::new(Self { api, handle: Mutex::new(Handle(handle)) }))
         };
         lock(&STARTED).entry(gpu.ordinal).or_insert_with(start).clone()

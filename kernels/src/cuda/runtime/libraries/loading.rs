@@ -184,7 +184,10 @@ fn open(file: &Path, only_copy: bool) -> Result<Library, Unfit> {
             let named = named.into_raw();
             drop(Library::from_raw(named));
             if named != handle {
-                return Err(format!("would be mixed with another {} in this process", name.display()));
+                return Err(format!(
+                    "would be mixed with a {} that was loaded before (put its folder first in LD_LIBRARY_PATH)",
+                    name.display()
+                ));
             }
         }
         Ok(library.into())

@@ -286,6 +286,8 @@ pub(crate) fn describe() -> Vec<CudaLibrary> {
     let mut cudnn = CUDNN.describe("cuDNN");
     if !uses_cudnn() {
         cudnn.problem = Some("OMEGA_CUDNN=0 turns it off".into());
+    } else if !has_driver() && cudnn.passed_over.iter().any(|reason| reason.contains("libcuda.so")) {
+        cudnn.problem = Some("it is installed, and loads only with a driver".into());
     }
     let mut cublas = Search::default();
     if SET.compiler.is_none() {
