@@ -86,6 +86,7 @@ impl Kernels for Gpu {
         if is_small && a.dtype == DType::F32 {
             let arguments =
                 (out, Side::new(a, 1, 2), Side::new(b, 2, 1), k as u32, DeviceEpilogue::from(epilogue));
+            self.count_flop(2 * batch * m * n * k);
             return self.launch_with(
                 &SMALL_PRODUCT,
                 &types(DType::F32, DType::F32),

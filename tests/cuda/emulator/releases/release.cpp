@@ -103,7 +103,7 @@ API ncclGetVersion(int* version) { return *version = release.major >= 12 ? 22700
 
 #elif defined LIBRARY_cudnn_graph
 
-// It starts as cuDNN does, and then refuses every convolution.
+// It starts as cuDNN does, and then refuses every convolution, unless nothing is computed anyway.
 constexpr int SUBLIBRARY_VERSION_MISMATCH = 1002, NOT_SUPPORTED = 3000;
 
 extern "C" size_t cudnnGetVersion() { return 91200; }
@@ -117,12 +117,20 @@ API cudnnCreate(void** handle) {
     return *handle = handle, is_planted("cudnnCreate") ? SUBLIBRARY_VERSION_MISMATCH : 0;
 }
 
-API cudnnSetStream() { return NOT_SUPPORTED; }
-API cudnnBackendCreateDescriptor() { return NOT_SUPPORTED; }
-API cudnnBackendDestroyDescriptor() { return NOT_SUPPORTED; }
-API cudnnBackendSetAttribute() { return NOT_SUPPORTED; }
-API cudnnBackendGetAttribute() { return NOT_SUPPORTED; }
-API cudnnBackendFinalize() { return NOT_SUPPORTED; }
-API cudnnBackendExecute() { return NOT_SUPPORTED; }
+static const int status = getenv("EMULATOR_DRY") && atoi(getenv("EMULATOR_DRY")) ? 0 : NOT_SUPPORTED;
+
+API cudnnSetStream() { return status; }
+API cudnnBackendCreateDescriptor() { return status; }
+API cudnnBackendDestroyDescriptor() { return status; }
+API cudnnBackendSetAttribute() { return status; }
+API cudnnBackendFinalize() { return status; }
+API cudnnBackendExecute() { return status; }
+
+// There is one engine, with no notes and no workspace.
+API cudnnBackendGetAttribute(void*, int, int type, long, long* count, long* values) {
+    constexpr int INT64 = 3, DESCRIPTOR = 15;
+    if (type == INT64) *values = 0;
+    return *count = type == INT64 || type == DESCRIPTOR, status;
+}
 
 #endif
