@@ -1,7 +1,6 @@
 //! Keys and values that are kept between the steps of generation.
 
 use crate::DynTensor;
-use crate::error::OrPanic;
 use crate::ops::Waves;
 
 /// The keys and values that one attention layer has made so far. A [`Past`](crate::module::Past)
@@ -53,10 +52,6 @@ impl KvCache {
     #[track_caller]
     pub fn extend(&mut self, new: [DynTensor; 2]) -> [DynTensor; 2] {
         let stored = self.stored.get_or_insert_with(|| new.each_ref().map(|part| part.narrow(2, 0, 0)));
-        // In mixed precision rotated keys are `f32`. Attention would then widen all the values at every step.
-        if stored[1].array.is_stored_as_bf16() && !new[0].array.is_stored_as_bf16() {
-            stored[1].array = stored[1].array.widened().or_panic("KvCache");
-        }
         for (stored, new) in stored.iter().zip(&new) {
             let ([batch, heads, _, width], given) = (stored.ranked("KvCache"), new.ranked::<4>("KvCache"));
             assert!(
