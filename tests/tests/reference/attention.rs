@@ -7,7 +7,7 @@ use omega::shape::One;
 use omega::tape::Backprop;
 use omega::{DType, DynTensor};
 
-use crate::support::{assert_close, assert_refused, device, tensor, typed, values, wave, with};
+use crate::support::{assert_close, assert_refused, device, small, tensor, typed, values, wave, with};
 
 const HEADS: usize = 2;
 const QUERIES: usize = 5;
@@ -99,6 +99,20 @@ fn a_nan_at_a_later_position_reaches_no_earlier_query() {
             assert!(errors.iter().all(|error| error.abs() < 1e-5), "{dtype}: {out:?} {dq:?}");
         }
     }
+}
+
+/// The scores would take 256 MiB, which dwarfs what the other tests hold meanwhile.
+#[test]
+fn the_tape_holds_no_scores() {
+    if small() {
+        return;
+    }
+    let before = device().used_bytes();
+    let [x, bias] =
+        [[1, 1, 8192, 4], [1, 1, 1, 8192]].map(|dims| DynTensor::normal(&dims, 0, device()).requires_grad());
+    let options = AttentionOptions::new().causal(true).sliding_window(4).dropout(RATE, 9.into());
+    let out = x.biased_attention(&x, &x, &bias, None, options);
+    assert!(out.is_tracked() && device().used_bytes() < before + (128 << 20));
 }
 
 #[test]
