@@ -81,7 +81,12 @@ impl Tiles {
             _ => Held::Shared,
         };
         let is_light = is_plain && method == Method::Tf32 && width <= 64 && pass != Pass::KeyGrad;
-        let (blocks, rows) = (if is_light { 3 } else { 2 }, if width <= 64 { 32 } else { 16 });
+        let blocks = if is_light { 3 } else { 2 };
+        let rows = match width {
+            ..=64 => 32,
+            129.. if method == Method::SplitTf32 && pass == Pass::KeyGrad && !is_plain => 8,
+            _ => 16,
+        };
         Self { pass, method, width, columns: width.min(128), warps: 4, blocks, rows, stages: 2, held }
     }
 

@@ -1,4 +1,4 @@
-// The arguments that all attention kernels take. T is the type of queries, keys, values, the output and their gradients.
+// The arguments that all attention kernels take. T is the type of all `Heads`.
 #pragma once
 #include "rows.cuh"
 

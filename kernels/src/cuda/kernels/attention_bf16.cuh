@@ -1,5 +1,5 @@
-// The products of `attention_tiled.cu` for rows of bf16, by each warp alone or by warpgroups. Both leave a lane the same
-// sums. D is a multiple of 64.
+// The products of `attention_tiled.cu` for rows of bf16, by each warp alone or by warpgroups. Both leave a lane the
+// same sums. D is a multiple of 64.
 #pragma once
 #include "tensor_cores_bf16.cuh"
 
@@ -95,12 +95,16 @@ DEVICE void start_products(Scores& scores, const Held& held, const Tile& tile) {
     EACH(step, D / 16) {
         const Words left = held[step];
         EACH(n, ROWS / 16) {
-            const Words right = load_matrices<false>(tile.address(lane / 16 * 8 + lane % 8, lane / 8 % 2, 16 * n, 2 * step));
+            const u32 address = tile.address(lane / 16 * 8 + lane % 8, lane / 8 % 2, 16 * n, 2 * step);
+            const Words right = load_matrices<false>(address);
             EACH(i, 2) mma(scores.at[2 * n + i], left, right[2 * i], right[2 * i + 1]);
         }
     }
 #endif
 }
+
+// A lane's two sums in the upper or the lower row, rounded.
+DEVICE u32 row_pair(const Floats& sums, int half) { return bf16_pair(sums[2 * half], sums[2 * half + 1]); }
 
 // For each held row, a weighted sum of the tiles' rows.
 struct Mixture {
@@ -110,7 +114,7 @@ struct Mixture {
         const int skipped = COLUMNS == D ? 0 : first_column() / 64 * Tile::PANEL_BYTES;
         Words left[ROWS / 16];
         EACH(step, ROWS / 16)
-            EACH(i, 4) left[step][i] = bf16_pair(weights.at[2 * step + i / 2][i % 2 * 2], weights.at[2 * step + i / 2][i % 2 * 2 + 1]);
+            EACH(i, 4) left[step][i] = row_pair(weights.at[2 * step + i / 2], i % 2);
 #if METHOD == BF16_WARPGROUP
         const Descriptor right(shared_address(&tile) + skipped);
         pin(left), pin(at);
@@ -122,7 +126,8 @@ struct Mixture {
 #else
         EACH(step, ROWS / 16)
             EACH(c, COLUMNS / 16) {
-                const Words right = load_matrices<true>(tile.address(own_lane() % 16, own_lane() / 16, 16 * step, 2 * c) + skipped);
+                const u32 address = tile.address(own_lane() % 16, own_lane() / 16, 16 * step, 2 * c);
+                const Words right = load_matrices<true>(address + skipped);
                 EACH(i, 2) mma(at[2 * c + i], left[step], right[2 * i], right[2 * i + 1]);
             }
 #endif
@@ -144,13 +149,13 @@ struct Mixture {
     DEVICE void save(Parking& parking, bf16* to, i64 stride, int rows, int width) const {
         const int first = 16 * own_warp();
         EACH(c, COLUMNS / 8)
-            EACH(half, 2)
-                parking.chunk(first + 8 * half + lane_quad(), c)[lane_place()] = bf16_pair(at[c][2 * half], at[c][2 * half + 1]);
+            EACH(half, 2) parking.chunk(first + 8 * half + lane_quad(), c)[lane_place()] = row_pair(at[c], half);
         __syncwarp();
         EACH(i, 4)
             EACH(panel, COLUMNS / 64) {
                 const int row = 4 * i + own_lane() / 8, index = 8 * panel + own_lane() % 8;
-                if (row < rows && 8 * index < width) store_values(reinterpret_cast<u32*>(to + row * stride) + 4 * index, parking.chunk(first + row, index));
+                if (row >= rows || 8 * index >= width) continue;
+                store_values(reinterpret_cast<u32*>(to + row * stride) + 4 * index, parking.chunk(first + row, index));
             }
     }
 };

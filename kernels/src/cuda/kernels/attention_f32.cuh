@@ -49,7 +49,8 @@ struct Held {
     DEVICE Held(Parking& parking, const float* from, i64 stride, int rows, int width)
         : width(width), parked(parking.at + (HELD == IN_SHARED ? threadIdx.x : 0)) {
         EACH(half, 2) lines[half] = from + min(own_warp() * 16 + lane_quad() + 8 * half, rows - 1) * stride;
-        EACH(step, HELD == IN_GLOBAL ? 0 : D / 8) (HELD == IN_SHARED ? parked[step * THREADS] : registers[step]) = read_factor(step);
+        EACH(step, HELD == IN_GLOBAL ? 0 : D / 8)
+            (HELD == IN_SHARED ? parked[step * THREADS] : registers[step]) = read_factor(step);
     }
 
     DEVICE Floats read(int half, int column) const {
@@ -93,7 +94,8 @@ DEVICE void start_products(Scores& scores, const Held& held, const Tile& tile) {
             EACH(n, ROWS / 8) right[n] = load<4>(&tile.at[8 * n + lane_quad()][piece_column(piece)]);
             EACH(i, 2) {
                 const Floats left = held[2 * piece + i];
-                EACH(n, ROWS / 8) multiply_add<METHOD == SPLIT_TF32>(scores.at[n], left, right[n][2 * i], right[n][2 * i + 1]);
+                EACH(n, ROWS / 8)
+                    multiply_add<METHOD == SPLIT_TF32>(scores.at[n], left, right[n][2 * i], right[n][2 * i + 1]);
             }
         }
     }

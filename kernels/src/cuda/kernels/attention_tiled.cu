@@ -66,7 +66,9 @@ constexpr bool BARE = METHOD >= BF16_WARP && !EXTRAS;
 
 DEVICE float as_shift(const Attention& a, float score) { return BARE ? score * (a.scale * LOG2_E) : score; }
 DEVICE float exp_of_shift(float shift) { return fast_exp2(BARE ? shift : shift * LOG2_E); }
-DEVICE float weight_of(const Attention& a, float score, float shift) { return exp_of_shift(as_shift(a, score) - shift); }
+DEVICE float weight_of(const Attention& a, float score, float shift) {
+    return exp_of_shift(as_shift(a, score) - shift);
+}
 
 DEVICE float quad_sum(float value) { return warp_reduce<4>(value, Sum()); }
 DEVICE float quad_max(float value) {
@@ -82,7 +84,8 @@ struct Share {
 
     DEVICE Share(const Attention& a, const Part& part) {
         const int blocks = (part.count[2] + BLOCK_ROWS - 1) / BLOCK_ROWS;
-        const int bunch_first = blockIdx.x / (part.bunch * blocks) * part.bunch, within = blockIdx.x % (part.bunch * blocks);
+        const int bunch_first = blockIdx.x / (part.bunch * blocks) * part.bunch;
+        const int within = blockIdx.x % (part.bunch * blocks);
         const int size = min(part.bunch, part.count[0] * part.count[1] - bunch_first);
         const int index = bunch_first + within % size, rank = within / size;
         batch = part.first[0] + index / part.count[1], head = part.first[1] + index % part.count[1];
@@ -95,7 +98,8 @@ struct Share {
     DEVICE int row(int half) const { return first + lane_quad() + 8 * half; }
 
     DEVICE Held hold(const Heads& from, int width, int lot) const {
-        return Held(shared().parking[lot], from.row(batch, head, block_first), from.row_stride, end - block_first, width);
+        const T* rows = from.row(batch, head, block_first);
+        return Held(shared().parking[lot], rows, from.row_stride, end - block_first, width);
     }
 
     DEVICE void save(const Mixture& mixture, const Heads& to, int width, int lot) const {
@@ -103,11 +107,12 @@ struct Share {
                      width - first_column());
     }
 
-    // Calls `start_load(stage, head, tile)` ahead of `visit(stage, head, tile)` for each of `heads` and the first row of
-    // each tile that the held rows meet. `arrived` is called once the held rows can be read.
+    // Calls `start_load(stage, head, tile)` ahead of `visit(stage, head, tile)` for each of `heads` and the first
+    // row of each tile that the held rows meet. `arrived` is called once the held rows can be read.
     template <class Load, class Arrived, class Visit>
     DEVICE void stream(int heads, Load start_load, Arrived arrived, Visit visit) const {
-        const int begin = max(block_first + least, 0) / 8 * 8, stop = min(streamed, min(block_first + BLOCK_ROWS, end) + most);
+        const int begin = max(block_first + least, 0) / 8 * 8;
+        const int stop = min(streamed, min(block_first + BLOCK_ROWS, end) + most);
         struct Cursor {
             int stage, head, tile;
         } ahead = {0, 0, begin}, at = ahead;
@@ -160,7 +165,8 @@ struct Share {
     // Calls `visit(n, i, value)` for each score. Places past the end read the last row or column.
     template <class Value, class Visit>
     DEVICE void gather(const Pairs<Value>& pairs, int query_head, int tile, Visit visit) const {
-        const i64 held_stride = pairs.strides[PASS == KEY_GRAD ? 3 : 2], stride = pairs.strides[PASS == KEY_GRAD ? 2 : 3];
+        const i64 held_stride = pairs.strides[PASS == KEY_GRAD ? 3 : 2];
+        const i64 stride = pairs.strides[PASS == KEY_GRAD ? 2 : 3];
         EACH(half, 2) {
             const Value* line = &pairs.at(batch, query_head, 0, 0) + min(row(half), end - 1) * held_stride;
             EACH(n, ROWS / 8)
@@ -174,7 +180,8 @@ struct Kept {
     bool drops;
     u32 bits[(ROWS + 63) / 64] = {};
 
-    DEVICE Kept(const Attention& a, const Share& share, int query_head, int tile) : drops(EXTRAS && a.dropout.threshold != 0) {
+    DEVICE Kept(const Attention& a, const Share& share, int query_head, int tile)
+        : drops(EXTRAS && a.dropout.threshold != 0) {
         EACH(word, (ROWS + 63) / 64) {
 #pragma unroll 1
             for (int run = 0; drops && run < (ROWS > 32 ? 2 : 1); run++) {
@@ -192,7 +199,8 @@ struct Kept {
                 } else {
                     EACH(n, 2)
                         EACH(half, 2) {
-                            const u32 keys = __shfl_sync(ALL_LANES, drawn, 16 * n + 8 * half + lane_quad()) >> 2 * lane_place();
+                            const int source = 16 * n + 8 * half + lane_quad();
+                            const u32 keys = __shfl_sync(ALL_LANES, drawn, source) >> 2 * lane_place();
                             own |= ((keys & 3) | (keys >> 4 & 0x30)) << (8 * n + 2 * half);
                         }
                 }
@@ -204,7 +212,9 @@ struct Kept {
     // Zeroes the scores that are dropped, and multiplies the rest by `gain`.
     DEVICE void apply(Scores& scores, float gain = 1) const {
         if (!drops) return;
-        Scores::each([&](int n, int i) { scores.at[n][i] = bits[n / 8] >> (n % 8 * 4 + i) & 1 ? scores.at[n][i] * gain : 0; });
+        Scores::each([&](int n, int i) {
+            scores.at[n][i] = bits[n / 8] >> (n % 8 * 4 + i) & 1 ? scores.at[n][i] * gain : 0;
+        });
     }
 };
 
@@ -252,7 +262,9 @@ KERNEL __launch_bounds__(THREADS, BLOCKS) attention(Attention a, Part part) {
             sum[half] *= factor;
             out.scale(half, factor);
         }
-        Scores::each([&](int n, int i) { sum[i / 2] += scores.at[n][i] = weight_of(a, scores.at[n][i], largest[i / 2]); });
+        Scores::each([&](int n, int i) {
+            sum[i / 2] += scores.at[n][i] = weight_of(a, scores.at[n][i], largest[i / 2]);
+        });
         kept.apply(scores);
         out.start_adding(scores, values);
         finish<0>(out);
@@ -288,7 +300,8 @@ DEVICE float quad_dot(const T* a, const T* b, int width) {
 }
 
 // Calls `visit(dscores, tile, keys)` with the gradients of the scores for each tile of keys.
-template <class Visit> DEVICE void for_score_grads(const Attention& a, const AttentionGrads& g, const Share& share, Visit visit) {
+template <class Visit>
+DEVICE void for_score_grads(const Attention& a, const AttentionGrads& g, const Share& share, Visit visit) {
     Held queries = share.hold(a.q, a.width, 0), dout = share.hold(g.dout, a.width, 1);
     // The bias's gradient gets no repair, so there a weight that cannot occur marks a hidden key.
     constexpr float HIDDEN = -1;
@@ -302,7 +315,8 @@ template <class Visit> DEVICE void for_score_grads(const Attention& a, const Att
         }
         EACH(half, 2)
             if (PASS == QUERY_GRAD && lane_place() == 0 && share.row(half) < share.end && blockIdx.y == 0)
-                g.shifts[first_query + share.row(half)] = shift[half], g.row_dots[first_query + share.row(half)] = row_dot[half];
+                g.shifts[first_query + share.row(half)] = shift[half],
+                g.row_dots[first_query + share.row(half)] = row_dot[half];
         fetch(queries, dout);
     };
     for_key_tiles(a, share, arrived, [&](int tile, const Tile& keys, const Tile& values) {
@@ -347,7 +361,8 @@ KERNEL __launch_bounds__(THREADS, BLOCKS) attention_bias_grad(Attention a, Part 
     for_score_grads(a, g, share, [&](const Scores& dscores, int tile, const Tile&) {
         Scores::each([&](int n, int i) {
             const int query = share.row(i / 2), key = tile + Scores::tile_row(n, i);
-            if (query < share.end && key < a.keys) g.dscore(part, share.batch, share.head, query, key) += dscores.at[n][i];
+            if (query < share.end && key < a.keys)
+                g.dscore(part, share.batch, share.head, query, key) += dscores.at[n][i];
         });
     });
 }

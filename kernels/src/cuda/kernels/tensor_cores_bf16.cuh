@@ -21,7 +21,8 @@ struct LeftRows {
 template <class Word> DEVICE LeftRows left_rows(Word word_of_lane) {
     LeftRows rows;
     for (int i = 0; i < 4; i++)
-        for (int k = 0; k < 8; k++) rows.at[i % 2][i / 2 * 8 + k] = half_of(word_of_lane(4 * lane_quad() + k / 2, i), k % 2);
+        for (int k = 0; k < 8; k++)
+            rows.at[i % 2][i / 2 * 8 + k] = half_of(word_of_lane(4 * lane_quad() + k / 2, i), k % 2);
     return rows;
 }
 #endif
@@ -79,8 +80,8 @@ DEVICE void mma(Floats& c, Words a, u32 b0, u32 b1) {
 
 // ---- Warpgroups: four warps, each with 16 of a product's 64 rows. Their products run while the threads go on.
 
-// A factor in shared memory: rows of 128 bytes, from a multiple of 1,024, whose 16-byte chunks are swizzled by the row's
-// number.
+// A factor in shared memory: rows of 128 bytes, from a multiple of 1,024, whose 16-byte chunks are swizzled by the
+// row's number.
 struct Descriptor {
     u32 low;
 
@@ -142,7 +143,8 @@ template <int N> DEVICE void pin(Words (&registers)[N]) {
     NAMES_32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
              ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define WGMMA(n, names, adds, rest) \
-    "{ .reg .pred p; setp.ne.b32 p, " adds ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.bf16.bf16 {" names "}, " rest "; }"
+    "{ .reg .pred p; setp.ne.b32 p, " adds ", 0;" \
+    "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.bf16.bf16 {" names "}, " rest "; }"
 
 #ifndef __CUDA_ARCH__
 template <int N, bool TRANSPOSED> DEVICE void multiply_rows(Floats* c, const LeftRows& a, Descriptor b, bool adds) {
@@ -182,7 +184,8 @@ template <int N> DEVICE void warpgroup_mma(Floats* c, Descriptor a, Descriptor b
 #undef FACTORS
 #else
     LeftRows left;
-    for (int i = 0; i < 32; i++) left.at[i / 16][i % 16] = a.at(threadIdx.x / 32 % 4 * 16 + i / 16 * 8 + lane_quad(), i % 16);
+    for (int i = 0; i < 32; i++)
+        left.at[i / 16][i % 16] = a.at(threadIdx.x / 32 % 4 * 16 + i / 16 * 8 + lane_quad(), i % 16);
     multiply_rows<N, true>(c, left, b, adds);
 #endif
 }
