@@ -247,8 +247,8 @@ pub enum Precision {
     F32,
     /// 11 bits, on an NVIDIA GPU's tensor cores. The CPU computes as for [`F32`](Self::F32).
     Tf32,
-    /// 8 bits: mixed precision. Tensors stay `f32`, and a product's operands are rounded to bf16 as it reads them.
+    /// 8 bits: mixed precision. A product's operands are rounded to bf16, and tensors keep the type `f32`.
     ///
-    /// The CPU always rounds them, and gains speed by it with AVX-512 BF16. A GPU may keep more bits.
+    /// The CPU gains speed by it with AVX-512 BF16. A GPU also stores activations as bf16.
     Bf16,
 }

@@ -75,7 +75,7 @@ fn run(args: &Args) -> omega::Result<Value> {
         (_, true) => Precision::Tf32,
         _ => Precision::F32,
     };
-    // A graph keeps all the memory of its pass, and a large step gains nothing from one.
+    // A large step gains nothing from a graph.
     let is_large = matches!(args.workload, Workload::ResnetLarge | Workload::GptLarge);
     let setup =
         Setup { seed, device, precision, replays: !is_large && !args.no_graph, batches: args.batches.into() };

@@ -23,10 +23,11 @@ struct Sweep {
     template <int ROWS, class Fetch, class Use> DEVICE void run(Fetch fetch, Use use) const {
         constexpr int AHEAD = ROWS * sizeof(f32) / sizeof(T);
         i64 at = first, left = count;
-        for (; left >= AHEAD; left -= AHEAD, at += AHEAD * step) {
+        for (; left >= AHEAD; left -= AHEAD) {
             decltype(fetch(at)) fetched[AHEAD];
-            EACH(i, AHEAD) fetched[i] = fetch(at + i * step);
-            EACH(i, AHEAD) use(at + i * step, fetched[i]);
+            i64 ahead = at;
+            EACH(i, AHEAD) fetched[i] = fetch(ahead), ahead = opaque(ahead + step);
+            EACH(i, AHEAD) use(at, fetched[i]), at = opaque(at + step);
         }
 #pragma unroll 1
         for (; left > 0; left--, at += step) use(at, fetch(at));

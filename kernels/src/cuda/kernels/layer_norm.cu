@@ -6,7 +6,7 @@
 constexpr int THREADS = 256, HELD = 4;
 
 // The first column of this thread's `part`-th V columns.
-DEVICE i64 column_of(i64 part) { return (part * blockDim.x + threadIdx.x) * V; }
+DEVICE u32 column_of(u32 part) { return (part * blockDim.x + threadIdx.x) * V; }
 
 // One thread's share of a row.
 template <class Type> struct Row {
@@ -70,9 +70,9 @@ KERNEL __launch_bounds__(THREADS, 2)
     if (partials) partials += blockIdx.x * columns;
     i64 first = (i64)blockIdx.x * blockDim.y;
     for (i64 base = first; base < rows; base += (i64)gridDim.x * blockDim.y) {
-        i64 row = base + threadIdx.y, width = row < rows ? columns : 0;
-        Row<T> in(x + row * columns, width), before(earlier ? earlier + row * columns : x, earlier ? width : 0);
-        Row<OUT> upstream(dy + row * columns, width);
+        i64 row = base + threadIdx.y, start = opaque(row * columns), width = row < rows ? columns : 0;
+        Row<T> in(x + start, width);
+        Row<OUT> upstream(dy + start, width);
         const float* own_stats = stats + 3 * (row < rows ? row : 0);
         float mean = own_stats[0], mean_rest = own_stats[1], inverse_deviation = own_stats[2];
         auto normalise = [&](float value) { return ((value - mean) - mean_rest) * inverse_deviation; };
@@ -87,6 +87,8 @@ KERNEL __launch_bounds__(THREADS, 2)
                 else if (partials) partials[column + i] = base == first ? terms : terms += partials[column + i];
             }
         });
+        start = opaque(start);
+        Row<T> before(earlier ? earlier + start : x, earlier ? width : 0);
         offset = centred ? team_sum(offset) / columns : 0;
         slope = team_sum(slope) / columns;
         in.each([&](int part, i64 column) {
@@ -97,8 +99,8 @@ KERNEL __launch_bounds__(THREADS, 2)
                 Floats terms = before.at(part, column);
                 EACH(i, V) grads[i] += terms[i];
             }
-            store_whole(dx + row * columns + column, grads);
-            if (copy) store_whole(copy + row * columns + column, grads);
+            store_whole(dx + start + column, grads);
+            if (copy) store_whole(copy + start + column, grads);
         });
     }
     if (!partials) return;

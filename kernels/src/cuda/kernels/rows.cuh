@@ -9,6 +9,15 @@ constexpr float LOWEST_FLOAT = -3.402823466e38f;
 
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
+// Hides how an offset came about. The compiler would otherwise keep a pointer in registers for each array and each
+// unrolled step of a loop.
+DEVICE i64 opaque(i64 offset) {
+#ifdef __CUDA_ARCH__
+    asm volatile("" : "+l"(offset));
+#endif
+    return offset;
+}
+
 DEVICE Floats load_or(const float* optional, i64 at, float absent) {
     return optional ? load<V>(optional + at) : splat<V>(absent);
 }

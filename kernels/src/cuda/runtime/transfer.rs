@@ -14,7 +14,8 @@ use std::collections::VecDeque;
 const SMALL: usize = 64 << 10;
 const SMALL_SLOTS: usize = 64;
 const LARGE: usize = 4 << 20;
-const LARGE_SLOTS: usize = 8;
+/// Room for a whole batch of images, which would otherwise wait for the step before it. Slots are made as they are needed.
+const LARGE_SLOTS: usize = 64;
 
 /// Host memory that the GPU can reach. It is never freed.
 pub(super) struct Pinned {
