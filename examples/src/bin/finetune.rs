@@ -8,16 +8,16 @@ use clap::Parser;
 use clap::builder::RangedU64ValueParser;
 use omega::data::text::{Ids, Tokenizer};
 use omega::models::{
-    Architecture, ChatTemplate, Instructions, LanguageModel, Lora, Message, Pretrained, Role,
+    AutoLanguageModel, ChatTemplate, Instructions, LanguageModel, Lora, Message, Pretrained, Role,
 };
 use omega::optim::LinearLr;
 use omega::prelude::*;
 use omega::{Random, Result};
-use omega_examples::language_models::{DEFAULT_MODEL, Task, run_task};
+use omega_examples::language_models::DEFAULT_MODEL;
 use omega_examples::{Common, Training};
 use serde_json::{Value, json};
 
-/// Teaches a pretrained GPT-2 or Llama the replies in a file. --out gets a folder that `generate --chat` and
+/// Teaches a pretrained language model the replies in a file. --out gets a folder that `generate --chat` and
 /// transformers load, and the adapters alone as lora.safetensors.
 #[derive(Parser)]
 #[command(name = "finetune")]
@@ -97,7 +97,7 @@ fn run(args: &Args) -> Result<Value> {
             (Instructions::new(orders.by_ref().take(64))?, Some(Instructions::new(orders.take(8))?))
         }
     };
-    run_task(&Pretrained::open(&args.model)?, &Job { args, train, validation })
+    Job { args, train, validation }.run(&Pretrained::open(&args.model)?)
 }
 
 /// Orders in words, each answered in JSON. No two are alike.
@@ -118,15 +118,15 @@ fn made_up_orders(seed: u64) -> impl Iterator<Item = Vec<Message>> {
     })
 }
 
-impl Task for Job<'_> {
-    fn run<M: LanguageModel + Architecture>(&self, files: &Pretrained) -> Result<Value> {
+impl Job<'_> {
+    fn run(&self, files: &Pretrained) -> Result<Value> {
+        files.check::<AutoLanguageModel>()?;
         let (args, Common { seed, device, .. }) = (self.args, &self.args.common);
         let tokenizer = files.tokenizer()?;
         let template = template(files, &tokenizer)?;
-        let mut model: M = files.load(*device)?;
+        let mut model: AutoLanguageModel = files.load(*device)?;
         if !args.full {
-            let attention =
-                if files.config().get::<usize>("n_head")?.is_some() { "attn" } else { "self_attn" };
+            let attention = if matches!(model, AutoLanguageModel::Gpt2(_)) { "attn" } else { "self_attn" };
             let targets = args.targets.clone().unwrap_or(vec![attention.into(), "mlp".into()]);
             Lora::new(args.rank).alpha(2.0 * args.rank as f32).seed(*seed).attach(&mut model, &targets)?;
         }
@@ -140,7 +140,7 @@ impl Task for Job<'_> {
         let steps = args.steps.unwrap_or(args.epochs * train.len());
         let lr = args.lr.unwrap_or(if args.full { 5e-5 } else { 5e-4 });
 
-        let objective = |model: &M, (tokens, targets): &(Ids, Ids), cx: &Ctx| {
+        let objective = |model: &AutoLanguageModel, (tokens, targets): &(Ids, Ids), cx: &Ctx| {
             model.next_token_loss(tokens, targets, &if args.plain { cx.in_eval() } else { cx.clone() })
         };
         let mut trainer = args

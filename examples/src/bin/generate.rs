@@ -1,4 +1,4 @@
-//! Continues a prompt with a pretrained GPT-2 or Llama of any size.
+//! Continues a prompt with a pretrained language model.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -7,14 +7,14 @@ use std::time::Instant;
 
 use clap::Parser;
 use omega::models::{
-    Architecture, ChatTemplate, Finish, Generation, LanguageModel, Lora, Message, Pretrained, Role,
+    AutoLanguageModel, ChatTemplate, Finish, Generation, LanguageModel, Lora, Message, Pretrained, Role,
 };
 use omega::{Error, Result};
 use omega_examples::Common;
-use omega_examples::language_models::{DEFAULT_MODEL, Task, run_task};
+use omega_examples::language_models::DEFAULT_MODEL;
 use serde_json::{Value, json};
 
-/// Continues a prompt with a pretrained GPT-2 or Llama of any size.
+/// Continues a prompt with a pretrained language model.
 #[derive(Parser)]
 #[command(name = "generate")]
 struct Args {
@@ -57,18 +57,19 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    args.common.finish(Pretrained::open(&args.model).and_then(|files| run_task(&files, &args)))
+    args.common.finish(Pretrained::open(&args.model).and_then(|files| args.run(&files)))
 }
 
-impl Task for Args {
-    fn run<M: LanguageModel + Architecture>(&self, files: &Pretrained) -> Result<Value> {
+impl Args {
+    fn run(&self, files: &Pretrained) -> Result<Value> {
+        files.check::<AutoLanguageModel>()?;
         let tokenizer = files.tokenizer()?;
         let prompt = match self.chat {
             true => tokenizer.encode(&self.chat_prompt(files)?)?,
             false => tokenizer.with_special_tokens().encode(&self.prompt)?,
         };
         let settings = self.settings(files)?;
-        let mut model: M = files.load(self.common.device)?;
+        let mut model: AutoLanguageModel = files.load(self.common.device)?;
         if let Some(adapters) = &self.adapters {
             Lora::load(&mut model, adapters)?;
             Lora::merge(&mut model)?;
@@ -103,9 +104,7 @@ impl Task for Args {
         }
         Ok(report)
     }
-}
 
-impl Args {
     /// The checkpoint's settings, under those of the flags.
     fn settings(&self, files: &Pretrained) -> Result<Generation> {
         let mut settings = files.generation(self.tokens)?.seed(self.common.seed);

@@ -22,8 +22,12 @@ fn assert_refused(program: &str, args: &[&str], problem: &str) {
 #[test]
 fn a_model_of_another_kind_is_refused() {
     let [gpt2, bert] = ["gpt2", "bert"].map(|name| format!("{STORED}/{name}"));
-    assert_refused(GENERATE, &["--model", &bert, "--prompt", "-a"], r#"is "bert" in the file but "gpt2" or"#);
-    assert_refused(FINETUNE, &["--model", &bert], r#"is "bert" in the file but "gpt2" or"#);
+    assert_refused(
+        GENERATE,
+        &["--model", &bert, "--prompt", "-a"],
+        r#"is "bert" in the file but one of ["gpt2", "llama""#,
+    );
+    assert_refused(FINETUNE, &["--model", &bert], r#"is "bert" in the file but one of ["gpt2", "llama""#);
     assert_refused(EMBED, &["--model", &gpt2, "a"], r#"is "gpt2" in the file but "bert""#);
     assert_refused(EMBED, &["--model", &format!("{STORED}/none"), "a"], "there is no such folder");
 }

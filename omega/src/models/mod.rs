@@ -1,8 +1,11 @@
 //! Ready-made models. They use only the public API, so each can be copied and changed.
 
+mod auto_language_model;
 mod bert;
 mod chat;
 mod conv_block;
+#[cfg(feature = "decoders")]
+mod decoders;
 pub mod detection;
 mod encoder_decoder;
 mod generation;
@@ -14,6 +17,7 @@ mod lora;
 mod lstm_lm;
 mod moe_gpt;
 mod pretrained;
+mod rotary_config;
 pub mod segmentation;
 mod sentences;
 pub mod sizes;
@@ -21,9 +25,12 @@ mod transformers;
 mod vision;
 mod word2vec;
 
+pub use auto_language_model::AutoLanguageModel;
 pub use bert::{AnyBert, Bert, BertBase, BertLarge, BertLayer, BertWith, MiniLm};
 pub use chat::{ChatTemplate, Message, Role};
 pub use conv_block::{ConvBlock, ConvBlocks};
+#[cfg(feature = "decoders")]
+pub use decoders::*;
 pub use encoder_decoder::{EncoderDecoderOf, EncoderDecoderWith};
 pub use generation::{Finish, Generated, Generation, LanguageModel};
 pub use gpt2::{

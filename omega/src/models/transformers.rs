@@ -4,10 +4,11 @@ use omega::models::sizes::{Sizes, SizesOf};
 use omega::models::{
     Architecture, BertWith, Config, Gpt2With, LanguageModel, LlamaWith, Names, Pretrained, Unused,
 };
-use omega::nn::{Activate, Activation};
-use omega::ops::{Rotary, RotaryScaling};
+use omega::nn::{Activate, Activation, PerHead};
 use omega::prelude::*;
 use omega::{Over, Result};
+
+use super::rotary_config::{rotary, with_rotary};
 
 /// The first name of each is the one that is saved.
 const ACTIVATIONS: [(&str, Activation); 7] = [
@@ -20,24 +21,28 @@ const ACTIVATIONS: [(&str, Activation); 7] = [
     ("swish", Activation::Silu),
 ];
 
-fn activation(config: &Config, key: &str, default: Activation) -> Result<Activation> {
+pub(super) fn activation(config: &Config, key: &str, default: Activation) -> Result<Activation> {
     let Some(wanted) = config.get::<String>(key)? else { return Ok(default) };
     let known = ACTIVATIONS.iter().find(|(name, _)| *name == wanted).map(|&(_, function)| function);
     known.ok_or_else(|| config.refuse(key, format!("one of {:?}", ACTIVATIONS.map(|(name, _)| name))))
 }
 
 fn activation_name(layer: &Activate) -> Option<&'static str> {
-    ACTIVATIONS.iter().find(|(_, function)| *function == layer.function).map(|&(name, _)| name)
+    name_of(layer.function)
+}
+
+pub(super) fn name_of(activation: Activation) -> Option<&'static str> {
+    ACTIVATIONS.iter().find(|(_, function)| *function == activation).map(|&(name, _)| name)
 }
 
 /// A rate of dropout, or an epsilon.
-fn fraction(config: &Config, key: &str, default: f32) -> Result<f32> {
+pub(super) fn fraction(config: &Config, key: &str, default: f32) -> Result<f32> {
     let value = config.get(key)?.unwrap_or(default);
     if (0.0..=1.0).contains(&value) { Ok(value) } else { Err(config.refuse(key, "from 0 to 1")) }
 }
 
 /// What holds for every family.
-fn common<Vocab: Dim>(model_type: &str, is_causal: bool) -> Config {
+pub(super) fn common<Vocab: Dim>(model_type: &str, is_causal: bool) -> Config {
     Config::new()
         .required("model_type", model_type)
         .size::<Vocab>("vocab_size")
@@ -48,7 +53,7 @@ fn common<Vocab: Dim>(model_type: &str, is_causal: bool) -> Config {
 }
 
 /// [`common`] with the sizes, under the names that most families give them.
-fn with_usual_sizes<Context: Dim, S: Sizes>(common: Config) -> Config {
+pub(super) fn with_usual_sizes<Context: Dim, S: Sizes>(common: Config) -> Config {
     common
         .size::<Context>("max_position_embeddings")
         .size::<S::Width>("hidden_size")
@@ -69,7 +74,7 @@ fn refuse_windows(config: &Config, context_key: &str) -> Result<()> {
 }
 
 /// Blocks cost memory before their weights are looked for, so a depth that the files cannot hold is refused first.
-fn refuse_excess_depth(files: &Pretrained, key: &str) -> Result<()> {
+pub(super) fn refuse_excess_depth(files: &Pretrained, key: &str) -> Result<()> {
     let tensors = files.weight_names()?.len();
     match files.config().get::<usize>(key)? {
         Some(depth) if depth > tensors => {
@@ -141,60 +146,6 @@ impl<Vocab: Dim, Context: Dim, Width: Dim, Hidden: Dim, Heads: Dim, Depth: Dim> 
     }
 }
 
-/// Newer files have all of it in `rope_parameters`. Older ones have `rope_theta` and `rope_scaling`.
-fn rotary(config: &Config) -> Result<Rotary> {
-    const ORIGINAL: &str = "original_max_position_embeddings";
-    let group = match config.get::<serde_json::Value>("rope_scaling")? {
-        Some(_) => "rope_scaling",
-        None => "rope_parameters",
-    };
-    let inside = |name: &str| format!("{group}.{name}");
-    let positive = |key: &str, default: Option<f64>| {
-        let value = config.get(key)?.or(default).filter(|&value| value > 0.0);
-        value.ok_or_else(|| config.refuse(key, "a number above 0"))
-    };
-    if config.get::<f64>(&inside("partial_rotary_factor"))?.is_some_and(|share| share != 1.0) {
-        return Err(config.refuse(&inside("partial_rotary_factor"), 1));
-    }
-    let kind =
-        inside(if config.get::<String>(&inside("rope_type"))?.is_some() { "rope_type" } else { "type" });
-    let scaling = match config.get::<String>(&kind)?.as_deref() {
-        None | Some("default") => RotaryScaling::None,
-        Some("linear") => RotaryScaling::Linear(positive(&inside("factor"), None)?),
-        Some("llama3") => RotaryScaling::Llama3 {
-            factor: positive(&inside("factor"), None)?,
-            context: match config.get::<f64>(ORIGINAL)? {
-                Some(_) => positive(ORIGINAL, None)? as usize,
-                None => positive(&inside(ORIGINAL), None)? as usize,
-            },
-            low: positive(&inside("low_freq_factor"), None)?,
-            high: positive(&inside("high_freq_factor"), None)?,
-        },
-        Some(_) => return Err(config.refuse(&kind, r#""default", "linear" or "llama3""#)),
-    };
-    let base = positive(&inside("rope_theta"), Some(positive("rope_theta", Some(10_000.0))?))?;
-    Ok(Rotary::new().base(base).scaling(scaling))
-}
-
-/// In the older form, which every release of transformers reads.
-fn with_rotary(config: Config, rotary: Rotary) -> Config {
-    let (base, interleaved, scaling) = rotary.settings();
-    assert!(!interleaved, "save: transformers' Llama has no interleaved rotary positions");
-    let scaling = match scaling {
-        RotaryScaling::None => serde_json::Value::Null,
-        RotaryScaling::Linear(factor) => serde_json::json!({ "rope_type": "linear", "factor": factor }),
-        RotaryScaling::Llama3 { factor, context, low, high } => serde_json::json!({
-            "rope_type": "llama3", "factor": factor, "original_max_position_embeddings": context,
-            "low_freq_factor": low, "high_freq_factor": high,
-        }),
-    };
-    config
-        .with("rope_theta", base)
-        .with("rope_scaling", scaling)
-        .with("rope_parameters", ())
-        .with("original_max_position_embeddings", ())
-}
-
 impl<Vocab: Dim, Context: Dim, S: Sizes> Architecture for LlamaWith<Vocab, Context, S> {
     fn fixed() -> Config {
         with_usual_sizes::<Context, S>(common::<Vocab>("llama", true))
@@ -238,14 +189,19 @@ impl<Vocab: Dim, Context: Dim, S: Sizes> Architecture for LlamaWith<Vocab, Conte
     }
 
     fn own_names(&self) -> Names {
-        let attention = &self.model.layers[0].self_attn;
-        let (heads, key_heads) = (attention.heads(), attention.key_heads());
-        Names::new()
-            .optional_prefix("model.")
-            .split("in_proj_", &[("q_proj.", heads), ("k_proj.", key_heads), ("v_proj.", key_heads)])
-            .rename("out_proj", "o_proj")
-            .derived(".rotary_emb.inv_freq")
+        llama_names(&self.model.layers[0].self_attn)
     }
+}
+
+pub(super) fn llama_names<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>(
+    attention: &MultiheadAttentionWith<Width, Heads, KeyHeads, HeadWidth>,
+) -> Names {
+    let (heads, key_heads) = (attention.heads(), attention.key_heads());
+    Names::new()
+        .optional_prefix("model.")
+        .split("in_proj_", &[("q_proj.", heads), ("k_proj.", key_heads), ("v_proj.", key_heads)])
+        .rename("out_proj", "o_proj")
+        .derived(".rotary_emb.inv_freq")
 }
 
 impl<Vocab: Dim, Context: Dim, Width: Dim, Hidden: Dim, Heads: Dim, Depth: Dim, Segments: Dim> Architecture

@@ -67,24 +67,28 @@ pub type RmsNorm<const WIDTH: usize> = RmsNormOf<Const<WIDTH>>;
 
 /// [`RmsNorm`] with an axis type.
 ///
-/// Options: `eps = f32::EPSILON`.
+/// Options: `eps = f32::EPSILON` and `zero_centered = false`.
 #[model]
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct RmsNormOf<Width: Dim> {
     /// The scale.
-    #[init(constant = 1.0)]
+    #[init(constant = if zero_centered { 0.0 } else { 1.0 })]
     pub weight: Param<(Width,)>,
     /// What is added to the mean square.
     #[option(f32::EPSILON)]
     pub eps: f32,
+    /// Whether the scale is one plus the weight, as in Gemma.
+    #[option(false)]
+    pub zero_centered: bool,
 }
 
 impl<Width: Dim> UntypedLayer for RmsNormOf<Width> {
     const RULE: ShapeRule = ShapeRule::keeps(ShapePattern::ending(&[Width::EXPR]));
 
     fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-        x.rms_norm(Some(&self.weight.as_dyn().get(cx)), self.eps)
+        let weight = self.weight.as_dyn().get(cx);
+        x.rms_norm(Some(&if self.zero_centered { weight + 1.0 } else { weight }), self.eps)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The gated feed-forward layer.
 
-use super::LinearOf;
 use super::kit::*;
+use super::{Activation, LinearOf};
 use crate::shape::HasFeatures;
 
 /// `down_proj(silu(gate_proj(x)) * up_proj(x))` over `[.., WIDTH]`, as in Llama. See [`SwiGluOf`] for its options.
@@ -9,7 +9,7 @@ pub type SwiGlu<const WIDTH: usize, const HIDDEN: usize> = SwiGluOf<Const<WIDTH>
 
 /// [`SwiGlu`] with axis types.
 ///
-/// Options: `bias = false` and `init = Initializer::FanInUniform`.
+/// Options: `bias = false`, `activation = Activation::Silu` and `init = Initializer::FanInUniform`.
 #[model(options(bias: bool = false, init: Initializer = Initializer::FanInUniform))]
 #[derive(Debug)]
 #[non_exhaustive]
@@ -23,6 +23,9 @@ pub struct SwiGluOf<Width: Dim, Hidden: Dim> {
     /// Makes the output.
     #[init(bias = bias, init = init)]
     pub down_proj: LinearOf<Hidden, Width>,
+    /// The function of the gates. With a GELU, the layer is GeGLU.
+    #[option(Activation::Silu)]
+    pub activation: Activation,
 }
 
 impl<Width: Dim, Hidden: Dim> UntypedLayer for SwiGluOf<Width, Hidden> {
@@ -33,7 +36,7 @@ impl<Width: Dim, Hidden: Dim> UntypedLayer for SwiGluOf<Width, Hidden> {
     }
 
     fn run_fused(&self, x: DynTensor, cx: &Ctx, epilogue: Epilogue<'_>) -> DynTensor {
-        let gates = self.gate_proj.call(x.clone(), cx, Epilogue::NONE).silu();
+        let gates = self.activation.of(self.gate_proj.call(x.clone(), cx, Epilogue::NONE));
         self.down_proj.call(gates * self.up_proj.call(x, cx, Epilogue::NONE), cx, epilogue)
     }
 }

@@ -49,7 +49,7 @@ pub enum Activation {
 
 impl Activation {
     #[track_caller]
-    fn of(self, x: DynTensor) -> DynTensor {
+    pub(super) fn of(self, x: DynTensor) -> DynTensor {
         match self {
             Self::Relu => x.relu(),
             Self::Gelu => x.gelu(),

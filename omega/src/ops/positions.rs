@@ -1,5 +1,7 @@
 //! Positions in a sequence, as waves.
 
+use std::f64::consts::TAU;
+
 use omega_kernels::{DType, Device};
 
 use crate::shape::Transpose;
@@ -33,17 +35,48 @@ pub enum RotaryScaling {
         /// One that turns more often than this is left alone. Those between are blended.
         high: f64,
     },
+    /// YaRN: as `Llama3`, but the blend is linear in a pair's index, and the features are scaled.
+    Yarn {
+        /// How much slower the slow pairs turn.
+        factor: f64,
+        /// The first context's length.
+        context: usize,
+        /// A pair that turns fewer times than this within `context` is slowed in full.
+        low: f64,
+        /// One that turns more often than this is left alone.
+        high: f64,
+        /// Whether the blend starts and ends at whole pairs.
+        truncate: bool,
+        /// What multiplies the rotated features.
+        attention_factor: f64,
+    },
+    /// Dynamic NTK scaling: the base grows once a sequence is longer than `context`. Cached keys keep their rotation.
+    Dynamic {
+        /// How fast it grows.
+        factor: f64,
+        /// The length up to which nothing changes.
+        context: usize,
+    },
 }
 
 impl RotaryScaling {
-    fn of(self, rates: DynTensor) -> DynTensor {
+    fn of(self, rates: DynTensor, base: f64, width: f64) -> DynTensor {
         match self {
-            Self::None => rates,
+            Self::None | Self::Dynamic { .. } => rates,
             Self::Linear(factor) => rates / factor,
             Self::Llama3 { factor, context, low, high } => {
-                let turns = &rates * (context as f64 / std::f64::consts::TAU);
+                let turns = &rates * (context as f64 / TAU);
                 let kept = ((turns - low) / (high - low)).clamp(0.0, 1.0);
                 rates * (kept * (1.0 - 1.0 / factor) + 1.0 / factor)
+            }
+            Self::Yarn { factor, context, low, high, truncate, .. } => {
+                let pair = |turns: f64| (context as f64 / (turns * TAU)).log(base) * width / 2.0;
+                let (first, last) =
+                    if truncate { (pair(high).floor(), pair(low).ceil()) } else { (pair(high), pair(low)) };
+                let (first, last) = (first.max(0.0), last.min(width - 1.0));
+                let span = if first == last { 1e-3 } else { last - first };
+                let pairs = DynTensor::arange(rates.raw_size(0), DType::F64, rates.device());
+                rates * (((pairs - first) / span).clamp(0.0, 1.0) * (1.0 / factor - 1.0) + 1.0)
             }
         }
     }
@@ -76,6 +109,26 @@ impl Rotary {
         Self { scaling, ..self }
     }
 
+    /// With the base that a sequence of `len` positions has.
+    fn for_length(self, len: usize, width: usize) -> Self {
+        match self.scaling {
+            // The first pair's rate is 1 whatever the base.
+            RotaryScaling::Dynamic { factor, context } if len > context && width > 2 => {
+                let growth = factor * (len as f64 / context as f64 - 1.0) + 1.0;
+                self.base(self.base * growth.powf(width as f64 / (width - 2) as f64))
+            }
+            _ => self,
+        }
+    }
+
+    /// A sine or a cosine, with the amplitude that the scaling gives it.
+    fn amplified(self, wave: DynTensor) -> DynTensor {
+        match self.scaling {
+            RotaryScaling::Yarn { attention_factor, .. } => wave * attention_factor,
+            _ => wave,
+        }
+    }
+
     /// The base, whether pairs are interleaved, and the scaling.
     pub(crate) fn settings(self) -> (f64, bool, RotaryScaling) {
         (self.base, self.interleaved, self.scaling)
@@ -89,7 +142,7 @@ fn angles(op: &str, start: usize, len: usize, width: usize, waves: Rotary, devic
     assert!(base > 0.0, "{op}: the base {base} must be above 0");
     let range = |len| DynTensor::arange(len, DType::F64, device);
     let rates = (range(width.div_ceil(2)) * (-2.0 * base.ln() / width as f64)).exp();
-    (range(len) + start as f64).unsqueeze(1) * scaling.of(rates)
+    (range(len) + start as f64).unsqueeze(1) * scaling.of(rates, base, width as f64)
 }
 
 impl DynTensor {
@@ -123,6 +176,7 @@ impl DynTensor {
             panic!("rotary: the input {:?} needs an axis of positions and one of features", self.raw_dims())
         };
         assert!(width.is_multiple_of(2), "rotary: the last axis of {:?} must be even", self.raw_dims());
+        let options = options.for_length(start + len, width);
         let [sin, cos] = match kept {
             None => Waves::new(self, start, len, options).values,
             Some(kept) => {
@@ -159,7 +213,11 @@ impl Waves {
     #[track_caller]
     fn new(input: &DynTensor, start: usize, len: usize, options: Rotary) -> Self {
         let angles = angles("rotary", start, len, input.raw_size(input.rank() - 1), options, input.device());
-        Self { start, options, values: [angles.sin(), angles.cos()].map(|wave| wave.cast(input.dtype())) }
+        Self {
+            start,
+            options,
+            values: [angles.sin(), angles.cos()].map(|wave| options.amplified(wave).cast(input.dtype())),
+        }
     }
 
     fn cover(&self, start: usize, len: usize, options: Rotary) -> bool {

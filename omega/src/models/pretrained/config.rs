@@ -55,7 +55,7 @@ impl Config {
         self
     }
 
-    /// Adds a setting that a file must have.
+    /// Adds a setting that a file must have. It is saved even if it is null.
     #[must_use]
     #[track_caller]
     pub fn required(mut self, key: &str, value: impl Serialize) -> Self {
@@ -104,6 +104,19 @@ impl Config {
         self
     }
 
+    /// Adds the settings that `other` would save, in place of any with the same keys.
+    #[must_use]
+    pub fn and(mut self, other: Self) -> Self {
+        self.entries.extend(other.entries);
+        self.required.extend(other.required);
+        self
+    }
+
+    /// Whether there is this top-level key, even as null.
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
     /// The setting `key`, in which dots lead into objects. It is `None` if it is absent or null.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let read = |value| T::deserialize(value).map_err(|error| self.error(format!("`{key}`: {error}")));
@@ -126,10 +139,10 @@ impl Config {
         io::write_file(path, format!("{:#}\n", Value::Object(self.entries.clone())))
     }
 
-    /// These settings, replaced by `newer`'s. One that `newer` sets to null is removed.
+    /// These settings, replaced by `newer`'s. One that `newer` sets to null is removed, unless it is required.
     pub(super) fn updated(mut self, newer: Self) -> Self {
         for (key, value) in newer.entries {
-            if value.is_null() {
+            if value.is_null() && !newer.required.contains(&key) {
                 self.entries.remove(&key)
             } else {
                 self.entries.insert(key, value)

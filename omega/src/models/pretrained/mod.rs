@@ -61,6 +61,11 @@ pub trait Architecture: Module {
     /// Those added with [`Config::size`] also give the type's named axes their sizes.
     fn fixed() -> Config;
 
+    /// [`fixed`](Self::fixed), for a type that holds whichever family `config` names.
+    fn fixed_for(_config: &Config) -> Result<Config> {
+        Ok(Self::fixed())
+    }
+
     /// The options that follow the rest of the settings in `files`.
     fn options_from(_files: &Pretrained) -> Result<Self::Options> {
         Ok(Self::options())
@@ -189,7 +194,7 @@ impl Pretrained {
 
     /// Whether the settings fit the type `M`. It reads no weights.
     pub fn check<M: Architecture>(&self) -> Result<()> {
-        self.config.fit(M::fixed(), Init::default()).map(drop)
+        self.config.fit(M::fixed_for(&self.config)?, Init::default()).map(drop)
     }
 
     /// The model, on `device`. It is an error if the settings or the weights do not fit its type.
@@ -207,7 +212,7 @@ impl Pretrained {
         change: impl FnOnce(M::Options) -> M::Options,
     ) -> Result<M> {
         const { M::PROBLEM.report() };
-        let init = self.config.fit(M::fixed(), init)?;
+        let init = self.config.fit(M::fixed_for(&self.config)?, init)?;
         let mut model: M = match init.blank().build_with(change(M::options_from(self)?)) {
             Err(Error::Invalid(problem)) => return Err(self.config.error(problem)),
             built => built?,

@@ -6,8 +6,8 @@ mod mask;
 pub use cache::KvCache;
 pub use mask::AttentionMask;
 
-use super::LinearOf;
 use super::kit::*;
+use super::{LinearOf, RmsNormOf};
 use crate::error::require;
 use crate::module::ParamOptions;
 use crate::module::run::Call;
@@ -28,11 +28,14 @@ pub type MultiheadAttentionOf<Width, const HEADS: usize, const KEY_HEADS: usize 
 /// self-attention, and the batch comes first.
 ///
 /// Options: `causal = false`, `sliding_window = None`, `rotary = None` (or `Some(Rotary::new())`), `dropout = 0.0`,
-/// `bias = true`, `init = Initializer::XavierUniform(1.0)` and `out_init = Initializer::FanInUniform`.
+/// `scale = None`, `qk_norm = false`, `bias = true`, `out_bias = None` (which follows `bias`),
+/// `init = Initializer::XavierUniform(1.0)` and `out_init = Initializer::FanInUniform`.
 #[model(
     problem = heads_problem(HeadWidth::Merged::EXPR.fixed(), Heads::EXPR.fixed(), KeyHeads::EXPR.fixed()),
     options(
         bias: bool = true,
+        out_bias: Option<bool> = None,
+        qk_norm: bool = false,
         init: Initializer = Initializer::XavierUniform(1.0),
         out_init: Initializer = Initializer::FanInUniform,
     )
@@ -55,8 +58,17 @@ pub struct MultiheadAttentionWith<
     #[init(|start| bias.then(|| Param::with_dims(start, &[Self::rows(start, rotary)], ParamOptions::default())))]
     pub in_proj_bias: Option<Param<(Dyn,)>>,
     /// From the merged heads to the output.
-    #[init(bias = bias, init = out_init, bias_init = Initializer::Zeros)]
+    #[init(bias = out_bias.unwrap_or(bias), init = out_init, bias_init = Initializer::Zeros)]
     pub out_proj: LinearOf<HeadWidth::Merged, Width>,
+    /// The norm of each head's queries, before they are rotated.
+    #[init(if = qk_norm)]
+    pub q_norm: Option<RmsNormOf<HeadWidth>>,
+    /// That of its keys.
+    #[init(if = qk_norm)]
+    pub k_norm: Option<RmsNormOf<HeadWidth>>,
+    /// The factor of each score, in place of one over the root of a head's width.
+    #[option(None)]
+    pub scale: Option<f32>,
     /// Whether self-attention hides later positions.
     #[option(false)]
     pub causal: bool,
@@ -181,10 +193,25 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
     }
 
     fn options_for(&self, cx: &Ctx) -> AttentionOptions {
+        let options = self.scale.into_iter().fold(AttentionOptions::new(), AttentionOptions::scale);
         match cx.is_train() && self.dropout != 0.0 {
-            true => AttentionOptions::new().dropout(self.dropout, cx.next_key()),
-            false => AttentionOptions::new(),
+            true => options.dropout(self.dropout, cx.next_key()),
+            false => options,
         }
+    }
+
+    /// The input projection, after the norms of its queries and keys.
+    #[track_caller]
+    fn normalised(&self, projected: DynTensor, cx: &Ctx) -> DynTensor {
+        if self.q_norm.is_none() && self.k_norm.is_none() {
+            return projected;
+        }
+        let ([batch, len, _], heads, key_heads) = (projected.ranked("attention"), self.heads, self.key_heads);
+        let all = projected.reshape(&[batch, len, heads + 2 * key_heads, self.head_width]);
+        let queries = self.q_norm.run(all.narrow(2, 0, heads), cx);
+        let keys = self.k_norm.run(all.narrow(2, heads, key_heads), cx);
+        let values = all.narrow(2, heads + key_heads, key_heads);
+        DynTensor::concat(&[&queries, &keys, &values], 2).reshape(projected.raw_dims())
     }
 
     /// `count` heads of the input projection, from the head `start`.
@@ -212,6 +239,7 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
         }
         let bias = optional(&self.in_proj_bias, cx);
         let projected = self.in_proj_weight.as_dyn().linear(x, bias.as_ref(), Fused::NONE, cx);
+        let projected = self.normalised(projected, cx);
         let heads = SelfAttention {
             heads: self.heads,
             key_heads: self.key_heads,
@@ -226,7 +254,8 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
     #[track_caller]
     pub(super) fn keys_and_values(&self, memory: &DynTensor, cx: &Ctx) -> [DynTensor; 2] {
         let both = self.project(memory, self.heads, 2 * self.key_heads, cx);
-        both.chunks().map(|part| part.split_heads(self.key_heads))
+        let [keys, values] = both.chunks().map(|part| part.split_heads(self.key_heads));
+        [self.k_norm.run(keys, cx), values]
     }
 
     #[track_caller]
@@ -239,7 +268,7 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
         epilogue: Epilogue<'_>,
     ) -> DynTensor {
         let call = Call::of(self, x);
-        let queries = self.project(x, 0, self.heads, cx).split_heads(self.heads);
+        let queries = self.q_norm.run(self.project(x, 0, self.heads, cx).split_heads(self.heads), cx);
         let mixed = queries.attend(keys, values, masks, self.options_for(cx));
         let y = self.out_proj.call(mixed.merge_heads(), cx, call.share(epilogue));
         call.finish(y, epilogue)

@@ -61,7 +61,7 @@ fn a_setting_that_the_model_cannot_follow_is_an_error() {
         ("\"silu\"", "\"gelu\"", r#"`hidden_act` is "gelu" in the file but "silu" in the model"#),
         ("{", "{\"is_causal\": false,", "`is_causal` is false in the file but true"),
         ("{", "{\"sliding_window\": 4,", "`sliding_window` is 4 in the file but at least 16"),
-        ("\"llama3\"", "\"yarn\"", r#"`rope_parameters.rope_type` is "yarn" in the file"#),
+        ("\"llama3\"", "\"longrope\"", r#"`rope_parameters.rope_type` is "longrope" in the file"#),
         ("\"factor\"", "\"stretch\"", "`rope_parameters.factor` is missing"),
         ("\"head_dim\": 8", "\"head_dim\": 4", "`head_dim` is 4 in the file but 8"),
         ("\"tie_word_embeddings\": false", "\"tie_word_embeddings\": true", "tied in the model but differ"),

@@ -10,6 +10,8 @@ mod loading;
 mod resuming;
 mod settings;
 mod sizes;
+#[cfg(feature = "decoders")]
+mod with_decoders;
 #[cfg(feature = "hub")]
 mod with_hub;
 #[cfg(feature = "tokenizers")]

@@ -42,6 +42,14 @@ fn one_type_loads_tunes_and_saves_a_llama_of_any_size() {
 }
 
 #[test]
+fn one_type_holds_whichever_family_the_files_name() {
+    check::<AutoLanguageModel>("gpt2_odd", "attn");
+    check::<AutoLanguageModel>("llama_odd", "self_attn");
+    let problem = r#"`model_type` is "bert" in the file but one of ["gpt2", "llama""#;
+    assert_error(AutoLanguageModel::open(stored("bert"), Device::CPU), &["config.json", problem]);
+}
+
+#[test]
 fn a_head_width_may_be_fixed() {
     type Sizes = sizes::SizesOf<dim![12], dim![7], dim![6], dim![3], dim![2], dim![4]>;
     let model: LlamaWith<dim![24], dim![16], Sizes> = load("llama_odd");
