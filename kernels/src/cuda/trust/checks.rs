@@ -22,6 +22,7 @@ macro_rules! texts {
 }
 
 const ATTENTION: &[&str] = texts![
+    "rows.cuh",
     "attention_tiled.cu",
     "attention.cuh",
     "attention_rows.cuh",
