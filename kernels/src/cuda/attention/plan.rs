@@ -84,7 +84,7 @@ impl Tiles {
         let blocks = if is_light { 3 } else { 2 };
         let rows = match width {
             ..=64 => 32,
-            129.. if method == Method::SplitTf32 && pass == Pass::KeyGrad && !is_plain => 8,
+            128.. if method == Method::SplitTf32 && pass == Pass::KeyGrad => 8,
             _ => 16,
         };
         Self { pass, method, width, columns: width.min(128), warps: 4, blocks, rows, stages: 2, held }
