@@ -128,6 +128,6 @@ impl Args {
             )));
         };
         let system = self.system.iter().map(|content| Message::new(Role::System, content));
-        Ok(template.prompt(&system.chain([Message::new(Role::User, &self.prompt)]).collect::<Vec<_>>()))
+        template.render(&system.chain([Message::new(Role::User, &self.prompt)]).collect::<Vec<_>>())
     }
 }

@@ -9,8 +9,7 @@ use omega::data::table::{Codes, Numbers, Preprocessing, Preprocessor, Table};
 use omega::data::text::Tokenizer;
 use omega::io::{Npz, read_idx_dyn, read_npy_dyn};
 use omega::models::{
-    AnyGpt2, AnyLlama, Architecture, ChatTemplate, Generation, Gpt2, Instructions, LanguageModel, Llama,
-    Message, Pretrained, Role,
+    AnyGpt2, AnyLlama, Architecture, Generation, Gpt2, Instructions, LanguageModel, Llama, Pretrained,
 };
 use omega::prelude::*;
 use omega::rl::{Agent, Maze, QLearning};
@@ -166,11 +165,14 @@ fn pretrained_models() {
     pretrained::<AnyLlama>("llama_odd", "config.json");
 }
 
+#[cfg(feature = "tokenizers")]
 #[test]
-fn chat_templates() {
-    let (folder, name) = (tempfile::tempdir().unwrap(), "chat_template.jinja");
-    ChatTemplate::new("<|im_start|>", "<|im_end|>").system("Be brief.").save(&folder).unwrap();
-    fuzz(name, &fs::read(folder.path().join(name)).unwrap(), mutate::anywhere, |path| {
+fn chat_templates_with_tokenizers() {
+    use omega::models::{ChatTemplate, Message, Role};
+    let source = "{% set ns = namespace(n=0) %}{% macro turn(m) %}<{{ m.role | upper }}>{{ m['content'].strip() }}\
+        {% endmacro %}{% for m in messages[::-1] if m.role != 'tool' %}{% set ns.n = ns.n + 10 * loop.index %}\
+        {{ turn(m) ~ [ns.n, {'a': 1}] | tojson }}{% endfor %}{{ '{:>9}'.format('reply') if add_generation_prompt }}";
+    fuzz("chat_template.jinja", source.as_bytes(), mutate::anywhere, |path| {
         fs::write(path.with_file_name("config.json"), "{}").unwrap();
         let template = ChatTemplate::of(&Pretrained::open(path.with_file_name(""))?)?;
         assert!(template.unwrap().prompt(&[Message::new(Role::User, "Hello")]).contains("Hello"));

@@ -1,5 +1,7 @@
 //! Keeping text that spells a special token from becoming that token.
 
+use std::collections::BTreeSet;
+
 /// Stands inside a spelled token, so that no tokenizer matches it, and is dropped when the text is encoded. It is one
 /// of the noncharacters, which Unicode reserves for a program's own use. So an escaped text is a plain `String`.
 pub(super) const ESCAPE: char = '\u{fdd0}';
@@ -29,6 +31,15 @@ pub(crate) fn escape(text: &str, tokens: &[String], guess: bool) -> String {
         }
     }
     escaped
+}
+
+/// `text` with each character escaped at which one of `tokens` could start, whatever may come to follow it.
+pub(crate) fn escape_starts(text: &str, tokens: &[String], guess: bool) -> String {
+    let guessed = if guess { "<[" } else { "" };
+    let firsts = tokens.iter().filter_map(|token| token.chars().next()).chain(guessed.chars());
+    let firsts: BTreeSet<char> = firsts.map(|first| first.to_ascii_lowercase()).collect();
+    let escaped = |character: char| firsts.contains(&character.to_ascii_lowercase()).then_some(ESCAPE);
+    text.chars().flat_map(|character| [Some(character), escaped(character)]).flatten().collect()
 }
 
 fn is_bracketed(text: &[u8]) -> bool {

@@ -31,7 +31,7 @@ mod vocabulary;
 pub use cache::TokenCache;
 pub use corpus::Corpus;
 pub use decoder::Decoder;
-pub(crate) use escape::escape;
+pub(crate) use escape::{escape, escape_starts};
 pub use padded::{Labelled, NextTokens, Padded};
 pub use stream::{Stream, Windows};
 pub use texts::{Lines, Texts};

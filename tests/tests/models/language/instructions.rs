@@ -125,24 +125,3 @@ fn only_replies_are_targets() {
     assert_eq!((short.cut(), short.batch(&Samples::eval([1])).unwrap().0.dims()), (1, &[1, 22][..]));
     assert_error(all.encode(&tokenizer, &template, 19), &["conversation 1", "20 tokens", "within 19"]);
 }
-
-#[test]
-fn a_chat_template_is_read_from_its_jinja_and_written_back() {
-    let folder = tempfile::tempdir().unwrap();
-    copy("gpt2", folder.path());
-    let read = || ChatTemplate::of(&Pretrained::open(&folder).unwrap());
-    assert_eq!(read().unwrap(), None);
-
-    let template = ChatTemplate::new("<|im_start|>", "<|im_end|>").system(r"It's a \ test");
-    template.save(&folder).unwrap();
-    assert_eq!(read().unwrap(), Some(template.clone()));
-    assert_eq!(
-        template.prompt(&[Message::new(Role::User, "Hi")]),
-        "<|im_start|>system\nIt's a \\ test<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
-    );
-    let own = template.prompt(&[Message::new(Role::System, "Mine")]);
-    assert_eq!(own, "<|im_start|>system\nMine<|im_end|>\n<|im_start|>assistant\n");
-
-    fs::write(folder.path().join("chat_template.jinja"), "{{ bos_token }}[INST]").unwrap();
-    assert_error(read(), &["not of ChatML's form"]);
-}

@@ -1,5 +1,7 @@
 //! Chats and long texts, with a Hugging Face tokenizer.
 
+mod templates;
+
 use omega::data::Samples;
 use omega::io::{read_text, write_file};
 use omega::loss::IGNORE;
