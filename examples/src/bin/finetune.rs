@@ -40,8 +40,11 @@ struct Args {
     /// The layers that get adapters [default: attention and feed-forward]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     targets: Option<Vec<String>>,
+    /// Adapt as PEFT does: targets such as q_proj, with an adapter each, saved in its format in the folder `peft` too
+    #[arg(long)]
+    peft: bool,
     /// Train every weight, with no adapters
-    #[arg(long, conflicts_with_all = ["rank", "targets"])]
+    #[arg(long, conflicts_with_all = ["rank", "targets", "peft"])]
     full: bool,
     /// Passes over the file
     #[arg(long, default_value_t = 1, value_parser = count())]
@@ -128,7 +131,11 @@ impl Job<'_> {
         if !args.full {
             let attention = if matches!(model, AutoLanguageModel::Gpt2(_)) { "attn" } else { "self_attn" };
             let targets = args.targets.clone().unwrap_or(vec![attention.into(), "mlp".into()]);
-            Lora::new(args.rank).alpha(2.0 * args.rank as f32).seed(*seed).attach(&mut model, &targets)?;
+            let lora = Lora::new(args.rank).alpha(2.0 * args.rank as f32).seed(*seed);
+            match args.peft {
+                true => lora.attach_peft(&mut model, &targets)?,
+                false => lora.attach(&mut model, &targets)?,
+            }
         }
 
         let max_len = args.max_len.min(model.context());
@@ -164,6 +171,9 @@ impl Job<'_> {
             template.save(out)?;
             if !args.full {
                 Lora::save(&model, out.join("lora.safetensors"))?;
+            }
+            if args.peft {
+                Lora::save_peft(&model, out.join("peft"))?;
             }
             args.training.save_history(&history)?;
             // Last, since it may have to download the tokenizer's other files.

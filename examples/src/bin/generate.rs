@@ -48,8 +48,8 @@ struct Args {
     /// Above 1 discourages tokens that have occurred [default: the model's, or 1]
     #[arg(long, value_name = "FACTOR")]
     repetition_penalty: Option<f64>,
-    /// LoRA adapters for the model, as `finetune` saves them
-    #[arg(long, value_name = "FILE")]
+    /// LoRA adapters for the model, as `finetune` saves them, or a folder in PEFT's format
+    #[arg(long, value_name = "PATH")]
     adapters: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
@@ -71,7 +71,10 @@ impl Args {
         let settings = self.settings(files)?;
         let mut model: AutoLanguageModel = files.load(self.common.device)?;
         if let Some(adapters) = &self.adapters {
-            Lora::load(&mut model, adapters)?;
+            match adapters.is_dir() {
+                true => Lora::load_peft(&mut model, adapters)?,
+                false => Lora::load(&mut model, adapters)?,
+            }
             Lora::merge(&mut model)?;
         }
 

@@ -26,7 +26,7 @@ mod tuples;
 pub mod untyped;
 mod weight;
 
-pub(crate) use adapter::Adapter;
+pub(crate) use adapter::{Adapter, LowRank};
 pub use buffer::{Buffer, DynBuffer};
 pub use ctx::Ctx;
 pub use dynamic::DynModule;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::slot::{Slot, Writing, bare};
-use super::{Adapter, Copies, Ctx, Init, Initializer, Module, Path, State, StorageForm, Visitor};
+use super::{Copies, Ctx, Init, Initializer, LowRank, Module, Path, State, StorageForm, Visitor};
 use crate::shape::Shape;
 use crate::tape::{Cut, GradientOf, Leaf};
 use crate::{DType, Device, DynTensor, Gradients, Result, Tensor};
@@ -190,9 +190,9 @@ impl<S: Shape> Module for Param<S> {
     fn visit(&self, path: &Path<'_>, visitor: &mut Visitor<'_>) {
         visitor(path, State::Param(&self.0));
         if let Some(adapter) = self.0.adapter() {
-            for (name, factor) in Adapter::NAMES.into_iter().zip([&adapter.down, &adapter.up]) {
+            for (name, factor) in adapter.parts.iter().flat_map(LowRank::factors) {
                 // The second handle makes a walk check for ties, as it must if the weight is tied.
-                visitor(&path.field(name), State::Param(&factor.share()));
+                visitor(&path.field(&name), State::Param(&factor.share()));
             }
         }
     }

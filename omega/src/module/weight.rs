@@ -65,9 +65,8 @@ impl DynParam {
     ) -> DynTensor {
         let weight = only(rows, self.stored_in(cx));
         let Some(adapter) = self.adapter() else { return x.linear_by_weight(&weight, bias, fused) };
-        let low_rank = adapter.down.linear(x, None, Fused::NONE, cx) * adapter.scale;
-        let change = adapter.up.linear_of(rows, &low_rank, None, Fused { relu: false, ..fused }, cx);
-        x.linear_by_weight(&weight, bias, Fused { residual: Some(&change), ..fused })
+        let change = adapter.linear(rows, x, fused.residual, cx);
+        x.linear_by_weight(&weight, bias, Fused { residual: change.as_ref(), ..fused })
     }
 
     /// See [`Param::embedding`].
@@ -75,8 +74,7 @@ impl DynParam {
     pub fn embedding(&self, indices: &DynTensor, cx: &Ctx) -> DynTensor {
         let rows = indices.embedding(&self.stored_in(cx)).widened();
         let Some(adapter) = self.adapter() else { return rows };
-        let low_rank = adapter.up.embedding(indices, cx) * adapter.scale;
-        low_rank.linear(&adapter.down.get(cx).transpose(), None, Fused::NONE.residual(&rows))
+        adapter.embedding(indices, rows, cx)
     }
 
     /// These rows of [`get`](Self::get), at the cost of no others.
@@ -89,10 +87,8 @@ impl DynParam {
     #[track_caller]
     pub(super) fn dense(&self, rows: Option<&Range<usize>>, cx: &Ctx) -> DynTensor {
         let weight = only(rows, self.stored_in(cx)).widened();
-        match self.adapter() {
-            Some(adapter) => {
-                (adapter.up.dense(rows, cx) * adapter.scale).matmul(&adapter.down.get(cx)) + weight
-            }
+        match self.adapter().and_then(|adapter| adapter.dense(rows, cx)) {
+            Some(change) => change + weight,
             None => weight,
         }
     }

@@ -117,6 +117,11 @@ impl Config {
         self.entries.contains_key(key)
     }
 
+    /// The top-level keys.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
+    }
+
     /// The setting `key`, in which dots lead into objects. It is `None` if it is absent or null.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let read = |value| T::deserialize(value).map_err(|error| self.error(format!("`{key}`: {error}")));
@@ -128,14 +133,14 @@ impl Config {
         self.misfit(&self.difference(key, &possible))
     }
 
-    pub(super) fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         match serde_json::from_str(&io::read_text(path)?) {
             Ok(entries) => Ok(Self { path: path.into(), entries, ..Self::new() }),
             Err(error) => Err(Error::format(path, format!("not a JSON object: {error}"))),
         }
     }
 
-    pub(super) fn write(&self, path: &Path) -> Result<()> {
+    pub(crate) fn write(&self, path: &Path) -> Result<()> {
         io::write_file(path, format!("{:#}\n", Value::Object(self.entries.clone())))
     }
 

@@ -245,7 +245,7 @@ impl Pretrained {
         if self.folder.join("adapter_config.json").exists() {
             return Err(Error::format(
                 &self.folder,
-                "there are PEFT adapters, which omega cannot apply; merge them first",
+                "there are PEFT adapters; move them to a folder of their own, for `Lora::load_peft`",
             ));
         }
         let source = self.weights()?;

@@ -45,7 +45,8 @@ pub(super) fn save(path: &Path, names: &Names, walk: &Walk<'_>, unused: &Unused)
         }
         let value = match state {
             State::Param(param) if let Some(adapter) = param.adapter() => {
-                done.extend([&adapter.down, &adapter.up].map(|factor| State::Param(factor).identity()));
+                let factors = adapter.parts.iter().flat_map(|part| [&part.down, &part.up]);
+                done.extend(factors.map(|factor| State::Param(factor).identity()));
                 param.get(&cx)
             }
             _ => state.stored(),

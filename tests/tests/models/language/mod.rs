@@ -7,6 +7,7 @@ mod fine_tuning;
 mod generation;
 mod instructions;
 mod loading;
+mod peft;
 mod resuming;
 mod settings;
 mod sizes;

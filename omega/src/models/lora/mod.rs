@@ -1,21 +1,29 @@
 //! Fine-tuning by low-rank adapters.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+mod file;
+mod peft;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::Path;
 
-use crate::io::tensors;
-use crate::io::weights::{listed, misfit};
-use crate::module::{self, Adapter, DynParam, State};
+use crate::io::weights::listed;
+use crate::models::Architecture;
+use crate::module::{self, Adapter, DynParam, LowRank};
 use crate::notes::note;
 use crate::{Ctx, DType, Device, DynTensor, Error, Module, Random, Result};
 
-/// The metadata of a file of adapters.
-const FORMAT: (&str, &str) = ("omega.lora", "1");
-/// What a file holds for each weight, after its name.
-const STORED: [&str; 3] = [Adapter::NAMES[0], Adapter::NAMES[1], "lora_scale"];
-
 type Params = Vec<(String, DynParam)>;
+
+/// What can have an adapter: a weight, or one of the projections that share it.
+struct Matrix<'a> {
+    /// What targets are matched with.
+    name: String,
+    /// See [`LowRank::label`].
+    label: String,
+    param: &'a DynParam,
+    rows: Range<usize>,
+}
 
 /// Low-rank adapters (LoRA): a frozen weight `W` acts as `W + alpha / rank * B · A`, and only `A` and `B` train.
 ///
@@ -49,18 +57,42 @@ impl Lora {
     /// `h.3.mlp.c_fc.weight` has `mlp`, `mlp.c_fc` and `h.3`. A target that matches nothing is an error.
     pub fn attach(self, model: &mut impl Module, targets: &[impl AsRef<str>]) -> Result<()> {
         let (params, targets) = (model.named_params(), targets.iter().map(AsRef::as_ref).collect::<Vec<_>>());
-        install(model, &params, self.adapters(&params, &targets)?)
+        let matrices = params.iter().filter_map(|(name, param)| match param.dims()[..] {
+            [rows, _] => Some(Matrix { name: name.clone(), label: String::new(), param, rows: 0..rows }),
+            _ => None,
+        });
+        install(model, &params, self.adapters(matrices.collect(), &targets)?)
+    }
+
+    /// [`attach`](Self::attach) as PEFT does it: the targets are linear layers by their names in the checkpoint, such as
+    /// `q_proj`. Queries, keys and values that are apart there each get their own adapter.
+    pub fn attach_peft(self, model: &mut impl Architecture, targets: &[impl AsRef<str>]) -> Result<()> {
+        let (params, targets) = (model.named_params(), targets.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+        let matrices = peft::linear_matrices(&params, &peft::linear_weights(model), &model.own_names());
+        install(model, &params, self.adapters(matrices, &targets)?)
+    }
+
+    /// Writes the adapters into a folder that PEFT's `PeftModel.from_pretrained` loads, however they were attached.
+    pub fn save_peft(model: &impl Architecture, folder: impl AsRef<Path>) -> Result<()> {
+        peft::save(&model.named_params(), &peft::linear_weights(model), &model.own_names(), folder.as_ref())
+    }
+
+    /// Freezes `model`, and attaches the adapters in a folder that PEFT wrote. On an error it is as it was.
+    pub fn load_peft(model: &mut impl Architecture, folder: impl AsRef<Path>) -> Result<()> {
+        let (params, names) = (model.named_params(), model.own_names());
+        let matrices = peft::linear_matrices(&params, &peft::linear_weights(model), &names);
+        install(model, &params, peft::read(matrices, &names, folder.as_ref())?)
     }
 
     /// Writes only the adapters, as safetensors. A note names any other parameter that trains.
     pub fn save(model: &impl Module, path: impl AsRef<Path>) -> Result<()> {
-        save(&model.named_params(), path.as_ref())
+        file::save(&model.named_params(), path.as_ref())
     }
 
     /// Freezes `model`, and attaches the adapters that [`save`](Self::save) wrote. On an error it is as it was.
     pub fn load(model: &mut impl Module, path: impl AsRef<Path>) -> Result<()> {
         let params = model.named_params();
-        install(model, &params, read(&params, path.as_ref())?)
+        install(model, &params, file::read(&params, path.as_ref())?)
     }
 
     /// Adds the adapters into their weights, so that they cost nothing, and unfreezes what attaching them froze.
@@ -79,7 +111,11 @@ impl Lora {
         model.visit(&module::Path::ROOT, &mut |_, state| state.release());
     }
 
-    fn adapters<'a>(self, params: &'a Params, targets: &[&str]) -> Result<Vec<(&'a DynParam, Adapter)>> {
+    fn adapters<'a>(
+        self,
+        matrices: Vec<Matrix<'a>>,
+        targets: &[&str],
+    ) -> Result<Vec<(&'a DynParam, Adapter)>> {
         let Self { rank, alpha, seed } = self;
         if rank == 0 || !alpha.is_finite() || targets.is_empty() {
             let problem = format!("the rank is {rank}, alpha is {alpha} and the targets are {targets:?}");
@@ -87,31 +123,29 @@ impl Lora {
                 "LoRA needs a rank, a finite alpha and a target, but {problem}"
             )));
         }
-        let matrices = || params.iter().filter(|(_, param)| param.dims().len() == 2);
+        let names = || matrices.iter().map(|matrix| &matrix.name);
         let has = |name: &str, target: &str| format!(".{name}.").contains(&format!(".{target}."));
-        if let Some(target) = targets.iter().find(|target| !matrices().any(|(name, _)| has(name, target))) {
-            let kinds: BTreeSet<_> = matrices().map(|(name, _)| without_numbers(name)).collect();
+        if let Some(target) = targets.iter().find(|target| !names().any(|name| has(name, target))) {
+            let kinds: BTreeSet<_> = names().map(|name| without_numbers(name)).collect();
             let kinds = Vec::from_iter(kinds).join(", ");
             return Err(Error::Invalid(format!(
                 "no matrix of the model is named `{target}`; it has {kinds}"
             )));
         }
         let mut random = Random::new(seed);
-        let chosen = matrices().filter(|(name, _)| targets.iter().any(|target| has(name, target)));
-        let adapter = |(name, param): &'a (String, DynParam)| {
-            let [outputs, inputs] = State::Param(param).stored().ranked("attach");
+        let chosen =
+            matrices.into_iter().filter(|matrix| targets.iter().any(|target| has(&matrix.name, target)));
+        let adapter = |Matrix { name, label, param, rows }: Matrix<'a>| {
+            let dims @ [outputs, inputs] = [rows.len(), param.dims()[1]];
             if rank > outputs.min(inputs) {
-                return Err(Error::Invalid(format!(
-                    "the rank {rank} is above that of `{name}`, {:?}",
-                    param.dims()
-                )));
+                return Err(Error::Invalid(format!("the rank {rank} is above that of `{name}`, {dims:?}")));
             }
             let even = DynTensor::uniform(&[rank, inputs], random.next_key(), Device::CPU) * 2.0 - 1.0;
             let factors =
                 [even / (inputs as f32).sqrt(), DynTensor::zeros(&[outputs, rank], DType::F32, Device::CPU)];
-            Ok((param, beside(param, factors, alpha / rank as f32)?))
+            Ok((param, beside(param, label, rows.start, factors, alpha / rank as f32)?))
         };
-        chosen.map(adapter).collect()
+        chosen.map(adapter).collect::<Result<_>>().map(gathered)
     }
 }
 
@@ -122,9 +156,37 @@ fn without_numbers(name: &str) -> String {
 }
 
 /// An adapter on `weight`'s device.
-fn beside(weight: &DynParam, [down, up]: [DynTensor; 2], scale: f32) -> Result<Adapter> {
+fn beside(
+    weight: &DynParam,
+    label: String,
+    first_row: usize,
+    [down, up]: [DynTensor; 2],
+    scale: f32,
+) -> Result<LowRank> {
     let moved = |factor: DynTensor| factor.array.cast(DType::F32)?.to_device(weight.device());
-    Ok(Adapter::new([moved(down)?, moved(up)?].map(DynTensor::from_array), scale))
+    Ok(LowRank::new(label, first_row, [moved(down)?, moved(up)?].map(DynTensor::from_array), scale))
+}
+
+/// One adapter for each weight, from its parts, which follow each other.
+fn gathered(parts: Vec<(&DynParam, LowRank)>) -> Vec<(&DynParam, Adapter)> {
+    let mut adapters: Vec<(&DynParam, Adapter)> = Vec::new();
+    for (param, part) in parts {
+        match adapters.last_mut().filter(|(last, _)| last.is_tied_to(param)) {
+            Some((_, adapter)) => adapter.parts.push(part),
+            None => adapters.push((param, Adapter::new(vec![part], param.dims()[0]))),
+        }
+    }
+    adapters
+}
+
+/// Why a file's factors cannot change a matrix of these sizes.
+fn misfit_of(name: &str, down: &DynTensor, up: &DynTensor, dims: &[usize]) -> Option<String> {
+    match (up.dims(), down.dims()) {
+        (&[outputs, rank], &[same, inputs]) if rank > 0 && rank == same && dims == [outputs, inputs] => None,
+        (up, down) => {
+            Some(format!("`{name}` is {up:?} times {down:?} in the file but {dims:?} in the model"))
+        }
+    }
 }
 
 fn install(model: &impl Module, params: &Params, adapters: Vec<(&DynParam, Adapter)>) -> Result<()> {
@@ -136,18 +198,18 @@ fn install(model: &impl Module, params: &Params, adapters: Vec<(&DynParam, Adapt
     Ok(())
 }
 
-fn save(params: &Params, path: &Path) -> Result<()> {
-    let mut all = BTreeMap::new();
+/// Refuses to save a model without adapters, and says what else of it trains.
+fn note_others(params: &Params, path: &Path) -> Result<()> {
+    let mut factors = BTreeSet::new();
     for (name, param) in params {
-        let Some(adapter) = param.adapter() else { continue };
-        let scale = DynTensor::full(&[], adapter.scale, DType::F32, Device::CPU);
-        let names = STORED.map(|part| format!("{name}.{part}"));
-        all.extend(names.into_iter().zip([adapter.down.value(), adapter.up.value(), scale]));
+        for part in param.adapter().iter().flat_map(|adapter| &adapter.parts) {
+            factors.extend(part.factors().map(|(factor, _)| format!("{name}.{factor}")));
+        }
     }
-    if all.is_empty() {
+    if factors.is_empty() {
         return Err(Error::format(path, "cannot be written: the model has no adapters"));
     }
-    let others = params.iter().filter(|(name, param)| !param.is_frozen() && !all.contains_key(name));
+    let others = params.iter().filter(|(name, param)| !param.is_frozen() && !factors.contains(name));
     let others: Vec<_> = others.map(|(name, _)| format!("`{name}`")).collect();
     if !others.is_empty() {
         note(format!(
@@ -156,33 +218,5 @@ fn save(params: &Params, path: &Path) -> Result<()> {
             listed(others)
         ));
     }
-    tensors::save(path, all.iter().collect(), Some(FORMAT))
-}
-
-fn read<'a>(params: &'a Params, path: &Path) -> Result<Vec<(&'a DynParam, Adapter)>> {
-    let bytes = fs::read(path).map_err(|cause| Error::io(path, cause))?;
-    let mut file = tensors::decode_all(path, &bytes)?;
-    match crate::io::source::metadata(path, &bytes, FORMAT.0)? {
-        Some(version) if version == FORMAT.1 => {}
-        Some(version) => return Err(Error::format(path, format!("version {version} needs a newer omega"))),
-        None => return Err(Error::format(path, "this is not a file that `Lora::save` wrote")),
-    }
-    let (mut adapters, mut problems) = (Vec::new(), Vec::new());
-    for (name, param) in params {
-        match STORED.map(|part| file.remove(&format!("{name}.{part}"))) {
-            [None, None, None] => {}
-            [Some(down), Some(up), Some(scale)] if scale.len() == 1 => match (up.dims(), down.dims()) {
-                (&[outputs, rank], &[same, inputs]) if rank == same && param.dims() == [outputs, inputs] => {
-                    adapters.push((param, beside(param, [down, up], scale.cast(DType::F32).item())?));
-                }
-                (up, down) => problems.push(format!(
-                    "`{name}` is {up:?} times {down:?} in the file but {:?} in the model",
-                    param.dims()
-                )),
-            },
-            _ => problems.push(format!("the adapter of `{name}` is not whole")),
-        }
-    }
-    problems.extend(file.keys().map(|name| format!("`{name}` is in the file but not in the model")));
-    if problems.is_empty() { Ok(adapters) } else { Err(misfit(path, problems)) }
+    Ok(())
 }
