@@ -85,7 +85,10 @@ impl Adapter {
     #[track_caller]
     pub(super) fn embedding(&self, indices: &DynTensor, looked_up: DynTensor, cx: &Ctx) -> DynTensor {
         let Some(LowRank { down, up, scale, .. }) = self.whole() else {
-            return self.dense(None, cx).iter().fold(looked_up, |rows, change| rows + indices.embedding(change));
+            return self
+                .dense(None, cx)
+                .iter()
+                .fold(looked_up, |rows, change| rows + indices.embedding(change));
         };
         let low_rank = up.embedding(indices, cx) * *scale;
         low_rank.linear(&down.get(cx).transpose(), None, Fused::NONE.residual(&looked_up))

@@ -4,6 +4,7 @@
 
 mod active;
 mod adapter;
+mod base;
 mod buffer;
 pub(crate) mod check;
 mod containers;

@@ -33,6 +33,10 @@ pub(crate) struct Slot {
     pub(super) is_frozen: AtomicBool,
     /// Whether it is frozen only for as long as the model has adapters.
     is_held: AtomicBool,
+    /// See `DynParam::is_base`.
+    pub(super) is_base: AtomicBool,
+    /// A version, and the hash of its values.
+    pub(super) digest: Mutex<Option<(u64, u64)>>,
     /// Whether a pass has made this buffer's values, and whether it started with an infinity, as a running minimum does.
     pub(super) is_updated: AtomicBool,
     pub(super) starts_infinite: AtomicBool,
@@ -95,6 +99,8 @@ impl Slot {
             leaf: Leaf::new(),
             is_frozen: is_frozen.into(),
             is_held: false.into(),
+            is_base: false.into(),
+            digest: Mutex::default(),
             is_updated: false.into(),
             starts_infinite: false.into(),
         }
@@ -191,6 +197,7 @@ impl Slot {
             value.dtype()
         );
         let value = placed(value, old.device(), self.is_channels_last)?;
+        self.is_base.store(false, Relaxed);
         *self.write() = value;
         Ok(())
     }
@@ -253,6 +260,7 @@ impl<'a> State<'a> {
     #[track_caller]
     pub(crate) fn store(self, stored: DynTensor) {
         let _turn = self.slot().take_turn();
+        self.slot().is_base.store(false, Relaxed);
         *self.slot().write() = stored;
     }
 
@@ -281,10 +289,12 @@ impl<'a> State<'a> {
     pub fn set_frozen(self, frozen: bool) {
         self.slot().is_frozen.store(frozen, Relaxed);
         self.slot().is_held.store(false, Relaxed);
+        self.slot().is_base.fetch_and(frozen, Relaxed);
     }
 
     /// Freezes it until [`release`](Self::release), unless it is frozen already.
     pub(crate) fn hold(self) {
+        self.slot().is_base.store(true, Relaxed);
         if !self.slot().is_frozen.swap(true, Relaxed) {
             self.slot().is_held.store(true, Relaxed);
         }
@@ -292,6 +302,7 @@ impl<'a> State<'a> {
 
     /// Undoes [`hold`](Self::hold), unless it has been frozen or unfrozen since.
     pub(crate) fn release(self) {
+        self.slot().is_base.store(false, Relaxed);
         if self.slot().is_held.load(Relaxed) {
             self.set_frozen(false);
         }
@@ -330,6 +341,7 @@ impl Copies {
             copy.changes_in_replay = self.replayed.as_ref().is_some_and(|cx| slot.changes_in(cx));
             copy.starts_infinite = slot.starts_infinite.load(Relaxed).into();
             copy.is_held = slot.is_held.load(Relaxed).into();
+            copy.is_base = slot.is_base.load(Relaxed).into();
             self.made.insert(identity, Arc::new(copy));
         }
         Arc::clone(&self.made[&identity])

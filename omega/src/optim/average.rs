@@ -37,6 +37,10 @@ impl<M: Module> WeightAverage<M> {
             "update: the model's parameters are not those that the average was made from"
         );
         for ((_, average), (_, param)) in averages.iter().zip(&params) {
+            // The base under adapters does not move, and so keeps its storage form.
+            if average.is_base() && param.is_base() {
+                continue;
+            }
             let (old, new) = (average.value(), param.value().to(average.device()));
             let moved = if self.is_started { &old + (new - &old) * (1.0 - self.decay) } else { new };
             average.set(&moved).or_panic("update");

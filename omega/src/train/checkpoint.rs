@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::checkpoint_file;
+use crate::error::OrPanic;
 use crate::io::weights;
-use crate::module::{self, DynModule};
+use crate::module::{self, DynModule, DynParam, Visitor};
 use crate::optim::Optimizer;
-use crate::{DynTensor, Element, Error, Result};
+use crate::{DType, DynTensor, Element, Error, Result};
 
 /// Between the name of a part and the names within it. Parameters' names have dots, and never this.
 const SEPARATOR: char = '/';
+/// Before the name of a model's part: the part with the hash of each parameter that is left out.
+const BASE: &str = "trainer.base.";
 
 /// Everything that a run needs to resume, in named parts. [`Checkpoints`](super::Checkpoints) keeps a folder of them.
 ///
@@ -94,13 +97,31 @@ impl Checkpoint {
             .map_while(move |(name, tensor)| Some((name.strip_prefix(&prefix)?, tensor)))
     }
 
-    /// Adds a model's parameters and buffers.
+    /// Adds a model's parameters and buffers. Of the frozen base under LoRA's adapters, it adds only hashes.
     #[track_caller]
     pub fn put_model(&mut self, part: &str, model: &dyn DynModule) -> &mut Self {
         model.visit_all(&mut |path, state| {
             self.trained.extend(state.is_trained().then(|| format!("{part}{SEPARATOR}{path}")))
         });
-        self.put(part, weights::state_of(&|visitor| model.visit_all(visitor)))
+        let mut base = model.named_params();
+        base.retain(|(_, param)| param.is_base());
+        let hash = |(name, param): &(String, DynParam)| {
+            Ok((name.clone(), DynTensor::from_vec(vec![param.digest()?.cast_signed()], &[])?))
+        };
+        self.put(
+            &format!("{BASE}{part}"),
+            base.iter().map(hash).collect::<Result<_>>().or_panic("put_model"),
+        );
+        self.put(part, weights::state_of(&all_but(model, &base)))
+    }
+
+    /// The hashes of the parameters that the model `part` leaves out.
+    pub(super) fn base_of(&self, part: &str) -> BTreeMap<String, DynTensor> {
+        self.get(&format!("{BASE}{part}"))
+    }
+
+    pub(super) fn leaves_out_a_base(&self) -> bool {
+        self.parts().iter().any(|part| part.starts_with(BASE))
     }
 
     pub(super) fn check_finite(&self) -> Result<()> {
@@ -112,8 +133,24 @@ impl Checkpoint {
     }
 
     /// Gives a model the saved parameters and buffers. On an error it is as it was.
+    ///
+    /// If a frozen base was left out, the model must have that base already.
     pub fn restore_model(&self, part: &str, model: &mut dyn DynModule) -> Result<()> {
-        weights::restore(&self.path, self.get(part), &|visitor| model.visit_all(visitor))
+        let (mut params, mut base) = (BTreeMap::from_iter(model.named_params()), Vec::new());
+        for (name, hash) in self.base_of(part) {
+            let saved =
+                (hash.dtype() == DType::I64 && hash.len() == 1).then(|| hash.item::<i64>().cast_unsigned());
+            match params.remove(&name) {
+                Some(param) if saved == Some(param.digest()?) => base.push((name, param)),
+                found => {
+                    let how = if found.is_some() { "has other values" } else { "is missing" };
+                    return Err(self.refuse(format!(
+                        "holds adapters for another base model: `{name}` {how} in this one"
+                    )));
+                }
+            }
+        }
+        weights::restore(&self.path, self.get(part), &all_but(model, &base))
     }
 
     /// Adds an optimizer's state and learning rate.
@@ -205,5 +242,21 @@ impl Checkpoint {
     /// Names this file in an error that is about its contents.
     pub(super) fn blame(&self, error: Error) -> Error {
         if let Error::Invalid(problem) = error { self.refuse(problem) } else { error }
+    }
+}
+
+/// A walk over `model` that passes by these parameters.
+fn all_but<'a>(
+    model: &'a dyn DynModule,
+    params: &[(String, DynParam)],
+) -> impl Fn(&mut Visitor<'_>) + use<'a> {
+    let left_out: BTreeSet<_> =
+        params.iter().map(|(_, param)| module::State::Param(param).identity()).collect();
+    move |visitor| {
+        model.visit_all(&mut |path, state| {
+            if !left_out.contains(&state.identity()) {
+                visitor(path, state);
+            }
+        });
     }
 }

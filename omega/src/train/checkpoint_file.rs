@@ -8,7 +8,8 @@ use super::Checkpoint;
 use crate::io::{atomic, tensors};
 use crate::{Error, Result};
 
-const VERSION: u32 = 1;
+/// Version 2 may leave out a frozen base. A file that does not is written as version 1, which every release reads.
+const VERSION: u32 = 2;
 const KEY: &str = "omega_checkpoint";
 /// What stands in the checksum's place while it is computed.
 const BLANK: &str = "00000000";
@@ -27,7 +28,8 @@ pub(super) fn encode(checkpoint: &Checkpoint) -> Result<Vec<u8>> {
 
 fn write(checkpoint: &Checkpoint, path: &Path, out: &mut (impl Write + Seek)) -> Result<()> {
     let failed = |cause: io::Error| Error::io(path, cause);
-    let entry = format!("version={VERSION} crc32={BLANK} step={}", checkpoint.step);
+    let version = if checkpoint.leaves_out_a_base() { VERSION } else { 1 };
+    let entry = format!("version={version} crc32={BLANK} step={}", checkpoint.step);
     let (mut checksum, mut place) = (crc32fast::Hasher::new(), None);
     tensors::encode(path, checkpoint.tensors.iter().collect(), Some((KEY, &entry)), &mut |bytes| {
         place = place.take().or_else(|| field(bytes, "crc32"));

@@ -9,7 +9,7 @@ use crate::assert_says;
 
 pub fn of_a_later_format(mut bytes: Vec<u8>) -> Vec<u8> {
     let at = bytes.windows(9).position(|window| window == b"version=1").unwrap();
-    bytes[at + 8] = b'2';
+    bytes[at + 8] = b'3';
     bytes
 }
 
@@ -60,7 +60,7 @@ fn any_flipped_byte_and_any_cut_is_refused_by_name() -> Result<()> {
         }
         refused(&sound[..at], &["victim", "cut off"]);
     }
-    refused(&of_a_later_format(sound), &["victim", "format 2", "up to format 1"]);
+    refused(&of_a_later_format(sound), &["victim", "format 3", "up to format 2"]);
 
     Linear::<2, 1>::new().save(&path)?;
     assert_says(Checkpoint::load(&path).unwrap_err(), &["victim", "is not a checkpoint"]);

@@ -51,10 +51,12 @@ impl TrainingRun {
             .put_text(SETTINGS, &self.options.settings.to_json())
             .put_numbers(BEST_SCORE, &[best.score])
             .put_counts(STOPPING, &[best.step, best.stalled_for, self.is_stopped.into()])
-            .put("best", best.weights.clone())
             .put("history", self.history.state());
         self.platform.iter().for_each(|platform| platform.save(&mut checkpoint));
         state.save(&mut checkpoint)?;
+        let (mut weights, base) = (best.weights.clone(), checkpoint.base_of("model"));
+        weights.retain(|name, _| !base.contains_key(name));
+        checkpoint.put("best", weights);
         // A resumed run recognises its event file by the points in it.
         self.tensorboard.iter_mut().try_for_each(|board| board.flush())?;
         checkpoints.save(&checkpoint).map(drop)
@@ -99,6 +101,12 @@ impl TrainingRun {
 
         (self.step, self.history, self.is_stopped) = (checkpoint.step(), history, is_stopped != 0);
         self.best = Best { score, step, stalled_for, weights: checkpoint.get("best") };
+        if let base = checkpoint.base_of("model")
+            && !base.is_empty()
+            && !self.best.weights.is_empty()
+        {
+            self.best.weights.extend(state.weights().into_iter().filter(|(name, _)| base.contains_key(name)));
+        }
         if self.options.keeps_best && self.best.weights.is_empty() {
             // The earlier best weights were not kept, so the search starts anew.
             self.best.score = f64::INFINITY;

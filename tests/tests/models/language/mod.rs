@@ -4,6 +4,7 @@ mod any_model;
 mod architectures;
 mod cache;
 mod fine_tuning;
+mod frozen_base;
 mod generation;
 mod instructions;
 mod loading;
