@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks omega's examples on real checkpoints, against the libraries that published them.
 
-    cargo build --release --features hub,image,tokenizers && tests/tools/pretrained.py [CHECK ...]
+    cargo build --release --features decoders,hub,image,tokenizers && tests/tools/pretrained.py [CHECK ...]
 
 A wrong result fails. A speed is only printed: it is omega's over the peer's, each the best of
 rounds in which the two take turns.
@@ -67,13 +67,18 @@ def causal_model(name: str | Path) -> Peer:
 
 
 def same_greedy_tokens(
-    args: argparse.Namespace, name: str | Path, peer: Peer, prompt: str, chat: bool = False
+    args: argparse.Namespace,
+    name: str | Path,
+    peer: Peer,
+    prompt: str,
+    chat: bool = False,
+    adapters: Path | None = None,
 ) -> tuple[float, float]:
     """Gives each side's tokens per second."""
     model, tokenizer = peer
     ours = omega(
         args, "generate", "--model", name, "--prompt", prompt, "--tokens", args.tokens, "--greedy",
-        *["--chat"] * chat,
+        *["--chat"] * chat, *(["--adapters", adapters] if adapters else []),
     )  # fmt: skip
     if chat:
         messages = [{"role": "user", "content": prompt}]
@@ -188,6 +193,40 @@ def lora(args: argparse.Namespace) -> None:
         print(f"{SMOLLM2} with LoRA: held-out loss {before:.3f} to {after:.3f}; {prompt} {reply}")
 
 
+def through_peft(args: argparse.Namespace, name: str | Path, *flags: object) -> None:
+    """PEFT and transformers load what `finetune` saves, and `generate` loads what PEFT saves."""
+    import peft
+
+    with tempfile.TemporaryDirectory() as out:
+        omega(args, "finetune", "--model", name, "--peft", "--steps", 2, "--batch", 1, "--out", out, *flags)
+        (base, tokenizer), merged = causal_model(name), causal_model(out)
+        tokens = tokenizer(PROMPTS[0], return_tensors="pt")["input_ids"]
+        with torch.no_grad():
+            before = base(tokens).logits
+            adapted: Any = peft.PeftModel.from_pretrained(base, Path(out, "peft")).eval()
+            after = adapted(tokens).logits
+            change, error = (after - before).abs().max(), (after - merged[0](tokens).logits).abs().max()
+        require(error <= 1e-3 < change, f"PEFT's logits move by {change}, and differ from omega's by {error}")
+        same_greedy_tokens(args, out, merged, PROMPTS[0])
+        adapted.save_pretrained(Path(out, "theirs"))
+        same_greedy_tokens(args, name, (adapted, tokenizer), PROMPTS[0], adapters=Path(out, "theirs"))
+        print(f"{name}: adapters move PEFT's logits by {change:.1e}, within {error:.1e} of the merged ones")
+
+
+def families(args: argparse.Namespace) -> None:
+    """Random models of the families that have no small checkpoint, with GPT-2's tokenizer."""
+    from tiny_decoders import MODELS, SIZES
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(GPT2)
+    sizes = SIZES | {"vocab_size": len(tokenizer), "max_position_embeddings": 128, "initializer_range": 0.3}
+    torch.manual_seed(0)
+    for family, (config, settings) in MODELS.items():
+        with tempfile.TemporaryDirectory(suffix=f"-{family}") as folder:
+            transformers.AutoModelForCausalLM.from_config(config(**sizes | settings)).save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
+            through_peft(args, folder, "--rank", 2, "--lr", 0.01)
+
+
 def resnet18(args: argparse.Namespace) -> None:
     import skimage
     import sklearn
@@ -226,6 +265,10 @@ def resnet18(args: argparse.Namespace) -> None:
 CHECKS: dict[str, Callable[[argparse.Namespace], None]] = {
     "gpt2": lambda args: generation(args, GPT2),
     "smollm2": lambda args: generation(args, SMOLLM2),
+    "distilgpt2": lambda args: generation(args, "distilbert/distilgpt2"),
+    "smollm2-360m": lambda args: generation(args, "HuggingFaceTB/SmolLM2-360M-Instruct"),
+    "families": families,
+    "peft": lambda args: through_peft(args, SMOLLM2),
     "minilm": minilm,
     "resnet18": resnet18,
     "finetune": fine_tuning,
