@@ -13,6 +13,12 @@ pub(super) fn positive(config: &Config, key: &str, default: Option<f64>) -> Resu
     value.ok_or_else(|| config.refuse(key, "a number above 0"))
 }
 
+pub(super) fn whole(config: &Config, key: &str, default: Option<usize>) -> Result<usize> {
+    let value = positive(config, key, default.map(|default| default as f64))?;
+    let whole = value as u32;
+    if f64::from(whole) == value { Ok(whole as usize) } else { Err(config.refuse(key, "a whole number")) }
+}
+
 /// Newer files have all of it in `rope_parameters`. Older ones have `rope_theta` and `rope_scaling`.
 pub(super) fn rotary(config: &Config) -> Result<Rotary> {
     let is_older =
@@ -32,26 +38,26 @@ pub(super) fn rotary_in(config: &Config, group: &str, base: f64) -> Result<Rotar
     if config.get::<f64>(&inside("partial_rotary_factor"))?.is_some_and(|share| share != 1.0) {
         return Err(config.refuse(&inside("partial_rotary_factor"), 1));
     }
-    let context = || positive(config, "max_position_embeddings", None);
+    let context = || whole(config, "max_position_embeddings", None);
     let original = || match config.get::<f64>(ORIGINAL)? {
-        Some(_) => positive(config, ORIGINAL, None),
-        None => number(ORIGINAL, Some(context()?)),
+        Some(_) => whole(config, ORIGINAL, None),
+        None => whole(config, &inside(ORIGINAL), Some(context()?)),
     };
-    let kind = inside(if entries.contains_key("rope_type") { "rope_type" } else { "type" });
+    let has = |name: &str| entries.get(name).is_some_and(|value| !value.is_null());
+    let kind = inside(if has("type") && !has("rope_type") { "type" } else { "rope_type" });
     let scaling = match config.get::<String>(&kind)?.as_deref() {
+        None if has("factor") => return Err(config.refuse(&kind, KINDS)),
         None | Some("default") => RotaryScaling::None,
         Some("linear") => RotaryScaling::Linear(number("factor", None)?),
-        Some("dynamic") => {
-            RotaryScaling::Dynamic { factor: number("factor", None)?, context: context()? as usize }
-        }
+        Some("dynamic") => RotaryScaling::Dynamic { factor: number("factor", None)?, context: context()? },
         Some("llama3") => RotaryScaling::Llama3 {
             factor: number("factor", None)?,
-            context: original()? as usize,
+            context: original()?,
             low: number("low_freq_factor", None)?,
             high: number("high_freq_factor", None)?,
         },
         Some("yarn") => {
-            let factor = number("factor", Some(context()? / original()?))?;
+            let factor = number("factor", Some(context()? as f64 / original()? as f64))?;
             let gain = |weight: f64| 1.0 + 0.1 * weight * factor.max(1.0).ln();
             let weight =
                 |name| Ok::<_, omega::Error>(config.get(&inside(name))?.filter(|&weight| weight != 0.0));
@@ -61,7 +67,7 @@ pub(super) fn rotary_in(config: &Config, group: &str, base: f64) -> Result<Rotar
             };
             RotaryScaling::Yarn {
                 factor,
-                context: original()? as usize,
+                context: original()?,
                 low: number("beta_slow", Some(1.0))?,
                 high: number("beta_fast", Some(32.0))?,
                 truncate: config.get(&inside("truncate"))?.unwrap_or(true),

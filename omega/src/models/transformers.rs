@@ -171,7 +171,8 @@ impl<Vocab: Dim, Context: Dim, S: Sizes> Architecture for LlamaWith<Vocab, Conte
 
     fn settings(&self) -> Config {
         let (body, layer, head) = (&self.model, &self.model.layers[0], self.lm_head.weight.as_dyn());
-        with_rotary(Config::new(), layer.self_attn.rotary.unwrap_or_default())
+        let positions = layer.self_attn.rotary.unwrap_or_default();
+        let config = with_rotary(Config::new(), positions)
             .with("architectures", ["LlamaForCausalLM"])
             .with("max_position_embeddings", self.context)
             .with("hidden_size", head.dims()[1])
@@ -185,7 +186,10 @@ impl<Vocab: Dim, Context: Dim, S: Sizes> Architecture for LlamaWith<Vocab, Conte
             .with("rms_norm_eps", body.norm.eps)
             .with("attention_bias", layer.self_attn.in_proj_bias.is_some())
             .with("mlp_bias", layer.mlp.up_proj.bias.is_some())
-            .with("attention_dropout", layer.self_attn.dropout)
+            .with("attention_dropout", layer.self_attn.dropout);
+        let is_described = rotary(&config).is_ok_and(|again| again == positions);
+        assert!(is_described, "save: the `config.json` of llama cannot describe {positions:?}");
+        config
     }
 
     fn own_names(&self) -> Names {

@@ -9,7 +9,7 @@ use omega::prelude::*;
 use serde_json::json;
 
 use super::checkpoint::{FULL, SLIDING, window, windows, with_windows};
-use crate::models::rotary_config::{parameters, positive, rotary_in, with_rotary};
+use crate::models::rotary_config::{parameters, positive, rotary_in, whole, with_rotary};
 
 /// The Gemma 3 that a `config.json` sizes.
 pub type AnyGemma3 = AnyDecoder<Gemma3>;
@@ -49,9 +49,9 @@ impl DecoderFamily for Gemma3 {
     fn read(config: &Config, depth: usize, settings: &mut DecoderSettings) -> Result<()> {
         settings.qkv_bias = config.get("attention_bias")?.unwrap_or(false);
         settings.out_bias = settings.qkv_bias;
-        let scalar = positive(config, "query_pre_attn_scalar", Some(256.0))?;
+        let scalar = whole(config, "query_pre_attn_scalar", Some(256))? as f64;
         settings.attention_scale = Some(scalar.sqrt().recip() as f32);
-        let period = positive(config, "sliding_window_pattern", Some(6.0))? as usize;
+        let period = whole(config, "sliding_window_pattern", Some(6))?;
         settings.windows =
             windows(config, depth, window(config)?, |layer| !(layer + 1).is_multiple_of(period))?;
 

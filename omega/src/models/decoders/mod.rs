@@ -165,7 +165,7 @@ impl<Vocab: Dim, S: Sizes> DecoderBodyWith<Vocab, S> {
     fn forward(&self, tokens: Ids, cx: &Ctx) -> Features<S> {
         let mut x = self.embed_tokens.forward(tokens, cx);
         if self.built_with.scaled_embeddings {
-            x = x * (self.embed_tokens.weight.as_dyn().dims()[1] as f32).sqrt();
+            x *= (self.embed_tokens.weight.as_dyn().dims()[1] as f32).sqrt();
         }
         self.norm.forward(self.layers.iter().fold(x, |x, layer| layer.forward(x, cx)), cx)
     }

@@ -112,6 +112,8 @@ fn a_setting_that_a_family_cannot_follow_is_an_error() {
         ("qwen3", "\"num_hidden_layers\": 3", "\"num_hidden_layers\": 4000000000", "less than the number"),
         ("mistral", "\"sliding_window\": 4", "\"sliding_window\": 0", "`sliding_window` is 0"),
         ("mistral", "{", "{\"partial_rotary_factor\": 0.5,", "`partial_rotary_factor` is 0.5"),
+        ("gemma3", "attn_scalar\": 5", "attn_scalar\": 5.5", "is 5.5 in the file but a whole number"),
+        ("gemma3", "\"linear\"", "null", "`rope_parameters.full_attention.rope_type` is missing"),
         ("gemma3", "\"linear\"", "\"other\"", "`rope_parameters.full_attention.rope_type`"),
         ("gemma3", "final_logit_softcapping\": null", "final_logit_softcapping\": 30", "no such setting"),
         (
