@@ -40,6 +40,32 @@ def generations() -> list[dict[str, Any]]:
     return cases
 
 
+def beam_searches() -> list[dict[str, Any]]:
+    model, cases = hf.LlamaForCausalLM.from_pretrained(MODELS / "llama", dtype=torch.float32).eval(), []
+    changes: list[dict[str, Any]] = [
+        {"eos_token_id": 2},
+        {"num_beams": 2},
+        {"num_beams": 5, "early_stopping": True},
+        {"num_beams": 5},
+        {"length_penalty": 0.0},
+        {"length_penalty": 2.0},
+        {"length_penalty": -0.5},
+        {"repetition_penalty": 1.5, "no_repeat_ngram_size": 2},
+        {"min_new_tokens": 4},
+    ]
+    for more in changes:
+        settings: dict[str, Any] = {"num_beams": 3, "eos_token_id": [3, 12]} | more
+        outputs = {"output_scores": True, "return_dict_in_generate": True}
+        config = hf.GenerationConfig(
+            max_new_tokens=10, num_return_sequences=settings["num_beams"], **outputs, **settings
+        )
+        found = model.generate(torch.tensor([[3, 7, 1]]), generation_config=config)
+        lengths = (found.beam_indices >= 0).sum(1)
+        beams = [row[3 : 3 + length].tolist() for row, length in zip(found.sequences, lengths, strict=True)]
+        cases.append({"settings": settings, "beams": beams, "scores": found.sequences_scores.tolist()})
+    return cases
+
+
 def tokenizers() -> list[dict[str, Any]]:
     cases = []
     bert: dict[str, Any] = {"tokenizer_class": "BertTokenizer"}
@@ -91,5 +117,6 @@ def write_lines(path: Path, cases: list[dict[str, Any]]) -> None:
 
 if __name__ == "__main__":
     write_lines(MODELS / "generations.jsonl", generations())
+    write_lines(MODELS / "beam_searches.jsonl", beam_searches())
     write_lines(MEDIA / "configured.jsonl", tokenizers())
     save_file(element_types(), TESTS / "files" / "element_types.safetensors")

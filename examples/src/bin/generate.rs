@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::Duration;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use omega::models::{
     AutoLanguageModel, ChatTemplate, Finish, Generation, LanguageModel, Lora, Message, Pretrained, Role,
 };
-use omega::{Error, Result};
+use omega::{DType, Error, Result};
 use omega_examples::Common;
 use omega_examples::language_models::DEFAULT_MODEL;
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ struct Args {
     #[arg(long, value_name = "N", default_value_t = 128)]
     tokens: usize,
     /// Always take the most probable token
-    #[arg(long, conflicts_with_all = ["temperature", "top_k", "top_p"])]
+    #[arg(long, conflicts_with_all = ["temperature", "top_k", "top_p", "min_p"])]
     greedy: bool,
     /// Make the prompt a user's message, in the model's chat template
     #[arg(long)]
@@ -45,6 +45,15 @@ struct Args {
     /// Sample only from the top tokens that have this probability together [default: the model's, or 0.95]
     #[arg(long, value_name = "P")]
     top_p: Option<f64>,
+    /// Sample only from tokens with this share of the top token's probability
+    #[arg(long, value_name = "P")]
+    min_p: Option<f64>,
+    /// End before this text; may be given several times
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    stop: Vec<String>,
+    /// What the cached keys and values are stored as
+    #[arg(long, value_enum, default_value_t = Cache::F32)]
+    cache: Cache,
     /// Above 1 discourages tokens that have occurred [default: the model's, or 1]
     #[arg(long, value_name = "FACTOR")]
     repetition_penalty: Option<f64>,
@@ -53,6 +62,18 @@ struct Args {
     adapters: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Cache {
+    F32,
+    F16,
+    Bf16,
+}
+
+/// `null` if there were no such tokens.
+fn rate(tokens: usize, time: Duration) -> Value {
+    json!((tokens as f64 / time.as_secs_f64() * 100.0).round() / 100.0)
 }
 
 fn main() -> ExitCode {
@@ -68,7 +89,7 @@ impl Args {
             true => tokenizer.encode(&self.chat_prompt(files)?)?,
             false => tokenizer.with_special_tokens().encode(&self.prompt)?,
         };
-        let settings = self.settings(files)?;
+        let settings = self.settings(files)?.stop_strings(&tokenizer, &self.stop);
         let mut model: AutoLanguageModel = files.load(self.common.device)?;
         if let Some(adapters) = &self.adapters {
             match adapters.is_dir() {
@@ -78,7 +99,7 @@ impl Args {
             Lora::merge(&mut model)?;
         }
 
-        let (start, mut text) = (Instant::now(), String::new());
+        let mut text = String::new();
         let mut generated = model.generate(&prompt, &settings)?;
         for piece in generated.text(&tokenizer) {
             let piece = piece?;
@@ -89,14 +110,18 @@ impl Args {
                 std::process::exit(0);
             }
         }
-        let tokens_per_s = generated.tokens().len() as f64 / start.elapsed().as_secs_f64();
+        let (count, first, others) =
+            (generated.tokens().len(), generated.time_to_first_token(), generated.decode_time());
 
         let mut report = json!({
             "token_ids": generated.tokens(),
-            "tokens_per_s": (tokens_per_s * 100.0).round() / 100.0,
+            "tokens_per_s": rate(count, first + others),
+            "prompt_tokens_per_s": rate(prompt.len(), first),
+            "decode_tokens_per_s": rate(count.saturating_sub(1), others),
             "prompt_tokens": prompt.len(),
             "finish": match generated.finish() {
                 Some(Finish::Stop) => "stop token",
+                Some(Finish::StopString) => "stop string",
                 Some(Finish::ContextFull) => "context full",
                 _ => "length",
             },
@@ -112,14 +137,24 @@ impl Args {
     fn settings(&self, files: &Pretrained) -> Result<Generation> {
         let mut settings = files.generation(self.tokens)?.seed(self.common.seed);
         let samples = files.generation_config()?.get::<bool>("do_sample")?;
-        let is_asked = self.temperature.is_some() || self.top_k.is_some() || self.top_p.is_some();
+        let is_asked =
+            self.temperature.is_some() || self.top_k.is_some() || self.top_p.or(self.min_p).is_some();
         if samples.is_none() || (samples == Some(false) && is_asked) {
             settings = settings.temperature(0.8).top_p(0.95);
         }
         settings = self.temperature.into_iter().fold(settings, Generation::temperature);
         settings = self.top_k.into_iter().fold(settings, Generation::top_k);
         settings = self.top_p.into_iter().fold(settings, Generation::top_p);
+        settings = self.min_p.into_iter().fold(settings, Generation::min_p);
+        settings = settings.cache_dtype(match self.cache {
+            Cache::F32 => DType::F32,
+            Cache::F16 => DType::F16,
+            Cache::Bf16 => DType::Bf16,
+        });
         settings = self.repetition_penalty.into_iter().fold(settings, Generation::repetition_penalty);
+        if self.greedy || is_asked {
+            settings = settings.beams(1);
+        }
         Ok(if self.greedy { settings.greedy() } else { settings })
     }
 

@@ -27,12 +27,12 @@ mod word2vec;
 
 pub use auto_language_model::AutoLanguageModel;
 pub use bert::{AnyBert, Bert, BertBase, BertLarge, BertLayer, BertWith, MiniLm};
-pub use chat::{ChatTemplate, Message, Role};
+pub use chat::{Chat, ChatTemplate, Message, Role};
 pub use conv_block::{ConvBlock, ConvBlocks};
 #[cfg(feature = "decoders")]
 pub use decoders::*;
 pub use encoder_decoder::{EncoderDecoderOf, EncoderDecoderWith};
-pub use generation::{Finish, Generated, Generation, LanguageModel};
+pub use generation::{Beam, Completion, Completions, Finish, Generated, Generation, LanguageModel, LogProbs};
 pub use gpt2::{
     AnyGpt2, DistilGpt2, Gpt2, Gpt2Body, Gpt2BodyWith, Gpt2Large, Gpt2Medium, Gpt2Of, Gpt2Small, Gpt2With,
     Gpt2Xl,

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::past::{Carried, Continuation};
+use super::past::{CacheOptions, Carried, Continuations};
 use crate::tape::Cut;
 use crate::tensor::Mode;
 use crate::{DynTensor, Key, Precision};
@@ -25,7 +25,7 @@ pub struct Ctx {
     mode: Mode,
     pass: Arc<Pass>,
     reports: Option<Arc<Reports>>,
-    past: Option<Arc<Continuation>>,
+    past: Option<Continuations>,
 }
 
 type Reports = Mutex<Vec<Box<dyn Any + Send>>>;
@@ -143,7 +143,7 @@ impl Ctx {
         taken.filter_map(|report| Some(*report.downcast().ok()?)).collect()
     }
 
-    pub(super) fn continuing(&self, past: Arc<Continuation>) -> Self {
+    pub(super) fn continuing(&self, past: Continuations) -> Self {
         Self { past: Some(past), ..self.clone() }
     }
 
@@ -158,13 +158,35 @@ impl Ctx {
     /// Where in its sequence this pass's input starts: the length of the [`Past`](super::Past) that it
     /// continues, or else 0.
     pub fn position(&self) -> usize {
-        self.past.as_ref().map_or(0, |past| past.position())
+        self.past.as_ref().map_or(0, |past| past.current().position())
     }
 
     /// The calling layer's state, if this pass continues a [`Past`](super::Past). It starts as `T::default()`.
     #[track_caller]
     pub fn carried<T: Any + Send + Default>(&self) -> Option<Carried<'_, T>> {
-        Some(self.past.as_ref()?.next_state())
+        Some(self.past.as_ref()?.current().next_state())
+    }
+
+    pub(crate) fn cache_options(&self) -> CacheOptions {
+        self.past.as_ref().map(|past| past.current().options()).unwrap_or_default()
+    }
+
+    /// Runs the part of a layer that needs its position or its state: on all of `x`, or on each row if the rows of the
+    /// batch have pasts of their own.
+    pub(crate) fn by_sequence(
+        &self,
+        x: &DynTensor,
+        run: impl Fn(&DynTensor, &Self) -> DynTensor,
+    ) -> DynTensor {
+        let each = self.past.iter().flat_map(Continuations::each);
+        match &Vec::from_iter(each.map(|past| self.continuing(past)))[..] {
+            [] => run(x, self),
+            [whole] => run(x, whole),
+            rows => {
+                let outputs = Vec::from_iter((0..).zip(rows).map(|(row, cx)| run(&x.narrow(0, row, 1), cx)));
+                DynTensor::concat(&Vec::from_iter(&outputs), 0)
+            }
+        }
     }
 
     /// Whether this is a training pass.

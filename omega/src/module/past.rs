@@ -7,10 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Ctx;
+use crate::DType;
 use crate::debug::partial_debug;
 use crate::tape::watch::{self, Event};
 
 type AnyState = Box<dyn Any + Send>;
+
+const OTHER_LAYERS: &str = "Past: this pass runs other layers than the first did; use a new `Past`";
 
 /// What a model's layers remember of a sequence so far, such as attention's keys and values.
 ///
@@ -22,6 +25,26 @@ pub struct Past {
     len: usize,
     states: Vec<Option<AnyState>>,
     has_stateless_attention: bool,
+    /// Whether the last pass asked for its position or a state outside [`Ctx::by_sequence`].
+    is_batchwide: bool,
+    options: CacheOptions,
+}
+
+/// What generation asks of attention's caches.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CacheOptions {
+    /// What keys and values are rounded to.
+    pub dtype: Option<DType>,
+    /// The length of the sequence of which a pass may be only a chunk.
+    pub sequence_len: usize,
+}
+
+/// The pasts of a pass: one for the whole batch, or one for each row.
+#[derive(Clone, Debug)]
+pub(super) struct Continuations {
+    all: Arc<[Continuation]>,
+    /// The one that this part of the pass works on.
+    chosen: Option<usize>,
 }
 
 /// A [`Past`] during one pass. Layers are told apart by the order in which they ask.
@@ -30,6 +53,8 @@ pub(super) struct Continuation {
     /// The states, and how many of them have been asked for.
     states: Mutex<(Vec<Option<AnyState>>, usize)>,
     has_stateless_attention: AtomicBool,
+    is_batchwide: AtomicBool,
+    options: CacheOptions,
 }
 
 /// A layer's state in a [`Past`], to which it returns when this is dropped. Hold it while the layer mixes positions.
@@ -82,18 +107,65 @@ impl Past {
 
     /// Runs `pass` on the next `count` positions. Each pass must run the same layers in the same order.
     pub fn advance<T>(&mut self, count: usize, cx: &Ctx, pass: impl FnOnce(&Ctx) -> T) -> T {
+        Self::advance_rows(&mut [self], count, cx, pass)
+    }
+
+    /// [`advance`](Self::advance) with a past for each row of the batch. Each must be able to
+    /// [share a pass](Self::can_share_pass), unless it is the only one.
+    pub(crate) fn advance_rows<T>(
+        rows: &mut [&mut Self],
+        count: usize,
+        cx: &Ctx,
+        pass: impl FnOnce(&Ctx) -> T,
+    ) -> T {
         // A pass that panics leaves an empty past behind, rather than a length with no states.
-        let Self { len, states, .. } = std::mem::take(self);
-        let continuation = Arc::new(Continuation {
+        let begin = |Self { len, states, options, .. }| Continuation {
             position: len,
             states: Mutex::new((states, 0)),
             has_stateless_attention: false.into(),
-        });
-        let output = pass(&cx.continuing(Arc::clone(&continuation)));
-        let (states, has_stateless_attention) =
-            (std::mem::take(&mut continuation.lock().0), continuation.has_stateless_attention.load(Relaxed));
-        *self = Self { len: len + count, states, has_stateless_attention };
+            is_batchwide: false.into(),
+            options,
+        };
+        let all: Arc<[_]> = rows.iter_mut().map(|past| begin(std::mem::take(&mut **past))).collect();
+        let output = pass(&cx.continuing(Continuations { all: Arc::clone(&all), chosen: None }));
+        for (past, ended) in rows.iter_mut().zip(&*all) {
+            **past = Self {
+                len: ended.position + count,
+                states: std::mem::take(&mut ended.lock().0),
+                has_stateless_attention: ended.has_stateless_attention.load(Relaxed),
+                is_batchwide: ended.is_batchwide.load(Relaxed),
+                options: ended.options,
+            };
+        }
         output
+    }
+
+    /// Whether the model's layers have shown that they keep the rows of a batch apart.
+    pub(crate) fn can_share_pass(&self) -> bool {
+        self.len > 0 && !self.is_batchwide
+    }
+
+    pub(crate) fn set_options(&mut self, options: CacheOptions) {
+        self.options = options;
+    }
+
+    /// A copy, if every state is a `T`.
+    pub(crate) fn copied<T: Any + Send + Clone>(&self) -> Option<Self> {
+        let copy = |state: &Option<AnyState>| {
+            Some(Some(Box::new(state.as_ref()?.downcast_ref::<T>()?.clone()) as AnyState))
+        };
+        Some(Self { states: self.states.iter().map(copy).collect::<Option<_>>()?, ..*self })
+    }
+
+    /// With at most `len` positions, if it has no more or every state is a `T`.
+    pub(crate) fn truncated<T: Any>(mut self, len: usize, truncate: fn(&mut T, usize)) -> Option<Self> {
+        if len < self.len {
+            for state in &mut self.states {
+                truncate(state.as_mut()?.downcast_mut()?, len);
+            }
+            self.len = len;
+        }
+        Some(self)
     }
 
     /// The states of the type `T`, such as each `KvCache` for a beam search to reorder.
@@ -112,9 +184,30 @@ impl Past {
     }
 }
 
-impl Continuation {
+impl Continuations {
     pub(super) fn note_stateless_attention(&self) {
-        self.has_stateless_attention.store(true, Relaxed);
+        self.all.iter().for_each(|one| one.has_stateless_attention.store(true, Relaxed));
+    }
+
+    /// Each one, chosen, unless that has been done.
+    pub(super) fn each(&self) -> impl ExactSizeIterator<Item = Self> {
+        let indices = self.chosen.map_or(0..self.all.len(), |index| index..index + 1);
+        indices.map(|index| Self { all: Arc::clone(&self.all), chosen: Some(index) })
+    }
+
+    #[track_caller]
+    pub(super) fn current(&self) -> &Continuation {
+        if self.chosen.is_none() {
+            assert!(self.all.len() == 1, "{OTHER_LAYERS}");
+            self.all[0].is_batchwide.store(true, Relaxed);
+        }
+        &self.all[self.chosen.unwrap_or(0)]
+    }
+}
+
+impl Continuation {
+    pub(super) fn options(&self) -> CacheOptions {
+        self.options
     }
 
     pub(super) fn position(&self) -> usize {
@@ -129,7 +222,7 @@ impl Continuation {
             states.push(Some(Box::new(T::default())));
         }
         let state = states.get_mut(index).and_then(|state| state.take()?.downcast().ok());
-        assert!(state.is_some(), "Past: this pass runs other layers than the first did; use a new `Past`");
+        assert!(state.is_some(), "{OTHER_LAYERS}");
         Carried { state, index, owner: self, _scope: StatefulScope::enter() }
     }
 

@@ -102,7 +102,10 @@ macro_rules! positions {
             const RULE: ShapeRule = ShapeRule::keeps($pattern);
 
             fn run(&self, x: DynTensor, cx: &Ctx) -> DynTensor {
-                self.placed(x, cx.position(), cx)
+                match cx.continues_past() {
+                    true => cx.by_sequence(&x, |x, cx| self.placed(x.clone(), cx.position(), cx)),
+                    false => self.placed(x, 0, cx),
+                }
             }
         }
 

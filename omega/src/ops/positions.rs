@@ -110,12 +110,13 @@ impl Rotary {
     }
 
     /// With the base that a sequence of `len` positions has.
-    fn for_length(self, len: usize, width: usize) -> Self {
+    pub(crate) fn for_length(self, len: usize, width: usize) -> Self {
         match self.scaling {
             // The first pair's rate is 1 whatever the base.
             RotaryScaling::Dynamic { factor, context } if len > context && width > 2 => {
                 let growth = factor * (len as f64 / context as f64 - 1.0) + 1.0;
                 self.base(self.base * growth.powf(width as f64 / (width - 2) as f64))
+                    .scaling(RotaryScaling::None)
             }
             _ => self,
         }

@@ -1,5 +1,6 @@
 //! How a conversation is written out for a model.
 
+mod conversation;
 #[cfg(feature = "tokenizers")]
 mod jinja;
 #[cfg(feature = "tokenizers")]
@@ -13,6 +14,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+pub use self::conversation::Chat;
 use self::marks::Marks;
 pub use self::message::{Message, Role};
 use super::Pretrained;

@@ -7,16 +7,17 @@ use crate::Result;
 use crate::models::Generation;
 
 /// What [`Pretrained::generation`] follows and a bare [`Generation`] would miss, each with its value for "off".
-const PENALTIES: [(&str, f64); 5] = [
+const PENALTIES: [(&str, f64); 6] = [
     ("repetition_penalty", 1.0),
     ("no_repeat_ngram_size", 0.0),
     ("min_new_tokens", 0.0),
     ("suppress_tokens", 0.0),
     ("bad_words_ids", 0.0),
+    ("stop_strings", 0.0),
 ];
 
 /// What would change the scores or the end of any generation, and omega lacks. NaN stands for no such value.
-const LACKING: [(&str, f64); 13] = [
+const LACKING: [(&str, f64); 12] = [
     ("min_length", 0.0),
     ("begin_suppress_tokens", 0.0),
     ("sequence_bias", 0.0),
@@ -27,14 +28,17 @@ const LACKING: [(&str, f64); 13] = [
     ("encoder_repetition_penalty", 1.0),
     ("encoder_no_repeat_ngram_size", 0.0),
     ("guidance_scale", 1.0),
-    ("stop_strings", 0.0),
     ("token_healing", 0.0),
     ("watermarking_config", 0.0),
 ];
 
-const OTHER_SEARCHES: [(&str, f64); 3] = [("num_beams", 1.0), ("penalty_alpha", 0.0), ("dola_layers", 0.0)];
+const OTHER_SEARCHES: [(&str, f64); 3] =
+    [("num_beam_groups", 1.0), ("penalty_alpha", 0.0), ("dola_layers", 0.0)];
 const OTHER_SAMPLERS: [(&str, f64); 4] =
     [("typical_p", 1.0), ("epsilon_cutoff", 0.0), ("eta_cutoff", 0.0), ("top_h", f64::NAN)];
+
+/// Each beam has a cache, so a file may not ask for any number.
+const MOST_BEAMS: usize = 256;
 
 impl Pretrained {
     /// Up to `max_tokens`, chosen as the checkpoint's settings make transformers choose them: greedily unless
@@ -48,12 +52,26 @@ impl Pretrained {
         let stop = self.end_tokens()?;
         let mut words = config.get::<Vec<Vec<u32>>>("bad_words_ids")?.unwrap_or_default();
         words.retain(|word| !stop.iter().any(|&id| *word == [id]));
-        let settings = Generation::new(max_tokens)
+        let mut settings = Generation::new(max_tokens)
             .repetition_penalty(config.get("repetition_penalty")?.unwrap_or(1.0))
             .no_repeat_ngram(config.get("no_repeat_ngram_size")?.unwrap_or(0))
             .min_tokens(config.get("min_new_tokens")?.unwrap_or(0))
             .ban(single.chain(words))
             .stop(stop);
+        let one = config.get::<String>("stop_strings").map(|one| one.map(|one| vec![one]));
+        if let Some(strings) = one.or_else(|_| config.get("stop_strings"))?.filter(|all| !all.is_empty()) {
+            settings = settings.stop_strings(&self.tokenizer()?, strings);
+        }
+        if let Some(count) = config.get("num_beams")?.filter(|&count| count > 1) {
+            refuse_any(&config, &[("do_sample", 0.0)], "omega's beam search samples nothing")?;
+            if count > MOST_BEAMS {
+                return Err(config.refuse("num_beams", format_args!("at most {MOST_BEAMS}")));
+            }
+            settings = settings
+                .beams(count)
+                .length_penalty(config.get("length_penalty")?.unwrap_or(1.0))
+                .early_stopping(config.get("early_stopping")?.unwrap_or(false));
+        }
         if config.get("do_sample")? != Some(true) {
             return Ok(settings.greedy());
         }

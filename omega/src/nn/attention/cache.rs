@@ -1,6 +1,7 @@
 //! Keys and values that are kept between the steps of generation.
 
 use crate::DynTensor;
+use crate::module::CacheOptions;
 use crate::ops::Waves;
 
 /// The keys and values that one attention layer has made so far. A [`Past`](crate::module::Past)
@@ -17,6 +18,7 @@ pub struct KvCache {
     /// The memory that they were made from.
     pub(in crate::nn) source: Option<DynTensor>,
     pub(super) waves: Option<Waves>,
+    pub(super) options: CacheOptions,
 }
 
 impl KvCache {
@@ -51,6 +53,8 @@ impl KvCache {
     /// Appends keys and values, each `[batch, heads, positions, width]`, and gives all there are.
     #[track_caller]
     pub fn extend(&mut self, new: [DynTensor; 2]) -> [DynTensor; 2] {
+        let given = new[0].dtype();
+        let new = new.map(|part| self.options.dtype.map(|dtype| part.cast(dtype)).unwrap_or(part));
         let stored = self.stored.get_or_insert_with(|| new.each_ref().map(|part| part.narrow(2, 0, 0)));
         for (stored, new) in stored.iter().zip(&new) {
             let ([batch, heads, _, width], given) = (stored.ranked("KvCache"), new.ranked::<4>("KvCache"));
@@ -67,6 +71,7 @@ impl KvCache {
             stored.set_slice(2, start, new);
         }
         self.len = end;
-        stored.each_ref().map(|part| part.narrow(2, 0, end))
+        let all = stored.each_ref().map(|part| part.narrow(2, 0, end));
+        if self.options.dtype.is_some() { all.map(|part| part.cast(given)) } else { all }
     }
 }

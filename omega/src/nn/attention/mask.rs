@@ -114,7 +114,9 @@ impl<B: Extent, Queries: Extent, Keys: Extent> AttentionMask<B, Queries, Keys> {
         cache: Option<&KvCache>,
         cx: &Ctx,
     ) -> Masks<'a> {
-        Self::checked(mask, x, cache.map_or(cx.position(), KvCache::len) + x.raw_size(1))
+        // Rows that share a pass have no position in common, so it is asked for only if it is needed.
+        let earlier = mask.map_or(0, |_| cache.map_or_else(|| cx.position(), KvCache::len));
+        Self::checked(mask, x, earlier + x.raw_size(1))
     }
 
     /// The mask and the bias, once they are known to fit the queries `x` and this many keys.

@@ -233,7 +233,6 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
         epilogue: Epilogue<'_>,
     ) -> DynTensor {
         let call = Call::of(self, x);
-        let mut carried = if cache.is_none() && self.causal { cx.carried::<KvCache>() } else { None };
         if !self.causal {
             cx.note_stateless_attention();
         }
@@ -246,7 +245,14 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
             rotary: self.rotary,
             options: self.options_for(cx).causal(self.causal).sliding_window(self.sliding_window),
         };
-        let mixed = heads.mix(&projected, masks, cache.or(carried.as_deref_mut()));
+        let mixed = match cache {
+            None if self.causal && cx.continues_past() => cx.by_sequence(&projected, |projected, cx| {
+                let mut cache = cx.carried::<KvCache>();
+                cache.iter_mut().for_each(|cache| cache.options = cx.cache_options());
+                heads.mix(projected, masks, cache.as_deref_mut())
+            }),
+            cache => heads.mix(&projected, masks, cache),
+        };
         let y = self.out_proj.call(mixed, cx, call.share(epilogue));
         call.finish(y, epilogue)
     }
@@ -276,6 +282,7 @@ impl<Width: Dim, Heads: Dim, KeyHeads: Dim, HeadWidth: PerHead<Heads>>
 }
 
 /// What lies between the two projections.
+#[derive(Clone, Copy)]
 struct SelfAttention {
     heads: usize,
     key_heads: usize,
@@ -294,6 +301,8 @@ impl SelfAttention {
         let mut placed = all.narrow(1, 0, heads + key_heads);
         if let Some(rotary) = rotary {
             let start = cache.as_ref().map_or(0, |cache| cache.len());
+            let whole = cache.as_ref().map_or(0, |cache| cache.options.sequence_len);
+            let rotary = rotary.for_length(whole, placed.raw_size(3));
             placed = placed.rotary_with(start, rotary, cache.as_mut().map(|cache| &mut cache.waves));
         }
         let new = [placed.narrow(1, heads, key_heads), all.narrow(1, heads + key_heads, key_heads)];

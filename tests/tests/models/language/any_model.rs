@@ -105,6 +105,18 @@ fn cached_and_uncached_generation_agree_on_any_mix_of_layers() -> omega::Result<
             tokens.push(model.head.predict(features.select(Seq, tokens.len() - 1)).argmax(Last).to_vec()[0]);
         }
         assert_eq!(found, tokens[38..], "{:?}", model.plan);
+
+        let (greedy, prompts) =
+            (Generation::new(3).greedy().prompt_chunk(16), [&tokens[..38], &tokens[..45]]);
+        let batch: Vec<_> =
+            model.generate_batch(&prompts, &greedy)?.map(|one| one.tokens().to_vec()).collect();
+        assert_eq!(batch, [&tokens[38..41], &tokens[45..48]], "{:?}", model.plan);
+        let mut generated = model.generate(&tokens[..44], &greedy)?;
+        generated.next();
+        for len in [47, 40] {
+            generated.restart(&tokens[..len], &greedy)?;
+            assert_eq!(generated.next(), Some(tokens[len]), "{:?}", model.plan);
+        }
     }
     Ok(())
 }

@@ -122,3 +122,62 @@ fn text_comes_in_pieces_without_the_stop_token() {
     assert!(*last == 2 && others.len() > 1);
     assert_eq!((pieces.len(), pieces.concat()), (others.len(), tokenizer.decode(others).unwrap()));
 }
+
+#[test]
+fn log_probabilities_are_the_models_own() {
+    let logits = [0.5, 2.0, -1.0, 1.5, 0.0, 1.0];
+    let log_sum = logits.iter().map(|logit: &f32| logit.exp()).sum::<f32>().ln();
+    let (model, settings) =
+        (counter(logits), Generation::new(9).temperature(3.0).ban([vec![1]]).log_probs(2));
+    for settings in [settings.clone(), settings.beams(2)] {
+        let mut generated = model.generate(&[0], &settings).unwrap();
+        let tokens: Vec<u32> = generated.by_ref().collect();
+        assert_eq!(generated.log_probs().len(), 9);
+        for (token, step) in tokens.into_iter().zip(generated.log_probs()) {
+            let [(1, first), (3, second)] = step.top[..] else { panic!("{step:?}") };
+            assert_close(
+                &[step.chosen, first, second],
+                &[logits[token as usize], 2.0, 1.5].map(|x| x - log_sum),
+            );
+        }
+    }
+}
+
+#[test]
+fn the_text_ends_before_the_first_stop_string() {
+    let tokenizer = Vocabulary::characters().without_special_tokens().fit(&"abc你好🙂").unwrap();
+    let (model, plain) = (counter([0.0; 6]), Generation::new(60).seed(5));
+    let whole = tokenizer.decode(&run(&model, &[0], plain.clone()).0).unwrap();
+    let part = |start, len| whole.chars().skip(start).take(len).collect::<String>();
+    // The last case is held back at the end, and then turns out to be no stop string.
+    for stop in [part(20, 4), part(0, 1), part(57, 3), part(57, 3) + "?"] {
+        let settings = plain.clone().stop_strings(&tokenizer, ["never", &stop]);
+        let (wanted, finish, spent) = match whole.split_once(&stop) {
+            Some((before, _)) => (before, Finish::StopString, before.chars().count() + stop.chars().count()),
+            None => (&*whole, Finish::Length, 60),
+        };
+        let mut generated = model.generate(&[0], &settings).unwrap();
+        let text: String = generated.text(&tokenizer).map(Result::unwrap).collect();
+        assert_eq!((&*text, generated.finish(), generated.tokens().len()), (wanted, Some(finish), spent));
+        let completion = model.generate_batch(&[[0]], &settings).unwrap().next().unwrap();
+        assert_eq!(completion.text(&tokenizer).unwrap(), wanted);
+    }
+    assert_error(model.generate(&[0], &plain.stop_strings(&tokenizer, [""])), &["stop string is empty"]);
+}
+
+#[test]
+fn a_cache_of_16_bits_changes_only_the_last_digits() {
+    let model = load::<TinyLlama>("llama");
+    let log_probs = |dtype| {
+        let settings = Generation::new(13).greedy().log_probs(0).cache_dtype(dtype);
+        let completion = model.generate_batch(&[[3, 7, 1]], &settings).unwrap().next().unwrap();
+        assert_eq!(Vec::from_iter(completion.tokens().iter().map(|&id| id as f32)), expected("llama.greedy"));
+        Vec::from_iter(completion.log_probs().iter().map(|step| step.chosen))
+    };
+    for (dtype, allowed) in [(DType::F16, 5e-3), (DType::Bf16, 5e-2)] {
+        let pairs = log_probs(dtype).into_iter().zip(log_probs(DType::F32));
+        let largest = pairs.map(|(rounded, exact)| (rounded - exact).abs()).fold(0.0, f32::max);
+        assert!(largest > 0.0 && largest < allowed, "{dtype}: {largest}");
+    }
+    assert_error(model.generate(&[1], &Generation::new(1).cache_dtype(DType::U8)), &["not u8"]);
+}

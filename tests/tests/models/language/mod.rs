@@ -2,6 +2,7 @@
 
 mod any_model;
 mod architectures;
+mod batches;
 mod cache;
 mod fine_tuning;
 mod frozen_base;

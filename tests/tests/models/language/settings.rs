@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use omega::data::text::Mask;
+use omega::data::text::{Mask, Vocabulary};
 use omega::io::{read_text, write_file};
 use omega::models::{LanguageModel, SentencePipeline};
 use serde_json::{Value, json};
@@ -37,6 +37,40 @@ fn penalties_give_the_tokens_of_transformers() {
 }
 
 #[test]
+fn a_beam_search_finds_the_sequences_and_scores_of_transformers() {
+    let (model, prompt) = (load::<TinyLlama>("llama"), [3, 7, 1]);
+    for line in read_text(stored("beam_searches.jsonl")).unwrap().lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        let settings = generating(&case["settings"]).1.generation(10).unwrap();
+        let beams = model.beam_search(&prompt, &settings).unwrap();
+        assert_eq!(
+            json!(Vec::from_iter(beams.iter().map(|beam| beam.completion.tokens()))),
+            case["beams"],
+            "{line}"
+        );
+        let scores: Vec<f32> = serde_json::from_value(case["scores"].clone()).unwrap();
+        assert_close(&Vec::from_iter(beams.iter().map(|beam| beam.score)), &scores);
+
+        assert_eq!(json!(Vec::from_iter(model.generate(&prompt, &settings).unwrap())), case["beams"][0]);
+        let batch = model.generate_batch(&[prompt; 2], &settings).unwrap();
+        assert_eq!(
+            Vec::from_iter(batch.map(|one| json!(one.tokens()))),
+            [0, 0].map(|at| case["beams"][at].clone())
+        );
+    }
+}
+
+#[test]
+fn a_checkpoints_stop_strings_are_followed() {
+    // Token 12 is `m`, and 20 is `u`.
+    let (folder, files) = generating(&json!({"stop_strings": ["umu"]}));
+    let letters = Vocabulary::characters().without_special_tokens().fit(&"abcdefghijklmnopqrstuvwx").unwrap();
+    letters.save(folder.path().join("tokenizer.json")).unwrap();
+    let (model, settings) = (load::<TinyGpt2>("gpt2"), files.generation(13).unwrap());
+    assert_eq!(Vec::from_iter(model.generate(&[3, 7, 1], &settings).unwrap()), [12, 20, 20, 12, 20]);
+}
+
+#[test]
 fn a_checkpoint_that_samples_is_sampled_within_its_limits() {
     let model: TinyGpt2 = load("gpt2");
     let firsts = |settings: Value| {
@@ -53,7 +87,8 @@ fn a_checkpoint_that_samples_is_sampled_within_its_limits() {
 fn a_setting_that_generation_would_miss_is_refused() {
     let penalised = generating(&json!({"repetition_penalty": 1.3}));
     assert_error(penalised.1.stop_tokens(), &["`repetition_penalty` is 1.3", "files.generation"]);
-    assert_error(generating(&json!({"num_beams": 4})).1.generation(9), &["`num_beams` is 4"]);
+    assert_error(generating(&json!({"num_beams": 4, "do_sample": true})).1.generation(9), &["`do_sample`"]);
+    assert_error(generating(&json!({"num_beams": 9999})).1.generation(9), &["`num_beams` is 9999"]);
     assert_error(generating(&json!({"forced_eos_token_id": 0})).1.generation(9), &["`forced_eos_token_id`"]);
     let neutral = json!({"repetition_penalty": 1, "num_beams": 1, "min_length": 0, "bad_words_ids": null});
     assert_eq!(generating(&neutral).1.stop_tokens().unwrap(), [2]);

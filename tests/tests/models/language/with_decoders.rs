@@ -134,3 +134,21 @@ fn a_model_that_its_family_cannot_describe_is_not_saved_as_another() {
     model.model.layers[1].self_attn.sliding_window = Some(2);
     model.save_pretrained(tempfile::tempdir().unwrap()).unwrap();
 }
+
+#[test]
+fn chunks_and_batches_change_nothing_under_any_windows_or_scaling() {
+    for (at, line) in read_text(stored("decoder_variants.jsonl")).unwrap().lines().enumerate() {
+        let (case, folder) = (serde_json::from_str::<Value>(line).unwrap(), tempfile::tempdir().unwrap());
+        copy(case["weights"].as_str().unwrap(), folder.path());
+        write_file(folder.path().join("config.json"), case["config"].to_string()).unwrap();
+        let (model, prompts) = (open::<AutoLanguageModel>(&folder).unwrap(), tokens().to_vec());
+        let settings = Generation::new(3).greedy().log_probs(0).sliding();
+        let (prompts, chunked) = ([&prompts[..], &prompts[7..]], settings.clone().prompt_chunk(3));
+        for (prompt, found) in prompts.into_iter().zip(model.generate_batch(&prompts, &chunked).unwrap()) {
+            let mut whole = model.generate(prompt, &settings).unwrap();
+            assert_eq!(found.tokens(), Vec::from_iter(&mut whole), "{at}");
+            let chosen = |steps: &[LogProbs]| Vec::from_iter(steps.iter().map(|step| step.chosen));
+            assert_close(&chosen(found.log_probs()), &chosen(whole.log_probs()));
+        }
+    }
+}
