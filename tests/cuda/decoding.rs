@@ -1,5 +1,6 @@
 //! Generation on a GPU, which samples there and runs one token ahead of the host.
 
+use omega::DType;
 use omega::models::{Finish, Generation, Gpt2, LanguageModel};
 use omega::prelude::*;
 
@@ -39,4 +40,17 @@ fn logits_that_are_not_finite_give_no_token() {
     let model = tiny(device());
     model.lm_head.weight.set(&(model.lm_head.weight.value() * f32::NAN)).unwrap();
     model.generate(&[1], &Generation::new(3)).unwrap().next();
+}
+
+#[test]
+fn batches_beams_and_rounded_caches_are_the_cpus() {
+    let (models, plain) = ([Device::CPU, device()].map(tiny), Generation::new(3).seed(3).log_probs(1));
+    let [f16, bf16] = [DType::F16, DType::Bf16].map(|dtype| plain.clone().cache_dtype(dtype));
+    for settings in [f16.prompt_chunk(2), bf16, plain.beams(2)] {
+        let [wanted, found] = models.each_ref().map(|model| {
+            let completions = model.generate_batch(&[&[1, 2, 3][..], &[4]], &settings).unwrap();
+            Vec::from_iter(completions.map(|completion| completion.tokens().to_vec()))
+        });
+        assert_eq!(found, wanted, "{settings:?}");
+    }
 }

@@ -52,10 +52,10 @@ impl Sequence {
 
     /// The logits after each sequence. Those that lack only their last token share one pass over the weights.
     pub fn next_logits(model: &Predictor<'_>, sequences: Vec<&mut Self>) -> Vec<DynTensor> {
-        let (mut logits, mut joined) = (Vec::new(), Vec::new());
+        let (mut logits, mut joined, is_batch) = (Vec::new(), Vec::new(), sequences.len() > 1);
         for sequence in sequences {
             sequence.prepare(model);
-            let joins = sequence.unseen().len() == 1 && sequence.past.can_share_pass();
+            let joins = is_batch && sequence.unseen().len() == 1 && sequence.past.can_share_pass();
             logits.push((!joins).then(|| sequence.logits_alone(model)));
             joined.extend(joins.then_some(sequence));
         }

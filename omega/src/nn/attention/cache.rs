@@ -4,10 +4,13 @@ use crate::DynTensor;
 use crate::module::CacheOptions;
 use crate::ops::Waves;
 
+/// A cache of about this many positions doubles. A long one grows by a quarter, which wastes less memory.
+const SMALL: usize = 256;
+
 /// The keys and values that one attention layer has made so far. A [`Past`](crate::module::Past)
 /// keeps one for each such layer of a model.
 ///
-/// Its capacity doubles when it is full, so with no tape a step writes only the new positions.
+/// Its capacity grows in steps, so with no tape a step writes only the new positions.
 #[derive(Clone, Debug, Default)]
 pub struct KvCache {
     /// The keys and the values, each `[batch, heads, capacity, width]`.
@@ -64,9 +67,11 @@ impl KvCache {
             );
         }
         let (start, end) = (self.len, self.len + new[0].size(2));
+        let needed = end.max(self.options.sequence_len);
+        let capacity = needed.next_power_of_two().min(needed + needed / 4 + SMALL);
         for (stored, new) in stored.iter_mut().zip(&new) {
             if stored.size(2) < end {
-                *stored = stored.narrow(2, 0, start).pad(2, 0, end.next_power_of_two() - start, 0.0);
+                *stored = stored.narrow(2, 0, start).pad(2, 0, capacity - start, 0.0);
             }
             stored.set_slice(2, start, new);
         }

@@ -60,7 +60,7 @@ fn a_prompt_goes_in_chunks() {
 fn each_chunk_is_rotated_for_the_whole_prompts_length() {
     let rotary = Rotary::new().scaling(RotaryScaling::Dynamic { factor: 8.0, context: 4 });
     let files = Pretrained::open(stored("llama")).unwrap();
-    let model: TinyLlama = files.load_with(Init::default(), |options| options.rotary(rotary)).unwrap();
+    let model = files.load_with::<TinyLlama>(Init::default(), |options| options.rotary(rotary)).unwrap();
     let [whole, chunked] = [14, 3].map(|chunk| {
         let settings = Generation::new(1).greedy().log_probs(0).prompt_chunk(chunk);
         model.generate_batch(&[tokens().to_vec()], &settings).unwrap().next().unwrap().log_probs()[0].chosen
