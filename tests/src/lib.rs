@@ -75,6 +75,10 @@ mod manual {
     #[doc = include_str!("../../docs/pretrained.md")]
     struct Pretrained;
 
+    #[cfg(feature = "encoders")]
+    #[doc = include_str!("../../docs/encoders.md")]
+    struct Encoders;
+
     #[doc = include_str!("../../docs/tables.md")]
     struct Tables;
 

@@ -8,6 +8,8 @@ mod derivatives;
 #[cfg(feature = "image")]
 mod detect_and_segment_with_image;
 mod doctor;
+#[cfg(feature = "tokenizers")]
+mod encoders_with_tokenizers;
 mod fashion;
 #[cfg(feature = "image")]
 mod generate_images_with_image;

@@ -28,7 +28,7 @@ fn a_model_of_another_kind_is_refused() {
         r#"is "bert" in the file but one of ["gpt2", "llama""#,
     );
     assert_refused(FINETUNE, &["--model", &bert], r#"is "bert" in the file but one of ["gpt2", "llama""#);
-    assert_refused(EMBED, &["--model", &gpt2, "a"], r#"is "gpt2" in the file but "bert""#);
+    assert_refused(EMBED, &["--model", &gpt2, "a"], r#"is "gpt2" in the file but one of ["bert""#);
     assert_refused(EMBED, &["--model", &format!("{STORED}/none"), "a"], "there is no such folder");
 }
 

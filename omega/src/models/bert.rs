@@ -140,13 +140,17 @@ pub struct BertLayer<S: Sizes> {
     /// The dropout before each sum.
     #[init(p = dropout)]
     pub drop: Dropout,
+    /// Whether that dropout acts on the attention's output too.
+    #[option(true)]
+    pub drops_attention_output: bool,
 }
 
 #[model]
 impl<'a, S: Sizes> BertLayer<S> {
     fn forward(&self, (x, mask): (Features<S>, &'a AttentionMask<Batch, Seq, Seq>), cx: &Ctx) -> Features<S> {
         let attended = self.attention.forward_with(x.clone(), Some(mask), None, cx);
-        let x = self.attention_norm.forward(self.drop.forward(attended, cx) + x, cx);
+        let attended = if self.drops_attention_output { self.drop.forward(attended, cx) } else { attended };
+        let x = self.attention_norm.forward(attended + x, cx);
         let mixed = self.down.forward(self.act.forward(self.up.forward(x.clone(), cx), cx), cx);
         self.output_norm.forward(self.drop.forward(mixed, cx) + x, cx)
     }

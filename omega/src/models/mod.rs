@@ -8,10 +8,14 @@ mod conv_block;
 mod decoders;
 pub mod detection;
 mod encoder_decoder;
+#[cfg(feature = "encoders")]
+mod encoders;
 mod generation;
 pub mod generative;
 mod gpt2;
 mod instructions;
+#[cfg(any(feature = "classifiers", feature = "encoders"))]
+mod labels;
 mod llama;
 mod lora;
 mod lstm_lm;
@@ -32,6 +36,8 @@ pub use conv_block::{ConvBlock, ConvBlocks};
 #[cfg(feature = "decoders")]
 pub use decoders::*;
 pub use encoder_decoder::{EncoderDecoderOf, EncoderDecoderWith};
+#[cfg(feature = "encoders")]
+pub use encoders::*;
 pub use generation::{Beam, Completion, Completions, Finish, Generated, Generation, LanguageModel, LogProbs};
 pub use gpt2::{
     AnyGpt2, DistilGpt2, Gpt2, Gpt2Body, Gpt2BodyWith, Gpt2Large, Gpt2Medium, Gpt2Of, Gpt2Small, Gpt2With,

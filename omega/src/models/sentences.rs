@@ -1,5 +1,7 @@
 //! A vector for each text, as sentence-transformers makes it.
 
+use std::collections::BTreeMap;
+
 use omega::data::text::{Mask, Tokenizer};
 use omega::models::{Config, Pretrained};
 use omega::prelude::*;
@@ -71,14 +73,28 @@ pub struct SentencePipeline {
 impl SentencePipeline {
     /// The checkpoint's, or else a plain mean. A module or a setting that omega lacks is an error.
     pub fn of(files: &Pretrained) -> Result<Self> {
+        Self::read(files, None)
+    }
+
+    /// [`of`](Self::of) with one of the checkpoint's named prompts, such as `query`, in place of its default.
+    pub fn with_prompt_name(files: &Pretrained, name: &str) -> Result<Self> {
+        Self::read(files, Some(name.into()))
+    }
+
+    fn read(files: &Pretrained, prompt_name: Option<String>) -> Result<Self> {
         let (folder, normalize) = modules(files)?;
         let (encoder, whole) = (
             files.other_config("sentence_bert_config.json")?,
             files.other_config("config_sentence_transformers.json")?,
         );
         let pooler = files.other_config(&format!("{folder}/config.json"))?;
-        let prompt: String = match whole.get::<String>("default_prompt_name")? {
-            Some(name) => whole.get(&format!("prompts.{name}"))?.unwrap_or_default(),
+        let prompts = whole.get::<BTreeMap<String, Option<String>>>("prompts")?.unwrap_or_default();
+        if let Some(name) = prompt_name.as_ref().filter(|&name| !prompts.contains_key(name)) {
+            let known = Vec::from_iter(prompts.keys());
+            return Err(Error::Invalid(format!("the model has no prompt named {name:?}; it has {known:?}")));
+        }
+        let prompt = match prompt_name.or(whole.get("default_prompt_name")?) {
+            Some(name) => prompts.get(&name).cloned().flatten().unwrap_or_default(),
             None => String::new(),
         };
         if !prompt.is_empty() && pooler.get("include_prompt")? == Some(false) {

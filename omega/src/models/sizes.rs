@@ -36,6 +36,8 @@ dims! {
     pub Depth,
     /// BERT's token types.
     pub Segments,
+    /// The outputs of a classifier.
+    pub Labels,
 }
 
 /// The axes of a stack of transformer blocks. [`SizesOf`] lists them in one type.

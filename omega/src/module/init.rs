@@ -49,6 +49,12 @@ impl Init {
         self.size_by_name(A::NAME, size)
     }
 
+    /// [`size`](Self::size) while a model is being built, for the parts that follow. An option can so size an axis,
+    /// and each block of a list can have its own width.
+    pub fn set_size<A: Named>(&mut self, axis: A, size: usize) {
+        *self = std::mem::take(self).size(axis, size);
+    }
+
     pub(crate) fn size_by_name(mut self, axis: &'static str, size: usize) -> Self {
         self.sizes.retain(|&(name, _)| name != axis);
         self.sizes.push((axis, size));

@@ -184,7 +184,7 @@ impl DynTensor {
     /// A convolution whose channels are multiplied by `scale` before `shift` is added, as a batch norm outside
     /// training does.
     #[track_caller]
-    pub(crate) fn conv2d_scaled(
+    pub fn conv2d_scaled(
         &self,
         weight: &Self,
         [scale, shift]: [&Self; 2],

@@ -89,6 +89,13 @@ impl Transform {
         self.then(TransformOp::CenterCrop(size("center_crop", height, width)))
     }
 
+    /// [`center_crop`](Self::center_crop) as transformers does it: an odd margin is rounded down, where torchvision
+    /// rounds it to an even number.
+    #[track_caller]
+    pub fn center_crop_floor(self, height: usize, width: usize) -> Self {
+        self.then(TransformOp::CenterCropFloor(size("center_crop_floor", height, width)))
+    }
+
     /// Keeps a part at a random place; in evaluation, the middle. An image that is too small gets a margin of zeros.
     #[track_caller]
     pub fn random_crop(self, height: usize, width: usize) -> Self {

@@ -22,6 +22,7 @@ pub(super) enum TransformOp {
     Letterbox(Size),
     RandomZoom(RangeInclusive<f64>),
     CenterCrop(Size),
+    CenterCropFloor(Size),
     RandomCrop(Size),
     RandomResizedCrop(Size, RangeInclusive<f64>),
     Pad(usize),
@@ -64,6 +65,10 @@ impl TransformOp {
             }
             (&Self::CenterCrop(size), _) | (&Self::RandomCrop(size), None) => {
                 image = centre(&image, place, size)
+            }
+            (&Self::CenterCropFloor(size), _) => {
+                let start = |whole: usize, part: usize| (whole as isize - part as isize).div_euclid(2);
+                image = window(&image, place, [start(height, size.0), start(width, size.1)], size)
             }
             (&Self::RandomCrop(size), Some(random)) => image = anywhere(&image, place, size, random),
             (Self::RandomResizedCrop(size, areas), random) => {

@@ -15,6 +15,7 @@
 //! # Ok::<(), omega::Error>(())
 //! ```
 
+mod batch_encoding;
 mod cache;
 mod corpus;
 mod decoder;
@@ -28,6 +29,7 @@ mod texts;
 mod tokenizer;
 mod vocabulary;
 
+pub use batch_encoding::BatchEncoding;
 pub use cache::TokenCache;
 pub use corpus::Corpus;
 pub use decoder::Decoder;

@@ -64,11 +64,7 @@ impl Padded {
                 Some(row) => format!("row {} has {} tokens", row + 1, self.corpus.row(*row).len()),
                 None => format!("the rows are padded to {len} tokens"),
             };
-            let context = self.corpus.context;
-            return Err(Error::Invalid(format!(
-                "{cause}, but the model's context holds only {context}; `with_max_len({context})` makes the tokenizer \
-                 cut its texts"
-            )));
+            return Err(too_long(&cause, self.corpus.context));
         }
         let mut values = vec![filler; rows.len() * len];
         for (line, &row) in values.chunks_mut(len).zip(rows) {
@@ -80,6 +76,12 @@ impl Padded {
         }
         Tensor::from_vec(values, &[rows.len(), len])
     }
+}
+
+pub(super) fn too_long(cause: &str, context: usize) -> Error {
+    Error::Invalid(format!(
+        "{cause}, but the model's context holds only {context}; `with_max_len({context})` makes the tokenizer cut its texts"
+    ))
 }
 
 fn check_count(what: &str, count: usize, rows: usize) -> Result<()> {

@@ -1,6 +1,7 @@
 //! One interface over every way of turning text into ids.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -34,6 +35,10 @@ pub(super) trait Model: Send + Sync {
         framed: bool,
         budget: usize,
     ) -> Result<Encoded, String>;
+
+    fn offsets(&self, _text: &str) -> Result<Vec<(u32, Range<usize>)>, String> {
+        Err("only a Hugging Face tokenizer knows its tokens' offsets".into())
+    }
 
     /// Every id is below `len`.
     fn decode(&self, ids: &[u32], shows_special: bool) -> Result<String, String>;
@@ -109,13 +114,20 @@ impl Tokenizer {
         Self { settings, saved: Arc::default(), ..self.clone() }
     }
 
-    /// Reads a saved vocabulary or, with the feature `tokenizers`, a Hugging Face `tokenizer.json`.
+    /// Reads a saved vocabulary or, with the feature `tokenizers`, a Hugging Face `tokenizer.json` or BERT's `vocab.txt`.
     ///
-    /// The latter follows a `tokenizer_config.json` beside it, as in transformers. Without one, the pad, unknown,
+    /// Those two follow a `tokenizer_config.json` beside them, as in transformers. Without one, the pad, unknown,
     /// start and end tokens are known by their usual names.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::parse(read_text(path)?, Some(path)).map_err(|problem| Error::format(path, problem))
+        let text = read_text(path)?;
+        #[cfg(feature = "tokenizers")]
+        let text = match path.ends_with("vocab.txt") && !text.trim_start().starts_with('{') {
+            true => super::hugging_face::word_piece::json_of(&text)
+                .map_err(|problem| Error::format(path, problem))?,
+            false => text,
+        };
+        Self::parse(text, Some(path)).map_err(|problem| Error::format(path, problem))
     }
 
     /// Writes the file that [`load`](Self::load) reads, which then encodes as this tokenizer does.
@@ -272,6 +284,11 @@ impl Tokenizer {
     /// The ids of `text`.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         Ok(self.encode_parts(text, None).map_err(Error::Invalid)?.ids)
+    }
+
+    /// Each id of `text`, with the bytes that it stands for. Nothing is added or cut. It needs a Hugging Face tokenizer.
+    pub fn encode_with_offsets(&self, text: &str) -> Result<Vec<(u32, Range<usize>)>> {
+        self.shared.model.offsets(text).map_err(Error::Invalid)
     }
 
     /// The ids of two texts as one input, and each id's segment. The longer text is the first to be cut.

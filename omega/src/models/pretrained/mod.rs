@@ -171,14 +171,42 @@ impl Pretrained {
     }
 
     /// The model's `tokenizer.json`, with its `tokenizer_config.json` and [for its context](Tokenizer::for_context).
+    /// An older BERT has a `vocab.txt` in its place.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
-        let path = self.needed("tokenizer.json")?;
+        let path = match self.look_up("tokenizer.json").transpose()?.flatten() {
+            Some(path) => path,
+            None => self.berts_vocabulary()?.ok_or_else(|| self.lacks("tokenizer.json"))?,
+        };
         // They must lie beside it before it is read.
         if self.tokenizer_config()?.get::<serde_json::Value>("added_tokens_decoder")?.is_none() {
             OLDER_TOKENIZER_CONFIGS.iter().try_for_each(|name| self.file(name).map(drop))?;
         }
         let context = self.config.get("max_position_embeddings")?.or(self.config.get("n_positions")?);
+        #[cfg(feature = "encoders")]
+        let context = match super::EncoderFamily::of(&self.config) {
+            Ok(family) => family
+                .padding_index(&self.config)?
+                .map_or(context, |index| context.map(|rows: usize| rows.saturating_sub(index as usize + 1))),
+            Err(_) => context,
+        };
         Ok(Tokenizer::load(path)?.for_context(context.unwrap_or(usize::MAX)))
+    }
+
+    /// `vocab.txt`, if BERT's own tokenizer reads it. Others split their texts by other rules.
+    fn berts_vocabulary(&self) -> Result<Option<PathBuf>> {
+        if !matches!(self.config.get::<String>("model_type")?.as_deref(), Some("bert" | "distilbert")) {
+            return Ok(None);
+        }
+        let class = self
+            .tokenizer_config()?
+            .get::<String>("tokenizer_class")?
+            .or(self.config.get("tokenizer_class")?);
+        match class.as_deref().map(|class| class.trim_end_matches("Fast")) {
+            None | Some("BertTokenizer" | "DistilBertTokenizer") => {
+                self.look_up("vocab.txt").unwrap_or(Ok(None))
+            }
+            Some(_) => Ok(None),
+        }
     }
 
     /// Nearly every model has one, so it is never taken to be absent because the cache lacks it.

@@ -74,6 +74,12 @@ pub(super) fn save(path: &Path, names: &Names, walk: &Walk<'_>, unused: &Unused)
             return Err(Error::format(path, problem));
         }
     }
+    // transformers takes a batch norm that lacks its count to be incomplete.
+    let norms: Vec<_> =
+        all.keys().filter_map(|name| name.strip_suffix(".running_var")).map(String::from).collect();
+    for norm in norms {
+        all.insert(format!("{norm}.num_batches_tracked"), crate::DynTensor::from_vec(vec![0_i64], &[])?);
+    }
     // transformers reads this entry to tell whose layouts the file has.
     tensors::save(path, all.iter().collect(), Some(("format", "pt")))
 }

@@ -2,6 +2,8 @@
 //! transformer take named sizes as well as fixed ones.
 
 mod alexnet;
+#[cfg(feature = "classifiers")]
+mod auto;
 mod conv_net;
 pub mod mobilenet;
 pub mod resnet;
@@ -10,6 +12,8 @@ pub mod vgg;
 mod vit;
 
 pub use alexnet::{AlexNet, AlexNetOf, CifarAlexNet};
+#[cfg(feature = "classifiers")]
+pub use auto::{AutoImageClassifier, ClassifierLayout, ResNetBody, VitBody};
 pub use conv_net::{ConvNet, ConvNetOf};
 pub use mobilenet::{MobileNetV3Large, MobileNetV3Of, MobileNetV3Small};
 pub use resnet::{CifarResNet, ResNet18, ResNet34, ResNet50, ResNetOf};

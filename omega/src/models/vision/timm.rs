@@ -78,9 +78,14 @@ fn named(architecture: &str, classes: usize, channels: usize, pooling: &str) -> 
 }
 
 impl Pretrained {
-    /// What turns an image into the input of a timm model: a resize, a crop of the middle, and normalisation.
+    /// What turns an image into the input of a timm model: a resize, a crop of the middle, and normalisation. With the
+    /// feature `classifiers`, it follows transformers' `preprocessor_config.json` too.
     pub fn image_transform(&self) -> Result<Transform> {
         let config = self.config();
+        #[cfg(feature = "classifiers")]
+        if !super::auto::is_timm(config) && config.get::<serde_json::Value>("pretrained_cfg")?.is_none() {
+            return super::auto::image_transform(self);
+        }
         let key = |name: &str| format!("pretrained_cfg.{name}");
         let refuse = |name: &str, possible: &str| Err(config.refuse(&key(name), possible));
 

@@ -1,8 +1,10 @@
 //! Hugging Face's `tokenizer.json`.
 
 mod config;
+pub(super) mod word_piece;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -182,6 +184,13 @@ impl Model for HuggingFace {
             (self.cut(first, first_len, 0), second.map(|second| self.cut(second, second_len, 1)));
         let whole = self.inner.post_process(first, second, framed).map_err(|error| error.to_string())?;
         Ok(Encoded { ids: whole.get_ids().into(), segments: whole.get_type_ids().into() })
+    }
+
+    fn offsets(&self, text: &str) -> Result<Vec<(u32, Range<usize>)>, String> {
+        let encoding = self.inner.encode(text, false).map_err(|error| error.to_string())?;
+        // A token of bytes may hold only a part of a character.
+        let whole = |&(start, end)| text.floor_char_boundary(start)..text.ceil_char_boundary(end);
+        Ok(encoding.get_ids().iter().copied().zip(encoding.get_offsets().iter().map(whole)).collect())
     }
 
     fn decode(&self, ids: &[u32], shows_special: bool) -> Result<String, String> {
