@@ -23,7 +23,7 @@ pub mod notes;
 pub mod ops;
 mod signals;
 
-pub use array::{Array, DType, Dims, Element, Scalar, bf16, f16};
+pub use array::{Array, BlockFormat, DType, Dims, Element, Scalar, bf16, f16};
 pub use cpu::{cpu_level, cpu_peak_flops, cpu_threads};
 #[cfg(feature = "cuda")]
 pub use cuda::{Communicator, Recording};

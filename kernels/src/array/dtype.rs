@@ -24,16 +24,18 @@ pub enum DType {
     Bool,
     /// IEEE 754's half precision, in which files may hold weights. `cast` it to read its values.
     F16,
+    /// The blocks of a quantised weight, as it is stored. `cast` it to read its values.
+    Quantized,
 }
 
 impl DType {
-    /// Bytes per element.
+    /// Bytes per element. For quantised ones, which share their bytes, it is 1.
     pub const fn size(self) -> usize {
         match self {
             Self::F64 | Self::I64 => 8,
             Self::F32 | Self::U32 => 4,
             Self::Bf16 | Self::F16 => 2,
-            Self::U8 | Self::Bool => 1,
+            Self::U8 | Self::Bool | Self::Quantized => 1,
         }
     }
 
@@ -48,12 +50,18 @@ impl DType {
             Self::I64 => "i64",
             Self::U8 => "u8",
             Self::Bool => "bool",
+            Self::Quantized => "quantized",
         }
     }
 
     /// Whether values of this type can have gradients.
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64) || self.is_half()
+        matches!(self, Self::F32 | Self::F64) || self.is_compact()
+    }
+
+    /// Whether it stores values of `f32` in fewer bits, as a weight may.
+    pub const fn is_compact(self) -> bool {
+        self.is_half() || matches!(self, Self::Quantized)
     }
 
     /// Whether it is a float of 16 bits, whose arithmetic runs in `f32`.
@@ -98,7 +106,7 @@ impl DType {
     /// The type that arithmetic on this one runs in. Back ends compute in these three only.
     pub(crate) const fn widened(self) -> Self {
         match self {
-            Self::F32 | Self::Bf16 | Self::F16 => Self::F32,
+            Self::F32 | Self::Bf16 | Self::F16 | Self::Quantized => Self::F32,
             Self::F64 => Self::F64,
             Self::U32 | Self::I64 | Self::U8 | Self::Bool => Self::I64,
         }

@@ -36,7 +36,12 @@ impl Array {
 
     /// The bytes that the elements take, if packed.
     pub fn bytes(&self) -> usize {
-        self.len() * self.stored.size()
+        match self.block_formats() {
+            Some(runs) => {
+                runs.iter().flat_map(|&(format, rows)| format.matrix_bytes([rows, self.dims()[1]])).sum()
+            }
+            None => self.len() * self.stored.size(),
+        }
     }
 
     /// The same values, stored in their own type. It copies only if it must.

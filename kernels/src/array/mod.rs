@@ -4,12 +4,14 @@ mod dtype;
 mod half;
 mod layout;
 mod mixed;
+pub(crate) mod quantized;
 mod views;
 
 pub use dtype::{DType, Element, Scalar};
 pub use half::{bf16, f16};
 pub use layout::Dims;
 pub(crate) use layout::{Layout, Walk};
+pub use quantized::BlockFormat;
 
 use crate::device::Backend;
 use crate::{Device, Error, Result, cpu};
@@ -19,6 +21,7 @@ pub(crate) enum Storage {
     Cpu(cpu::Buffer),
     #[cfg(feature = "cuda")]
     Cuda(crate::cuda::Buffer, crate::cuda::Bf16Copy),
+    Quantized(Box<quantized::Blocks>),
 }
 
 /// An n-dimensional array on a device.
@@ -36,6 +39,9 @@ pub struct Array {
 impl Array {
     /// Fresh storage for a packed `layout`, holding arbitrary bits that the caller overwrites.
     pub(crate) fn allocate(layout: Layout, dtype: DType, device: Device) -> Result<Self> {
+        if dtype == DType::Quantized {
+            return Err(quantized::no_elements());
+        }
         let bytes = checked_len(&layout.dims)? * dtype.size();
         let storage = match device.0 {
             Backend::Cpu => Storage::Cpu(cpu::Buffer::new(bytes)?),
@@ -116,6 +122,7 @@ impl Array {
             Storage::Cpu(_) => Device::CPU,
             #[cfg(feature = "cuda")]
             Storage::Cuda(buffer, _) => Device(Backend::Cuda(buffer.gpu())),
+            Storage::Quantized(blocks) => blocks.device,
         }
     }
 
@@ -131,7 +138,7 @@ impl Array {
 
     /// Whether a write would go in place, with no copy first.
     pub fn is_writable(&self) -> bool {
-        Arc::strong_count(&self.storage) == 1 && !self.layout.is_broadcast()
+        Arc::strong_count(&self.storage) == 1 && !self.layout.is_broadcast() && self.dtype != DType::Quantized
     }
 
     /// Makes this array the only holder of its storage, by a copy if need be. Every write to an existing

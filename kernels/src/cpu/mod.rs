@@ -17,6 +17,8 @@ mod moves;
 mod optimizer;
 mod peak;
 mod pool;
+#[cfg(feature = "quantized")]
+mod quantized;
 mod random;
 mod reduce;
 mod sampling;

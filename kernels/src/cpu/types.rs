@@ -14,6 +14,7 @@ macro_rules! by_type {
                 type $T = $type;
                 $body
             })+
+            $crate::DType::Quantized => $crate::array::quantized::has_no_elements(),
         }
     };
 }

@@ -17,6 +17,8 @@ mod moves;
 mod nccl;
 mod optimizer;
 mod pool;
+#[cfg(feature = "quantized")]
+mod quantized;
 mod random;
 mod recording;
 mod reduce;

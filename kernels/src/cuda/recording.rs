@@ -44,6 +44,7 @@ impl Recording {
 
     /// Where an array lies on its GPU. A recording that read it stays right while this and its layout stay the same.
     pub fn address(array: &Array) -> Option<u64> {
+        let array = array.blocks().map_or(array, |blocks| &blocks.parts[0].tiles);
         (!array.device().is_cpu()).then(|| array.stored().ptr().0)
     }
 

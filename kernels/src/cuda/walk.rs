@@ -178,6 +178,7 @@ fn bits(value: Scalar, dtype: DType) -> u64 {
         DType::I64 => i64::from_scalar(value) as u64,
         DType::U8 => u8::from_scalar(value).into(),
         DType::Bool => bool::from_scalar(value).into(),
+        DType::Quantized => crate::array::quantized::has_no_elements(),
     }
 }
 

@@ -37,8 +37,11 @@ fn folded_index(around: &Around, index: &Array, like: &Array) -> Result<Array> {
     index.broadcast_to(&dims)?.permute(&around.order)?.reshape(&around.folded_dims(&dims))
 }
 
-/// Picks along `axis` of `table`. On each other axis, `index` has the table's size or 1.
+/// Picks along `axis` of `table`. On each other axis, `index` has the table's size or 1. A quantised table gives `f32`.
 pub fn gather(table: &Array, axis: usize, index: &Array) -> Result<Array> {
+    if table.dtype == DType::Quantized {
+        return super::quantized::gather(table, axis, index);
+    }
     let around = Around::new(table, axis)?;
     let index = folded_index(&around, index, table)?;
     ensure!(

@@ -136,12 +136,16 @@ pub fn matmul(a: &Array, b: &Array, epilogue: Epilogue<'_>, precision: Precision
 }
 
 /// [`matmul`] by a weight as it is stored. One of 16 bits gives the result of its `f32` value, with no lasting copy.
+/// For a quantised one, the CPU rounds `a` to 8 bits, unless the sums run over the weight's rows.
 pub fn matmul_by_weight(
     a: &Array,
     weight: &Array,
     epilogue: Epilogue<'_>,
     precision: Precision,
 ) -> Result<Array> {
+    if a.dtype == DType::F32 && weight.dtype == DType::Quantized {
+        return super::quantized::product(a, weight, epilogue, precision);
+    }
     if a.dtype != DType::F32 || !weight.dtype.is_half() {
         return matmul(a, weight, epilogue, precision);
     }

@@ -18,6 +18,7 @@ pub mod matmul;
 pub mod moves;
 pub mod optimizer;
 pub mod pool;
+pub mod quantized;
 pub mod random;
 pub mod reduce;
 pub mod sampling;

@@ -127,6 +127,9 @@ impl Array {
     }
 
     fn downloaded<T: bytemuck::Pod>(&self) -> Result<Vec<T>> {
+        if self.dtype == DType::Quantized {
+            return Err(crate::array::quantized::no_elements());
+        }
         let mut values = vec![T::zeroed(); self.len() * self.dtype.size() / size_of::<T>()];
         if !values.is_empty() {
             on!(self.device()).download(bytemuck::cast_slice_mut(&mut values), self)?;
@@ -138,6 +141,9 @@ impl Array {
     pub fn to_device(&self, device: Device) -> Result<Self> {
         if self.device() == device {
             return Ok(self.clone());
+        }
+        if let Some(blocks) = self.blocks() {
+            return super::quantized::moved(self, blocks, device);
         }
         let order = self.memory_order();
         let (packed, layout) = (self.widened()?.packed_in(&order)?, Layout::ordered(self.dims(), &order));
@@ -153,6 +159,9 @@ impl Array {
     pub fn cast(&self, dtype: DType) -> Result<Self> {
         if !self.dtype.overflows(dtype) || self.is_empty() {
             return self.cast_unchecked(dtype);
+        }
+        if self.dtype == DType::Quantized {
+            return self.cast(DType::F32)?.cast(dtype);
         }
         let mut out =
             Self::allocate(Layout::ordered(self.dims(), &self.memory_order()), dtype, self.device())?;
@@ -206,6 +215,9 @@ impl Array {
     }
 
     fn converted(&self, order: &[usize], dtype: DType) -> Result<Self> {
+        if let Some(blocks) = self.blocks() {
+            return super::quantized::dequantized(self, blocks)?.cast_unchecked(dtype)?.packed_in(order);
+        }
         let mut out = Self::allocate(Layout::ordered(self.dims(), order), dtype, self.device())?;
         if !out.is_empty() {
             on!(self.device()).copy(&mut out, &self.stored())?;

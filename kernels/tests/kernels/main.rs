@@ -41,3 +41,5 @@ mod sampling;
 mod softmax;
 mod support;
 mod weights;
+#[cfg(feature = "quantized")]
+mod with_quantized;

@@ -88,6 +88,7 @@ impl Array {
             Storage::Cpu(buffer) => buffer,
             #[cfg(feature = "cuda")]
             Storage::Cuda(..) => panic!("not a CPU array"),
+            Storage::Quantized(_) => crate::array::quantized::has_no_elements(),
         }
     }
 

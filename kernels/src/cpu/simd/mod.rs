@@ -48,7 +48,13 @@ mod tests;
 pub(crate) use level::Level;
 pub use level::cpu_level;
 pub(crate) use math::Math;
+#[cfg(feature = "quantized")]
+pub(crate) use portable::Portable;
 pub(crate) use stored::{Stored, widen};
+#[cfg(all(feature = "quantized", target_arch = "x86_64"))]
+pub(crate) use {avx2::Avx2, avx512::Avx512, in_registers};
+#[cfg(all(feature = "quantized", target_arch = "aarch64"))]
+pub(crate) use {in_registers, neon::Neon};
 
 use crate::{bf16, f16};
 use std::ops::{Add, Div, Mul, Sub};
