@@ -183,3 +183,42 @@ fn an_export_is_that_of_f32() -> omega::Result<()> {
     assert!(narrow? == wide?);
     Ok(())
 }
+
+#[cfg(feature = "quantized")]
+mod with_quantized {
+    use omega::module::BlockFormat::Q4_0;
+
+    use super::*;
+
+    network! {
+        struct Wider: [Batch, Seq] of u32 -> [Batch, Seq, 11] {
+            embed: Embedding<11, 32>,
+            attn: MultiheadAttention<32, 2>,
+            head: Linear<32, 11>,
+        }
+    }
+
+    #[test]
+    fn a_quantised_model_moves_and_its_adapters_get_their_gradients() {
+        let mut model = Wider::seeded(1);
+        model.quantize(Q4_0).unwrap();
+        let mut wide = model.clone().to(device()).unwrap();
+        wide.for_each_param(|_, param| param.set(&param.value()).unwrap());
+        let (mut model, on_cpu) = (model.clone().to(device()).unwrap(), model);
+        let [found, wanted] = [&mut model, &mut wide].map(|model| {
+            Lora::new(2).attach(model, &["attn"]).unwrap();
+            let gradients = model.forward(ids(), &Ctx::train(0)).square().mean_all().backward();
+            let mut all = model
+                .forward(Ids::from_vec(vec![3, 1], &[1, 2]).unwrap().to(device()), &Ctx::eval())
+                .to_vec();
+            model.for_each_param(|_, param| {
+                all.extend(gradients.get(param).iter().flat_map(|one| one.to_vec::<f32>()))
+            });
+            all
+        });
+        assert!(found.len() == wanted.len() && found.iter().zip(&wanted).all(|(a, b)| (a - b).abs() < 0.01));
+        let back = model.to(Device::CPU).unwrap().head.weight;
+        assert_eq!(back.storage_form(), StorageForm::Quantized(Q4_0));
+        assert_eq!(back.value().to_vec(), on_cpu.head.weight.value().to_vec());
+    }
+}

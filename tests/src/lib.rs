@@ -79,6 +79,10 @@ mod manual {
     #[doc = include_str!("../../docs/encoders.md")]
     struct Encoders;
 
+    #[cfg(feature = "quantized")]
+    #[doc = include_str!("../../docs/quantization.md")]
+    struct Quantization;
+
     #[doc = include_str!("../../docs/tables.md")]
     struct Tables;
 

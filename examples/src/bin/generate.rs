@@ -11,14 +11,14 @@ use omega::models::{
 };
 use omega::{DType, Error, Result};
 use omega_examples::Common;
-use omega_examples::language_models::DEFAULT_MODEL;
+use omega_examples::language_models::{DEFAULT_MODEL, WeightBits};
 use serde_json::{Value, json};
 
 /// Continues a prompt with a pretrained language model.
 #[derive(Parser)]
 #[command(name = "generate")]
 struct Args {
-    /// A name on the Hugging Face hub, perhaps with @REVISION, or a folder
+    /// A name on the Hugging Face hub, perhaps with @REVISION, a folder or a GGUF file
     #[arg(long, value_name = "NAME", default_value = DEFAULT_MODEL)]
     model: PathBuf,
     /// The text to continue, or with --chat to reply to
@@ -60,6 +60,9 @@ struct Args {
     /// LoRA adapters for the model, as `finetune` saves them, or a folder in PEFT's format
     #[arg(long, value_name = "PATH")]
     adapters: Option<PathBuf>,
+    /// Quantise the weights
+    #[arg(long)]
+    weights: Option<WeightBits>,
     #[command(flatten)]
     common: Common,
 }
@@ -97,6 +100,9 @@ impl Args {
                 false => Lora::load(&mut model, adapters)?,
             }
             Lora::merge(&mut model)?;
+        }
+        if let Some(bits) = self.weights {
+            bits.apply(&mut model)?;
         }
 
         let mut text = String::new();

@@ -126,7 +126,7 @@ impl Summary {
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        self.tree.tensors.iter().map(|held| (held.value.len() * held.value.dtype().size()) as u64).sum()
+        self.tree.tensors.iter().map(|held| held.value.array.bytes() as u64).sum()
     }
 
     fn row(&self, at: usize, count: u64) -> Vec<String> {

@@ -8,6 +8,7 @@ pub(crate) mod names;
 #[cfg(feature = "data")]
 mod npy;
 pub(crate) mod protobuf;
+mod quantized;
 #[cfg(any(feature = "tables", feature = "text"))]
 pub(crate) mod snapshot;
 pub(crate) mod source;

@@ -13,6 +13,7 @@ use omega_kernels::Array;
 
 use super::header::{Header, TensorInfo};
 use super::tensors::{decode, differ, same_type};
+use super::text::printable;
 use crate::sort::DynSort;
 use crate::{DType, DynTensor, Error, Result};
 
@@ -40,6 +41,7 @@ pub(crate) struct Entry {
 enum Values {
     InMemory(DynTensor),
     InFile(InFile),
+    Lazy { dims: Vec<usize>, dtype: DType, read: Arc<dyn Fn() -> Result<DynTensor> + Send + Sync> },
 }
 
 /// A tensor that has not been read yet, of a type that needs no conversion.
@@ -51,7 +53,7 @@ struct InFile {
     dtype: DType,
 }
 
-struct OpenFile {
+pub(crate) struct OpenFile {
     path: PathBuf,
     file: Mutex<File>,
     /// Its length and time of change when it was opened.
@@ -71,9 +73,9 @@ impl Source {
         if !file.metadata().map_err(failed)?.is_file() {
             return Self::from_reader(path, &mut file, None);
         }
-        let stamp = stamp(&file).map_err(failed)?;
-        let (data_start, header) = read_header(path, &mut file, Some(stamp.0))?;
-        let file = Arc::new(OpenFile { path: path.into(), file: file.into(), stamp });
+        let opened = OpenFile::new(path, file.try_clone().map_err(failed)?)?;
+        let (data_start, header) = read_header(path, &mut file, Some(opened.len()))?;
+        let file = Arc::new(opened);
         Self::from_header(path, &header, &mut |info| {
             let (start, end) = info.data_offsets;
             let (start, len) = (data_start + start as u64, end - start);
@@ -147,6 +149,8 @@ impl Source {
             entries.push(Entry { names: vec![name], values });
         }
         entries.dyn_sort_by(|a, b| a.names.cmp(&b.names));
+        super::quantized::restore(&mut entries, &header.metadata)
+            .map_err(|problem| Error::format(path, printable(&problem)))?;
         Ok(Self { path: Some(path.into()), entries })
     }
 
@@ -160,17 +164,27 @@ impl Source {
 }
 
 impl Entry {
+    /// A tensor that `read` makes when it is needed.
+    pub fn lazy(
+        name: String,
+        dims: Vec<usize>,
+        dtype: DType,
+        read: impl Fn() -> Result<DynTensor> + Send + Sync + 'static,
+    ) -> Self {
+        Self { names: vec![name], values: Values::Lazy { dims, dtype, read: Arc::new(read) } }
+    }
+
     pub fn dims(&self) -> &[usize] {
         match &self.values {
             Values::InMemory(tensor) => tensor.raw_dims(),
-            Values::InFile(place) => &place.dims,
+            Values::InFile(InFile { dims, .. }) | Values::Lazy { dims, .. } => dims,
         }
     }
 
     pub fn dtype(&self) -> DType {
         match &self.values {
             Values::InMemory(tensor) => tensor.dtype(),
-            Values::InFile(place) => place.dtype,
+            Values::InFile(InFile { dtype, .. }) | Values::Lazy { dtype, .. } => *dtype,
         }
     }
 
@@ -181,6 +195,7 @@ impl Entry {
                 Array::from_fill(dims, *dtype, &mut |bytes| file.read_at(*start, bytes))
                     .map(DynTensor::from_array)
             }
+            Values::Lazy { read, .. } => read(),
         }
     }
 
@@ -209,8 +224,17 @@ impl Entry {
 }
 
 impl OpenFile {
+    pub fn new(path: &Path, file: File) -> Result<Self> {
+        let stamp = stamp(&file).map_err(|cause| Error::io(path, cause))?;
+        Ok(Self { path: path.into(), file: file.into(), stamp })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.stamp.0
+    }
+
     /// Refuses a file that has changed since it was opened, whose tensors would be from two versions.
-    fn read_at(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
+    pub fn read_at(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         let outcome = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(bytes));
         if stamp(&file).is_ok_and(|now| now != self.stamp) {

@@ -6,12 +6,13 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
+use omega_kernels::ops::quantized::to_blocks;
 use omega_kernels::{Array, f16};
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 
-use super::atomic;
 use super::header::{Dtype, Header, METADATA, TensorInfo};
 use super::source::Source;
+use super::{atomic, quantized};
 use crate::sort::DynSort;
 use crate::{DType, Device, DynTensor, Element, Error, Result};
 
@@ -58,34 +59,44 @@ pub(crate) fn encode(
     let refuse = |problem: &dyn Display| Error::format(path, format!("cannot be written: {problem}"));
     let (mut ordered, mut names) = (Vec::new(), HashSet::from([METADATA]));
     for (name, tensor) in tensors {
-        let Some(&(_, stored)) = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) else {
+        let (own, shape) = match tensor.array.block_formats() {
+            Some(_) => (DType::U8, vec![tensor.array.bytes()]),
+            None => (tensor.dtype(), tensor.dims().to_vec()),
+        };
+        let Some(&(_, stored)) = TYPES.iter().find(|(dtype, _)| *dtype == own) else {
             return Err(refuse(&format!("`{name}` holds {}", tensor.dtype())));
         };
         if !names.insert(name) {
             return Err(refuse(&format!("the name `{name}` is taken")));
         }
-        ordered.push((stored, name, tensor));
+        ordered.push((stored, name, tensor, shape));
     }
     // The widest types first, so that every tensor is aligned.
-    ordered.dyn_sort_by_key(|&(stored, name, _)| (Reverse(stored), name));
+    ordered.dyn_sort_by_key(|&(stored, name, ..)| (Reverse(stored), name));
     let mut end = 0;
-    let entries = ordered.iter().map(|&(dtype, name, tensor)| {
+    let entries = ordered.iter().map(|&(dtype, name, _, ref shape)| {
         let start = end;
-        end += tensor.len() * dtype.bits() / 8;
-        TensorInfo { name: name.clone(), dtype, shape: tensor.dims().to_vec(), data_offsets: (start, end) }
+        end += shape.iter().product::<usize>() * dtype.bits() / 8;
+        TensorInfo { name: name.clone(), dtype, shape: shape.clone(), data_offsets: (start, end) }
     });
-    let metadata = metadata.map_or(Value::Null, |(key, value)| json!({ key: value }));
+    let mut all = Map::from_iter(metadata.map(|(key, value)| (key.into(), value.into())));
+    let matrices = quantized::describe(ordered.iter().map(|&(_, name, tensor, _)| (name, &tensor.array)));
+    all.extend(matrices.map(|matrices| (quantized::KEY.into(), matrices.into())));
+    let metadata = if all.is_empty() { Value::Null } else { all.into() };
     write(&Header { tensors: entries.collect(), metadata }.to_bytes())?;
-    ordered.iter().try_for_each(|(_, _, tensor)| write(&tensor.array.to_bytes()?))
+    ordered.iter().try_for_each(|(_, _, tensor, _)| match tensor.dtype() {
+        DType::Quantized => write(&to_blocks(&tensor.array)?),
+        _ => write(&tensor.array.to_bytes()?),
+    })
 }
 
 /// Reads every tensor of a safetensors file onto the CPU.
 ///
-/// Some types are widened exactly: `f16` and smaller floats to `f32`, `u16` to `u32` and other integers to `i64`.
+/// Some types are widened exactly: `f16`, smaller floats and quantised matrices to `f32`, `u16` to `u32` and other integers to `i64`.
 /// A complex tensor gets a last axis of two `f32`.
 pub fn load_tensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynTensor>> {
     collect(Source::open(path.as_ref())?, &|tensor| match tensor.dtype() {
-        DType::F16 => tensor.cast(DType::F32),
+        DType::F16 | DType::Quantized => tensor.cast(DType::F32),
         _ => tensor,
     })
 }
@@ -164,6 +175,7 @@ fn small_float(code: u8, bits: u8, fraction: u8, bias: i32) -> f32 {
 /// Whether two tensors differ in their sizes or their values. Floats of two types are compared as `f32`.
 pub(crate) fn differ(one: &DynTensor, other: &DynTensor) -> bool {
     let are_mixed = one.dtype() != other.dtype() && one.dtype().is_float() && other.dtype().is_float();
+    let are_mixed = are_mixed || one.dtype() == DType::Quantized;
     let content = |tensor: &DynTensor| {
         let dtype = if are_mixed { DType::F32 } else { tensor.dtype() };
         (tensor.dims().to_vec(), dtype, tensor.array.cast(dtype).and_then(|array| array.to_bytes()).ok())

@@ -7,6 +7,7 @@ use std::io::Read;
 use std::path::Path;
 
 use omega_kernels::ops::moves::concat;
+use omega_kernels::ops::quantized::stack;
 
 use super::Names;
 use super::names::Piece;
@@ -20,7 +21,7 @@ use crate::{DType, Device, DynTensor, Error, Module, Result, module};
 /// Parameters and buffers on their way into a model, from another model, safetensors or a map of tensors.
 ///
 /// Unless it is [`lenient`](Self::lenient), the names and shapes must all agree. Floats, and integers that fit,
-/// are converted to the model's type and moved to its device, but a matrix of 16 bits keeps its
+/// are converted to the model's type and moved to its device, but a matrix of 16 bits or fewer keeps its
 /// [form](crate::module::StorageForm). On an error the model is as it was.
 ///
 /// A `prefix` stands for whole parts of a dotted name: `h.1` covers `h.1.weight`, but not `h.10.weight`.
@@ -335,7 +336,11 @@ fn misfit(entry: &Entry, piece: &Piece, dtype: DType) -> Result<Option<Skipped>>
 /// Reads the parts as one tensor in the model's layout.
 fn join(parts: &Parts) -> Result<DynTensor> {
     let first = parts[0].0.dtype();
-    let is_mixed = parts.iter().any(|(entry, _)| entry.dtype() != first);
+    if parts.iter().all(|(entry, piece)| entry.dtype() == DType::Quantized && !piece.is_transposed) {
+        let arrays = parts.iter().map(|(entry, _)| Ok(entry.read()?.array)).collect::<Result<Vec<_>>>()?;
+        return Ok(DynTensor::from_array(stack(&arrays)?));
+    }
+    let is_mixed = parts.iter().any(|(entry, _)| entry.dtype() != first || first == DType::Quantized);
     let common = if !is_mixed {
         first
     } else if first.is_float() {

@@ -24,7 +24,7 @@ pub trait Weights: Module {
     /// Reads the parameters and buffers onto the devices where they are. The file must hold exactly the
     /// model's, a tied one under any of its names, in any float type. On an error the model is as it was.
     ///
-    /// A matrix of 16 bits keeps that [form](module::StorageForm) until it is first written. The model does not
+    /// A matrix of 16 bits or fewer keeps that [form](module::StorageForm) until it is first written. The model does not
     /// depend on the file afterwards. A [`Transfer`] loads a part, or renames.
     fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
         Transfer::new(Source::open(path.as_ref())?).apply(self).map(drop)

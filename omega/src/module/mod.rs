@@ -19,6 +19,8 @@ mod param;
 mod past;
 mod path;
 mod pullback;
+#[cfg(feature = "quantized")]
+mod quantize;
 pub(crate) mod run;
 mod slot;
 mod snapshot;
@@ -34,6 +36,7 @@ pub use dynamic::DynModule;
 pub use init::Init;
 pub use initializer::{Fan, Initializer};
 pub use layer::Layer;
+pub use omega_kernels::BlockFormat;
 pub use param::{DynParam, Param, ParamOptions};
 pub(crate) use past::{CacheOptions, Stateful, StatefulScope};
 pub use past::{Carried, Past};
@@ -120,6 +123,14 @@ pub trait Module: Send + Sync + Sized {
             }
         });
         outcome.map(|()| self)
+    }
+
+    /// Rounds each matrix whose rows are whole blocks to `format`, unless it is quantised already or an adapter's factor.
+    ///
+    /// It is an error if a value is not finite. The model is then as it was.
+    #[cfg(feature = "quantized")]
+    fn quantize(&mut self, format: BlockFormat) -> Result<()> {
+        quantize::all(self.named_params(), format)
     }
 
     /// Calls `action` for each parameter, and for a tied one only under its first name.

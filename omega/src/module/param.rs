@@ -28,7 +28,7 @@ impl DynParam {
         self.dense(None, cx)
     }
 
-    /// The stored tensor in a pass, without any adapter. Its gradient is `f32` even if it has 16 bits.
+    /// The stored tensor in a pass, without any adapter. Its gradient is `f32` in every form.
     pub(super) fn stored_in(&self, cx: &Ctx) -> DynTensor {
         let value = cx.stamp(self.0.watched());
         if !cx.tracks_params() || self.is_frozen() {
@@ -67,7 +67,7 @@ impl DynParam {
     /// Locks the value for a change in place, which must keep its sizes and memory order. It is `f32` from now on.
     pub(crate) fn write(&self) -> omega_kernels::Result<Writing<'_>> {
         let mut value = self.0.write();
-        if value.dtype().is_half() {
+        if value.dtype().is_compact() {
             *value = DynTensor::from_array(value.array.cast(DType::F32)?);
         }
         Ok(value)

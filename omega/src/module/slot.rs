@@ -239,7 +239,7 @@ impl<'a> State<'a> {
         self.slot().widened(self.stored())
     }
 
-    /// The tensor as it is stored, which is never a copy. A parameter's may hold `bf16` or `f16`.
+    /// The tensor as it is stored, which is never a copy. A parameter's may hold `bf16` or `f16`, or be quantised.
     pub fn stored(self) -> DynTensor {
         self.slot().stored()
     }
@@ -249,9 +249,12 @@ impl<'a> State<'a> {
         self.slot().dtype
     }
 
-    /// `value`, which has the right sizes, as a load stores it: a matrix of 16 bits stays so, and the rest is converted.
+    /// `value`, which has the right sizes, as a load stores it: a matrix of 16 bits or fewer stays so, and the rest is converted.
     pub(crate) fn to_stored(self, value: &DynTensor) -> Result<DynTensor> {
-        let keeps_form = matches!(self, State::Param(_)) && value.rank() == 2 && value.dtype().is_half();
+        let keeps_form = matches!(self, State::Param(_))
+            && value.rank() == 2
+            && value.dtype().is_compact()
+            && (value.dtype().is_half() || value.array.block_formats().is_some());
         let value = value.array.cast(if keeps_form { value.dtype() } else { self.dtype() })?;
         placed(&DynTensor::from_array(value), self.stored().device(), self.slot().is_channels_last)
     }

@@ -1,9 +1,8 @@
-//! How a parameter or a buffer is held. A new form, such as quantised blocks, is a variant here and an arm in
-//! `weight.rs`; no layer knows of it.
+//! How a parameter or a buffer is held. Layers go through `weight.rs`, and know of no form.
 
 use std::sync::Arc;
 
-use super::Adapter;
+use super::{Adapter, BlockFormat};
 use crate::{DType, DynTensor};
 
 /// The form in which a parameter's values are held. [`Param::value`](super::Param::value) is `f32` whatever it is.
@@ -18,11 +17,13 @@ pub enum StorageForm {
     Bf16,
     /// Two bytes a value, in IEEE 754's half precision.
     F16,
+    /// Blocks of 4 to 8 bits a value. Where a file gave the rows several formats, this is the first row's.
+    Quantized(BlockFormat),
 }
 
 #[derive(Clone)]
 pub(super) enum Storage {
-    /// One element for each value. A parameter's are `f32`, `bf16` or `f16`.
+    /// The values themselves. A parameter's are `f32`, `bf16`, `f16` or quantised.
     Dense(DynTensor),
     /// A matrix with a low-rank change.
     Adapted { base: Box<Storage>, adapter: Arc<Adapter> },
@@ -45,6 +46,9 @@ impl Storage {
     }
 
     pub fn form(&self) -> StorageForm {
+        if let Some(runs) = self.tensor().array.block_formats() {
+            return StorageForm::Quantized(runs[0].0);
+        }
         match self.tensor().dtype() {
             DType::Bf16 => StorageForm::Bf16,
             DType::F16 => StorageForm::F16,

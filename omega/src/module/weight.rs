@@ -10,7 +10,7 @@ use crate::{DynTensor, Tensor};
 impl<Rows: Dim, Columns: Dim> Param<(Rows, Columns)> {
     /// `x · selfᵀ + bias` over the last axis, as a [`Linear`](crate::nn::Linear) layer computes it.
     ///
-    /// Prefer this to a product with [`get`](Self::get): it reads a weight of 16 bits as it is stored, and runs an
+    /// Prefer this to a product with [`get`](Self::get): it reads a weight of 16 bits or fewer as it is stored, and runs an
     /// adapter beside the weight, so it makes no copy.
     #[track_caller]
     pub fn linear<S: HasFeatures<Columns>>(

@@ -61,7 +61,7 @@ pub(super) fn before_epilogue(pass: &mut Backward<'_>, grad: DynTensor, relu: bo
 
 #[derive(Debug)]
 struct Product {
-    /// Whether input 1 is a weight as it is stored, which may have 16 bits. Its gradient is `f32` even so.
+    /// Whether input 1 is a weight as it is stored, which may have 16 bits or fewer. Its gradient is `f32` even so.
     by_weight: bool,
     /// Whether the result keeps its digits in mixed precision.
     keeps_f32: bool,
@@ -147,7 +147,7 @@ fn kernel(by_weight: bool) -> fn(&Array, &Array, Epilogue<'_>, Precision) -> Ker
     if by_weight { matmul_by_weight } else { matmul }
 }
 
-/// Converts a weight of 16 bits, or a part of one, to `f32`. Unlike a cast, it leaves the gradient `f32`.
+/// Converts a weight of 16 bits or fewer, or a part of one, to `f32`. Unlike a cast, it leaves the gradient `f32`.
 #[derive(Debug)]
 struct Widen;
 
@@ -170,7 +170,7 @@ impl DynTensor {
     /// See [`Widen`].
     #[track_caller]
     pub(crate) fn widened(self) -> Self {
-        if self.dtype().is_half() { apply(Widen, &[Some(&self)]) } else { self }
+        if self.dtype().is_compact() { apply(Widen, &[Some(&self)]) } else { self }
     }
 
     /// Multiplies `[.., m, k]` by `[.., k, n]`. The leading axes broadcast.

@@ -1,11 +1,10 @@
 //! Checking that the replicas have one model, and giving them one set of values.
 
-use omega_kernels::Array;
-
 use super::Replica;
 use super::group::{Group, Payload};
+use crate::Result;
+use crate::io::tensors;
 use crate::module::{DynModule, State};
-use crate::{DType, Device, DynTensor, Result};
 
 /// Small tensors travel together, until they make this many bytes.
 const MESSAGE_BYTES: usize = 16 << 20;
@@ -48,27 +47,23 @@ impl Group {
         Ok(())
     }
 
-    /// Each tensor travels as replica 0 stores it, after a byte that tells the form.
+    /// The tensors travel as safetensors, each as replica 0 stores it.
     fn broadcast_values(&self, label: &str, states: &[State<'_>]) -> Result<()> {
-        let forms = |state: &State<'_>| [state.dtype(), DType::Bf16, DType::F16];
+        let names: Vec<_> = (0..states.len()).map(|at| at.to_string()).collect();
         let bytes = self.bytes_of_first(label, || {
-            let mut bytes = Vec::new();
-            for state in states {
-                let stored = state.stored();
-                bytes.extend(forms(state).iter().position(|&form| form == stored.dtype()).map(|at| at as u8));
-                bytes.extend(stored.array.to_bytes()?);
-            }
+            let (stored, mut bytes) = (Vec::from_iter(states.iter().map(|state| state.stored())), Vec::new());
+            tensors::encode(label.as_ref(), names.iter().zip(&stored).collect(), None, &mut |more| {
+                bytes.extend_from_slice(more);
+                Ok(())
+            })?;
             Ok(bytes)
         })?;
         if self.rank == 0 {
             return Ok(());
         }
-        let mut rest = &*bytes;
-        let mut take = |len: usize| rest.split_off(..len).expect("the replicas agree on the sizes");
-        for state in states {
-            let (old, dtype) = (state.stored(), forms(state)[usize::from(take(1)[0])]);
-            let sent = Array::from_bytes(take(old.len() * dtype.size()), old.dims(), dtype, Device::CPU)?;
-            state.store(state.to_stored(&DynTensor::from_array(sent))?);
+        let sent = tensors::decode_all(label.as_ref(), &bytes)?;
+        for (name, state) in names.iter().zip(states) {
+            state.store(state.to_stored(&sent[name])?);
         }
         Ok(())
     }

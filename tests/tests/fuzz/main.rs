@@ -5,6 +5,8 @@
 mod allocator;
 mod mutate;
 mod readers;
+#[cfg(feature = "gguf")]
+mod with_gguf;
 #[cfg(feature = "image")]
 mod with_image;
 

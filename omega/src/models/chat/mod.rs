@@ -99,7 +99,7 @@ impl ChatTemplate {
                     named.find(|one| one["name"] == "default").map_or(&entry, |one| &one["template"]);
                 let expected = r#"a text, or a list with a template named "default""#;
                 let source = source.as_str().ok_or_else(|| config.refuse("chat_template", expected))?;
-                (source.into(), files.file("tokenizer_config.json")?.unwrap_or_default())
+                (source.into(), config.path().into())
             }
         };
         let older = match config.get::<Value>("added_tokens_decoder")? {

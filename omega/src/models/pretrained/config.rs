@@ -133,9 +133,18 @@ impl Config {
         self.misfit(&self.difference(key, &possible))
     }
 
+    /// Settings that errors will say are from `path`.
+    pub(super) fn of(path: &Path, entries: Map<String, Value>) -> Self {
+        Self { path: path.into(), entries, ..Self::new() }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn read(path: &Path) -> Result<Self> {
         match serde_json::from_str(&io::read_text(path)?) {
-            Ok(entries) => Ok(Self { path: path.into(), entries, ..Self::new() }),
+            Ok(entries) => Ok(Self::of(path, entries)),
             Err(error) => Err(Error::format(path, format!("not a JSON object: {error}"))),
         }
     }

@@ -91,10 +91,14 @@ impl Hub {
         if path.is_dir() {
             return Pretrained::at(path.into(), None);
         }
+        #[cfg(feature = "gguf")]
+        if path.is_file() {
+            return super::gguf::open(path);
+        }
         if path.exists() {
             return Err(Error::format(
                 path,
-                "this is a file; give the folder that holds the model's config.json",
+                "this is a file; give the folder that holds the model's config.json. A GGUF file needs omega's feature `gguf`",
             ));
         }
         let Some(repository) = path.to_str().and_then(|name| self.repository(name)) else {

@@ -6,6 +6,8 @@ mod config;
 #[cfg(feature = "hub")]
 mod download;
 mod generation;
+#[cfg(feature = "gguf")]
+mod gguf;
 mod hub;
 mod tensors;
 mod unused;
@@ -111,16 +113,26 @@ pub struct Pretrained {
     repository: Option<Repository>,
     config: Config,
     notes: Arc<Mutex<Vec<String>>>,
+    /// The one file that stands for all, if `folder` is that.
+    #[cfg(feature = "gguf")]
+    gguf: Option<Arc<gguf::Gguf>>,
 }
 
 impl Pretrained {
-    /// Opens a folder, or else the hub's model `owner/name` or `owner/name@revision`. [`Hub`] has the settings.
+    /// Opens a folder or a GGUF file, or else the hub's model `owner/name` or `owner/name@revision`. [`Hub`] has the settings.
     pub fn open(name: impl AsRef<Path>) -> Result<Self> {
         Hub::new().open(name)
     }
 
     fn at(folder: PathBuf, repository: Option<Repository>) -> Result<Self> {
-        Ok(Self { config: Config::read(&folder.join(CONFIG))?, folder, repository, notes: Arc::default() })
+        Ok(Self {
+            config: Config::read(&folder.join(CONFIG))?,
+            folder,
+            repository,
+            notes: Arc::default(),
+            #[cfg(feature = "gguf")]
+            gguf: None,
+        })
     }
 
     /// What `config.json` says.
@@ -173,6 +185,11 @@ impl Pretrained {
     /// The model's `tokenizer.json`, with its `tokenizer_config.json` and [for its context](Tokenizer::for_context).
     /// An older BERT has a `vocab.txt` in its place.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
+        #[cfg(feature = "gguf")]
+        if let Some(gguf) = &self.gguf {
+            let context = self.config.get("max_position_embeddings")?;
+            return Ok(gguf.tokenizer()?.for_context(context.unwrap_or(usize::MAX)));
+        }
         let path = match self.look_up("tokenizer.json").transpose()?.flatten() {
             Some(path) => path,
             None => self.berts_vocabulary()?.ok_or_else(|| self.lacks("tokenizer.json"))?,
@@ -211,6 +228,10 @@ impl Pretrained {
 
     /// Nearly every model has one, so it is never taken to be absent because the cache lacks it.
     pub(super) fn tokenizer_config(&self) -> Result<Config> {
+        #[cfg(feature = "gguf")]
+        if let Some(gguf) = &self.gguf {
+            return gguf.tokenizer_config();
+        }
         let path = self.look_up(TOKENIZER_CONFIG).ok_or_else(|| self.lacks(TOKENIZER_CONFIG))??;
         path.map_or_else(|| Ok(Config::new()), |path| Config::read(&path))
     }
@@ -288,6 +309,10 @@ impl Pretrained {
     }
 
     fn copy_companions(&self, folder: &Path) -> Result<()> {
+        #[cfg(feature = "gguf")]
+        if let Some(gguf) = &self.gguf {
+            return gguf.save_tokenizer(folder);
+        }
         for name in COMPANIONS.map(String::from).into_iter().chain(self.module_files()?) {
             if let Some(path) = self.file(&name)? {
                 io::write_file(folder.join(name), fs::read(&path).map_err(|cause| Error::io(&path, cause))?)?;
@@ -321,6 +346,10 @@ impl Pretrained {
 
     /// The weights' files, of which only the headers have been read.
     fn weights(&self) -> Result<Source> {
+        #[cfg(feature = "gguf")]
+        if let Some(gguf) = &self.gguf {
+            return Ok(gguf.weights.clone());
+        }
         let is_known_sharded =
             self.folder.join(WEIGHTS_INDEX).exists() && !self.folder.join(WEIGHTS).exists();
         if !is_known_sharded && let Some(path) = self.look_up(WEIGHTS).transpose()?.flatten() {

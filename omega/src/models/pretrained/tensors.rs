@@ -49,6 +49,8 @@ pub(super) fn save(path: &Path, names: &Names, walk: &Walk<'_>, unused: &Unused)
                 done.extend(factors.map(|factor| State::Param(factor).identity()));
                 param.get(&cx)
             }
+            // transformers has no such form.
+            _ if state.stored().dtype() == DType::Quantized => state.value(),
             _ => state.stored(),
         };
         let pieces = names.pieces(&path.to_string(), value.dims());

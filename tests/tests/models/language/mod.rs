@@ -15,6 +15,8 @@ mod settings;
 mod sizes;
 #[cfg(feature = "decoders")]
 mod with_decoders;
+#[cfg(feature = "gguf")]
+mod with_gguf;
 #[cfg(feature = "hub")]
 mod with_hub;
 #[cfg(feature = "tokenizers")]

@@ -27,7 +27,7 @@ pub(super) struct Conventions {
 
 /// `tokenizer_config.json`, with what the older files add to it.
 #[derive(Default)]
-pub(super) struct Config(Value);
+pub(super) struct Config(pub Value);
 
 impl Config {
     pub fn beside(tokenizer: &Path) -> Result<Self, String> {

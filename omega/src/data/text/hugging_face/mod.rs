@@ -44,11 +44,27 @@ struct HuggingFace {
 }
 
 /// `saved` is the value of [`KEY`], or null.
-pub(super) fn tokenizer(mut json: String, saved: Value, path: Option<&Path>) -> Result<Tokenizer, String> {
+pub(super) fn tokenizer(json: String, saved: Value, path: Option<&Path>) -> Result<Tokenizer, String> {
+    build(json, saved, || path.map_or(Ok(Config::default()), Config::beside))
+}
+
+#[cfg(feature = "gguf")]
+impl Tokenizer {
+    /// From what a `tokenizer.json` and its `tokenizer_config.json` would hold.
+    pub(crate) fn configured(json: String, config: Value) -> Result<Self, String> {
+        build(json, Value::Null, || Ok(Config(config)))
+    }
+}
+
+fn build(
+    mut json: String,
+    saved: Value,
+    config: impl FnOnce() -> Result<Config, String>,
+) -> Result<Tokenizer, String> {
     let unreadable = |error: &dyn std::fmt::Display| format!("not a tokenizer: {error}");
     let mut inner: tokenizers::Tokenizer = json.parse().map_err(|error| unreadable(&error))?;
     let (settings, conventions) = if saved.is_null() {
-        let config = path.map_or(Ok(Config::default()), Config::beside)?;
+        let config = config()?;
         if config
             .apply(&mut inner)
             .map_err(|error| format!("in the tokenizer_config.json beside it, {error}"))?
