@@ -1,11 +1,13 @@
 //! Undoing what a failed pass did to a model's buffers.
 
 use super::{DynBuffer, DynModule, State};
-use crate::DynTensor;
+use crate::{DType, DynTensor};
 
 /// Whether `tensor` holds no NaN and no infinity. This waits for the device.
 pub(crate) fn is_finite(tensor: &DynTensor) -> bool {
-    !tensor.dtype().is_float() || !(tensor.detach() * 0.0).sum_all().is_nan().item::<bool>()
+    // Blocks with a scale that is not finite are never made.
+    let is_sure = !tensor.dtype().is_float() || tensor.dtype() == DType::Quantized;
+    is_sure || !(tensor.detach() * 0.0).sum_all().is_nan().item::<bool>()
 }
 
 /// A model's buffers as they were. Unless it is [kept](Self::keep), dropping it puts them back.

@@ -1,8 +1,8 @@
 //! The opt-in search for the first NaN.
 
-use omega_kernels::Array;
 use omega_kernels::ops::elementwise::compare;
 use omega_kernels::ops::functions::Comparison;
+use omega_kernels::{Array, DType};
 
 use super::KernelResult;
 use super::node::Origin;
@@ -15,7 +15,7 @@ fn has_nan(array: &Array) -> bool {
     let search = || -> KernelResult<bool> {
         Ok(compare(Comparison::NotEqual, array, array.into())?.to_vec::<bool>()?.contains(&true))
     };
-    array.dtype().is_float() && search().or_panic("the NaN check")
+    array.dtype().is_float() && array.dtype() != DType::Quantized && search().or_panic("the NaN check")
 }
 
 #[track_caller]

@@ -3,13 +3,17 @@
 use std::fs;
 use std::path::PathBuf;
 
+use omega::data::InMemory;
 use omega::data::text::Ids;
+use omega::inspect::Summary;
 use omega::io::load_tensors;
 use omega::models::{
     AnyLlama, AutoLanguageModel, ChatTemplate, LanguageModel, Lora, Message, Pretrained, Role,
 };
 use omega::module::{BlockFormat, StorageForm};
+use omega::onnx::Export;
 use omega::prelude::*;
+use omega::train::{Checkpoint, Checkpoints};
 use serde_json::{Value, from_value};
 
 use super::{assert_close, assert_error, stored};
@@ -239,4 +243,60 @@ fn adapters_train_on_a_quantised_base_and_a_full_step_widens_it() {
     model.unfreeze();
     step(&mut model);
     assert!(forms(&model).iter().all(|form| *form == StorageForm::F32));
+}
+
+#[test]
+fn a_checkpoint_holds_a_quantised_model_or_recognises_it_as_the_base() {
+    let folder = tempfile::tempdir().unwrap();
+    let saved = |model: &AnyLlama| {
+        let path = folder.path().join("checkpoint.safetensors");
+        Checkpoint::new(1).put_model("model", model).save(&path).unwrap();
+        Checkpoint::load(path).unwrap()
+    };
+    let (mut model, mut other) = (mixed(), mixed());
+    other.for_each_param(|_, param| param.set(&(param.value() * 2.0)).unwrap());
+    let mut doubled = other.clone();
+    saved(&model).restore_model("model", &mut other).unwrap();
+    assert_eq!((forms(&other), logits(&other)), (forms(&model), logits(&model)));
+
+    for (seed, model) in (0..).zip([&mut model, &mut other, &mut doubled]) {
+        Lora::new(2).seed(seed).attach(model, &["self_attn"]).unwrap();
+    }
+    saved(&model).restore_model("model", &mut other).unwrap();
+    assert_error(saved(&model).restore_model("model", &mut doubled), &["another base model"]);
+    Lora::merge(&mut other).unwrap();
+    assert_eq!(other.model.layers[0].self_attn.in_proj_weight.storage_form(), StorageForm::F32);
+}
+
+#[test]
+fn a_quantised_model_exports_its_values() {
+    let mut layer = Linear::<32, 3>::new();
+    layer.quantize(BlockFormat::Q4_0).unwrap();
+    let (wide, folder) = (layer.clone(), tempfile::tempdir().unwrap());
+    wide.weight.set(&wide.weight.value()).unwrap();
+    let [found, wanted] = [&layer, &wide].map(|layer| {
+        let (x, path) = (Tensor::<shape![Batch, 32]>::ones(&[2]), folder.path().join("a.onnx"));
+        Export::new(layer, x.clone()).trace().unwrap().save(&path).unwrap();
+        let summary: Value = Summary::new(layer, x).with_values().to_json().parse().unwrap();
+        (fs::read(path).unwrap(), summary["parameters"][0]["values"].clone())
+    });
+    assert!(found == wanted && wanted.1.is_array());
+}
+
+#[test]
+fn the_trainer_checks_and_saves_a_quantised_weight_that_gets_no_gradient() {
+    let (mut layers, folder) =
+        ((Linear::<32, 2>::new(), Linear::<32, 2>::new()), tempfile::tempdir().unwrap());
+    layers.quantize(BlockFormat::Q8_0).unwrap();
+    type Rows = Tensor<shape![Batch, 32]>;
+    let data = InMemory::new(Rows::ones(&[2])).unwrap().batches(2);
+    let loss = |layers: &(Linear<32, 2>, Linear<32, 2>), x: &Rows, cx: &Ctx| {
+        let (weight, cx) = (layers.0.weight.as_dyn(), cx.with_nan_check());
+        let y = weight.linear_rows(0..1, x.as_dyn(), None, omega::ops::Fused::NONE, &cx);
+        y.sum_all().into_typed::<(), f32>().unwrap()
+    };
+    let trainer = Trainer::custom(&mut layers, Sgd::new(0.1), loss).quiet().epochs(1);
+    trainer.checkpoints(Checkpoints::new(folder.path())).fit(&data).unwrap();
+    assert_eq!(layers.0.weight.storage_form(), StorageForm::F32);
+    assert_eq!(layers.1.weight.storage_form(), StorageForm::Quantized(BlockFormat::Q8_0));
 }
