@@ -100,7 +100,7 @@ impl Kernels for Gpu {
     }
 
     fn matmul_and_row_sums(&self, a: &Array, b: &Array) -> Result<Option<[Array; 2]>> {
-        // Before Hopper, cuBLASLt has only slow kernels for this.
+        // On an H100 this takes about as long as a separate sum would. Older GPUs have not been timed.
         if self.architecture < 90 || !self.trusts(Path::BiasGrad) {
             return Ok(None);
         }

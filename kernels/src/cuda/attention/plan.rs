@@ -90,16 +90,15 @@ impl Tiles {
         Self { pass, method, width, columns: width.min(128), warps: 4, blocks, rows, stages: 2, held }
     }
 
+    /// The warpgroups' tiles are the fastest that spill nothing on an H100.
     fn for_bf16(pass: Pass, method: Method, width: usize, is_plain: bool) -> Self {
         use {Held::*, Pass::*};
         let width = width.next_power_of_two().max(64);
         let is_tuned = method == Method::Bf16Warpgroup;
         let (warps, blocks, rows, stages, held) = match (pass, width) {
-            (Output, 64) if is_tuned => (8, 2, 64, 3, Shared),
-            (Output, 128) if is_tuned => (8, 1, 128, 2, Shared),
-            (QueryGrad, 64) if is_tuned => (8, 2, 64, 2, Shared),
-            (KeyGrad, 64) if is_tuned => (4, 3, 64, 2, Shared),
-            (QueryGrad | KeyGrad, 128) if is_tuned => (4, 2, 64, 2, Shared),
+            (Output | QueryGrad, 64) if is_tuned => (4, 4, 64, 2, Shared),
+            (KeyGrad, 64) if is_tuned => (4, 3, 64, 3, Shared),
+            (_, 128) if is_tuned => (4, 2, 64, 2, Shared),
             (Output, 64) if is_plain => (4, 3, 64, 2, Registers),
             (Output, 128) | (_, 64) => (4, 2, 64, 2, Shared),
             _ => (4, 2, 32, 2, Shared),

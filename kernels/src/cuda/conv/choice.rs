@@ -4,7 +4,7 @@
 //! kept in the cache on disk, because methods differ in rounding and a new process must give bit-identical results.
 //! A checkpoint carries the choices to a machine that does not have that cache.
 
-use super::{Method, Operands, Task, three_by_three};
+use super::{Method, Operands, Pass, Task, three_by_three};
 use crate::Result;
 use crate::cuda::{Gpu, Path, cached, cudnn, lock, switch, trust};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -33,6 +33,10 @@ struct Chosen {
 pub(super) fn method(gpu: &Gpu, task: &Task, operands: Operands) -> Result<Arc<Method>> {
     if trust::is_checking() {
         return Ok(Arc::new(for_check(gpu, task, operands)));
+    }
+    // cuDNN fills the cells between windows by multiplying with zero, which a NaN survives.
+    if task.pass == Pass::InputGrad && (0..2).any(|i| task.shape.window.stride[i] > task.shape.kernel[i]) {
+        return Ok(Arc::new(plain(task)));
     }
     // Asked before the lock, since a path's first check convolves too.
     if !gpu.trusts(Path::Cudnn) || three_by_three::suits(gpu, task) && !gpu.trusts(Path::Conv3x3) {

@@ -1,9 +1,9 @@
 //! Convolutions in which each group has one input channel. Their products are too small for cuBLAS.
 
 use super::{Geometry, Operands, Pass, SOURCE, Task, total_weight};
-use crate::Result;
 use crate::cuda::rows::Vector;
 use crate::cuda::{Gpu, Kernel};
+use crate::{DType, Result};
 
 static OUTPUT: Kernel = Kernel::new(&SOURCE, "depthwise");
 static INPUT_GRAD: Kernel = Kernel::new(&SOURCE, "depthwise_input_grad");
@@ -32,7 +32,7 @@ pub(super) fn run(
             let (bands, len) = (grid.blocks[1], shape.weight_len());
             let partials = &gpu.scratch::<f32>(bands * len)?;
             gpu.launch_with(&WEIGHT_SUMS, defines, grid, (partials, x, y, geometry, pixels))?;
-            total_weight(gpu, weight, partials, bands, shape)
+            total_weight(gpu, weight, (partials, DType::F32), bands, shape)
         }
     }
 }

@@ -6,14 +6,13 @@ mod three_by_three;
 mod unfolded;
 
 use super::rows::{Vector, totals};
-use super::{Buffer, Define, Gpu, Grid, Kernel, Plain, Ptr, Source, cudnn, source};
+use super::{Buffer, Define, Gpu, Kernel, Plain, Ptr, Source, cudnn, source};
 use crate::ops::conv::{ConvShape, Kernels, Window};
 use crate::ops::matmul::{Epilogue, Kernels as _};
 use crate::{Array, DType, Precision, Result, ensure};
 
 static SOURCE: Source = source!("conv.cu", "rows.cuh");
 static WEIGHT_TOTALS: Kernel = Kernel::new(&SOURCE, "conv_weight_totals");
-static WIDEN: Kernel = Kernel::new(&SOURCE, "conv_widen");
 
 /// Which of a convolution's three arrays is computed from the other two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -100,11 +99,17 @@ impl Geometry {
 }
 
 /// Adds up `count` partial gradients of the weight.
-fn total_weight(gpu: &Gpu, weight: Ptr, partials: &Buffer, count: usize, shape: &ConvShape) -> Result<()> {
+fn total_weight(
+    gpu: &Gpu,
+    weight: Ptr,
+    (partials, dtype): (&Buffer, DType),
+    count: usize,
+    shape: &ConvShape,
+) -> Result<()> {
     let arguments = (weight, partials, count as i32, shape.weight_len());
     gpu.launch_with(
         &WEIGHT_TOTALS,
-        &[Vector::FOUR.define(), Define::element(DType::F32)],
+        &[Vector::FOUR.define(), Define::element(dtype)],
         totals(count, shape.weight_len()),
         arguments,
     )
@@ -120,11 +125,9 @@ impl Method {
                     return run(operands);
                 }
                 // cuDNN's compiled engines write the type that they read.
-                let len = task.shape.weight_len();
-                let rounded = gpu.scratch::<u16>(len)?;
+                let rounded = gpu.scratch::<u16>(task.shape.weight_len())?;
                 run(Operands { weight: rounded.ptr(), ..operands })?;
-                let arguments = (operands.weight, &rounded, len);
-                gpu.launch_with(&WIDEN, &task.defines(Vector::FOUR), Grid::covering(len), arguments)
+                total_weight(gpu, operands.weight, (&rounded, DType::Bf16), 1, &task.shape)
             }
             Self::ThreeByThree => three_by_three::run(gpu, &task.shape, operands),
             Self::Depthwise => depthwise::run(gpu, task, operands),

@@ -6,7 +6,7 @@ use super::{Operands, Pass, Task, total_weight};
 use crate::cuda::rows::Vector;
 use crate::cuda::{Define, Gpu, Grid, Kernel, Plain, Source, source};
 use crate::ops::conv::{ConvShape, Window};
-use crate::{Precision, Result};
+use crate::{DType, Precision, Result};
 
 static SOURCE: Source = source!("conv_3x3_weight_grad.cu", "tensor_cores.cuh", "rows.cuh");
 static WEIGHT_GRAD: Kernel = Kernel::new(&SOURCE, "conv_3x3_weight_grad");
@@ -51,5 +51,5 @@ pub(super) fn run(gpu: &Gpu, shape: &ConvShape, Operands { x, weight, y }: Opera
     let sizes = Sizes([batch, height, width, ins, outs, steps].map(|size| size as i32));
     let defines = [Vector::FOUR.define(), Define::Number("SPAN", span)];
     gpu.launch_with(&WEIGHT_GRAD, &defines, grid, (&partials, x, y, sizes))?;
-    total_weight(gpu, weight, &partials, shares, shape)
+    total_weight(gpu, weight, (&partials, DType::F32), shares, shape)
 }

@@ -141,12 +141,8 @@ KERNEL __launch_bounds__(256)
 }
 
 KERNEL __launch_bounds__(TOTAL_THREADS)
-    conv_weight_totals(float* dweight, const float* partials, int count, i64 length) {
+    conv_weight_totals(float* dweight, const T* partials, int count, i64 length) {
     i64 at = (i64)blockIdx.x * blockDim.x + threadIdx.x;
     float total = column_total(partials, count, length, at);
     if (threadIdx.y == 0 && at < length) dweight[at] = total;
-}
-
-KERNEL conv_widen(float* dweight, const T* rounded, u64 length) {
-    if (global_thread() < length) dweight[global_thread()] = load_value(rounded + global_thread());
 }

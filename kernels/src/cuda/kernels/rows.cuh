@@ -88,11 +88,11 @@ template <class Value> struct alignas(2 * sizeof(Value)) Sums {
 constexpr int TOTAL_THREADS = 512;
 
 // The second stage of a sum over rows: adds up one column of `[count, columns]` partial sums.
-template <class Value> DEVICE Value column_total(const Value* partials, int count, i64 columns, i64 column) {
-    Value total = {};
+template <class Type> DEVICE ValueOf<Type> column_total(const Type* partials, int count, i64 columns, i64 column) {
+    ValueOf<Type> total = {};
     if (column < columns) {
 #pragma unroll 4
-        for (int i = threadIdx.y; i < count; i += blockDim.y) total += partials[i * columns + column];
+        for (int i = threadIdx.y; i < count; i += blockDim.y) total += load_value(partials + i * columns + column);
     }
     return sum_down_block<TOTAL_THREADS>(total);
 }
