@@ -29,6 +29,7 @@ macro_rules! families {
             pub const FAMILIES: &[&str] = &[$($(#[cfg($feature)])? $model_type,)*];
         }
 
+        #[diagnostic::do_not_recommend]
         impl Module for AutoLanguageModel {
             type Options = FamilyOptions;
 
