@@ -26,7 +26,7 @@ fn code(text: &str) -> String {
 /// The public methods of `owner`: those written out, and those that a row of a macro's list names.
 fn methods(owner: &str) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    for source in sources("../omega/src/ops") {
+    for source in [sources("../omega/src/ops"), sources("../omega/src/ops/attention")].concat() {
         for item in code(&source).split("\n}") {
             let head = item.split('{').next().unwrap().rsplit(";\n\n").next().unwrap().trim();
             if head.starts_with("impl") && words(head).any(|word| word == owner) {

@@ -41,6 +41,7 @@ fn windows() -> Vec<Row> {
         op("conv2d with every option", |x| x[0].conv2d(&x[1], x.get(2), UNEVEN, Fused::NONE)),
         op("conv2d depthwise", |x| x[0].conv2d(&x[1], None, SAME.groups(3), Fused::NONE)),
         op("conv2d fused", |x| x[0].conv2d(&x[1], x.get(2), SAME, add_and_relu(&x[3]))).no_differences(KINKS),
+        op("conv2d_scaled", |x| x[0].conv2d_scaled(&x[1], [&x[2], &x[3]], SAME, Fused::NONE)),
         op("max_pool2d", |x| x[0].max_pool2d(PoolOptions::new([2, 2])))
             .refuses("max_pool2d: .. [4, 4] .. [3, 5]", |x| x[0].max_pool2d(PoolOptions::new([4, 4]))),
         op("max_pool2d overlapping", |x| x[0].max_pool2d(OVERLAPPING)),
@@ -96,6 +97,7 @@ fn attention() -> Vec<Row> {
             .refuses("attention: .. [4, 3]", |x| {
                 x[0].attention(&x[1], &x[2], Some(&x[3].transpose()), AttentionOptions::new())
             }),
+        op("biased_attention", |x| x[0].biased_attention(&x[1], &x[2], &x[3], None, AttentionOptions::new())),
         op("attention causal", |x| {
             x[0].attention(&x[1], &x[2], None, AttentionOptions::new().causal(true).scale(0.3))
         }),

@@ -119,8 +119,19 @@ def attention(store: Store) -> None:
         store.op("self_attention", joined, signed(2, 3, 12))
 
 
+def scaled_and_biased(store: Store) -> None:
+    def scaled(x: Tensor, weight: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        return F.conv2d(x, weight, padding=1) * scale[:, None, None] + shift[:, None, None]
+
+    store.op("conv2d_scaled", scaled, signed(2, 2, 3, 4), signed(3, 2, 3, 3), signed(3), signed(3))
+    heads = [signed(2, 2, 3, 4), signed(2, 2, 5, 4), signed(2, 2, 5, 4)]
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        store.op("biased_attention", F.scaled_dot_product_attention, *heads, signed(3, 5))
+
+
 def fill(store: Store) -> None:
     matrices(store)
     windows(store)
     norms(store)
     attention(store)
+    scaled_and_biased(store)
