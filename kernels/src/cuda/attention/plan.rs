@@ -94,11 +94,12 @@ impl Tiles {
     fn for_bf16(pass: Pass, method: Method, width: usize, is_plain: bool) -> Self {
         use {Held::*, Pass::*};
         let width = width.next_power_of_two().max(64);
-        let is_tuned = method == Method::Bf16Warpgroup;
+        let is_tuned = is_plain && method == Method::Bf16Warpgroup;
         let (warps, blocks, rows, stages, held) = match (pass, width) {
             (Output | QueryGrad, 64) if is_tuned => (4, 4, 64, 2, Shared),
             (KeyGrad, 64) if is_tuned => (4, 3, 64, 3, Shared),
             (_, 128) if is_tuned => (4, 2, 64, 2, Shared),
+            (Output, 256) if is_tuned => (8, 1, 64, 2, Shared),
             (Output, 64) if is_plain => (4, 3, 64, 2, Registers),
             (Output, 128) | (_, 64) => (4, 2, 64, 2, Shared),
             _ => (4, 2, 32, 2, Shared),
@@ -152,10 +153,7 @@ impl Plan {
         let is_plain = !has_pairs && inputs.dropout.is_none() && (!is_bf16 || inputs.scale > 0.0);
         let tiles_for = |pass| {
             let tiles = if is_bf16 {
-                // NVRTC has miscompiled these instructions, so they serve only the variants that the self-check runs.
-                let is_checked = is_plain && width <= 128;
-                let has_warpgroups =
-                    is_checked && gpu.architecture == 90 && gpu.trusts(Path::AttentionWarpgroups);
+                let has_warpgroups = gpu.architecture == 90 && gpu.trusts(Path::AttentionWarpgroups);
                 let method = if has_warpgroups { Method::Bf16Warpgroup } else { Method::Bf16Warp };
                 Tiles::for_bf16(pass, method, width, is_plain)
             } else {

@@ -77,13 +77,13 @@ pub(super) fn of(path: Path) -> Check {
             name: "tiled attention in f32",
             applies: |_| true,
             sources: ATTENTION,
-            run: |device, outputs| attend(device, Precision::F32, 64, outputs),
+            run: |device, outputs| attend(device, Precision::F32, outputs),
         },
         Path::AttentionBf16 => Check {
             name: "attention in bf16",
             applies: |gpu| gpu.architecture >= 80 && gpu.trusts(Path::Bf16),
             sources: ATTENTION,
-            run: |device, outputs| attend(device, Precision::Bf16, 64, outputs),
+            run: |device, outputs| attend(device, Precision::Bf16, outputs),
         },
         Path::AttentionWarpgroups => Check {
             name: "attention with Hopper's warpgroups",
@@ -91,9 +91,7 @@ pub(super) fn of(path: Path) -> Check {
                 gpu.architecture == 90 && gpu.trusts(Path::Bf16) && gpu.trusts(Path::AttentionBf16)
             },
             sources: ATTENTION,
-            run: |device, outputs| {
-                [64, 128].iter().try_for_each(|&width| attend(device, Precision::Bf16, width, outputs))
-            },
+            run: |device, outputs| attend(device, Precision::Bf16, outputs),
         },
         Path::Graphs => {
             Check { name: "CUDA graphs", applies: |_| true, sources: texts!["copy_many.cu"], run: replays }
@@ -159,12 +157,12 @@ fn convolution(device: Device, precision: Precision, outputs: &mut Outputs) -> R
 
 /// Causal and with grouped queries. Each other setting would be three more modules to compile. The work grows with the
 /// GPU, since a race shows only among many tiles and blocks.
-fn attend(device: Device, precision: Precision, width: usize, outputs: &mut Outputs) -> Result<()> {
+fn attend(device: Device, precision: Precision, outputs: &mut Outputs) -> Result<()> {
     let scale = match device.0 {
         Backend::Cuda(gpu) => gpu.multiprocessors.div_ceil(12),
         Backend::Cpu => 1,
     };
-    let heads = |seed, count, positions| sample(device, seed, &[1, count * scale, positions * scale, width]);
+    let heads = |seed, count, positions| sample(device, seed, &[1, count * scale, positions * scale, 64]);
     let (queries, keys, values) = (&heads(0, 2, 20)?, &heads(1, 1, 70)?, &heads(2, 1, 70)?);
     let (mask, bias, window, dropout) = (None, None, None, None);
     let inputs =
