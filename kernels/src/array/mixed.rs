@@ -7,6 +7,7 @@
 use super::{Array, DType};
 use crate::device::Backend;
 use crate::{Device, Precision, Result};
+use std::borrow::Cow;
 
 impl Device {
     /// Whether products in `precision` take and give arrays of bf16 on this device.
@@ -47,6 +48,12 @@ impl Array {
     /// The same values, stored in their own type. It copies only if it must.
     pub fn widened(&self) -> Result<Self> {
         self.cast_unchecked(self.dtype)
+    }
+
+    /// [`widened`](Self::widened) for hot paths, where even a clone shows in a small model's step.
+    #[inline]
+    pub(crate) fn as_widened(&self) -> Result<Cow<'_, Self>> {
+        if self.is_stored_as_bf16() { self.widened().map(Cow::Owned) } else { Ok(Cow::Borrowed(self)) }
     }
 
     /// The same memory, with the type that it is stored in.

@@ -6,6 +6,7 @@ use super::{alike, holds, optional_companion, ranked, same_device, shaped, twin}
 use crate::array::Layout;
 use crate::device::on;
 use crate::{Array, DType, Device, Dims, Precision, Result, Scalar, ensure};
+use std::borrow::Cow;
 
 /// An epilogue's arrays are packed `f32`: `scale` and `bias` have one value for each position of the
 /// output's innermost axis in memory, and `residual` has the output's layout and type.
@@ -192,10 +193,9 @@ fn product(a: &Array, b: &Array, epilogue: Epilogue<'_>, precision: Precision) -
         DType::F32 => epilogue.allocate(layout, a.device(), precision)?,
         other => Array::allocate(layout, other, a.device())?,
     };
-    let (a, b) = &match a.dtype == DType::F32 && a.device().stores_bf16(precision) {
-        true => (a.rounded()?, b.rounded()?),
-        false => (a.widened()?, b.widened()?),
-    };
+    let rounds = a.dtype == DType::F32 && a.device().stores_bf16(precision);
+    let factor = |side| if rounds { Array::rounded(side).map(Cow::Owned) } else { Array::as_widened(side) };
+    let (a, b) = (&*factor(a)?, &*factor(b)?);
     epilogue.prepared(&mut out, n, |out, epilogue| {
         if k == 0 {
             return epilogue.finish_zeros(out, n);

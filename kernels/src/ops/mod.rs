@@ -64,7 +64,7 @@ fn ranked<const RANK: usize>(array: &Array, role: &str) -> Result<[usize; RANK]>
 fn companion(array: &Array, main: &Array, dims: &[usize], role: &str) -> Result<Array> {
     alike(main, array)?;
     shaped(array, dims, role)?;
-    array.widened()?.contiguous()
+    array.as_widened()?.contiguous()
 }
 
 fn optional_companion(

@@ -112,7 +112,7 @@ pub fn cross_entropy_grad(
     let stats = companion(stats, logits, &[classes.len(), 2], "statistics")?;
     super::alike(logits, dlosses)?;
     shaped(dlosses, labels.classes.dims(), "gradient")?;
-    let dlosses = dlosses.widened()?.reshape(classes.dims())?;
+    let dlosses = dlosses.as_widened()?.reshape(classes.dims())?;
     let dlosses = if dlosses.strides()[0] > 1 { dlosses.copy()? } else { dlosses };
     let mut dlogits = rows.allocate_alike()?;
     if !rows.is_empty() {
